@@ -1,0 +1,1 @@
+"""The sdn-guard command: one module per subcommand."""

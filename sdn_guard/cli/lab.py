@@ -1,0 +1,110 @@
+"""`sdn-guard lab list`, `lab run` and `lab shell`."""
+
+import argparse
+import os
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sdn_guard.cli.common import Commands, add_json_flag, progress, report, within
+from sdn_guard.errors import UserError
+
+if TYPE_CHECKING:
+    from sdn_guard.lab.runner import Defence
+
+
+def register(commands: Commands) -> None:
+    group = commands.add_parser("lab", help="run experiments in a sealed network")
+    subcommands = group.add_subparsers(required=True, metavar="COMMAND")
+
+    listing = subcommands.add_parser("list", help="list the shipped scenarios")
+    add_json_flag(listing)
+    listing.set_defaults(command=_list)
+
+    run = subcommands.add_parser("run", help="run and score a scenario")
+    run.add_argument("scenario", help="a name from `lab list`, or a TOML or YAML file")
+    run.add_argument("--seed", type=within(int, 0, 10**9), default=0)
+    run.add_argument(
+        "--repeat", type=within(int, 1, 1000), default=1, help="runs, seeds counting up"
+    )
+    run.add_argument("--ipv6", action="store_true", help="run it over IPv6")
+    _add_defence_flags(run)
+    run.add_argument("--report", type=Path, metavar="FILE.html", help="also runs it undefended")
+    run.add_argument("--overwrite", action="store_true", help="replace the report if it exists")
+    add_json_flag(run)
+    run.set_defaults(command=_run)
+
+    shell = subcommands.add_parser("shell", help="a Mininet prompt, with the controller running")
+    shell.add_argument("--topo", default="single,4", help="as for mn (default single,4)")
+    shell.add_argument("--link-mbps", type=within(float, 0.01, 1000), help="limit every link")
+    _add_defence_flags(shell)
+    shell.set_defaults(command=_shell)
+
+
+def _add_defence_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--model", type=Path, help="use this model file")
+    add("--no-defence", action="store_true", help="forward, but block nothing")
+    add("--controller", metavar="COMMAND", help="another controller, on port 6653 or 6633")
+
+
+def _defence(options: argparse.Namespace) -> "Defence":
+    from sdn_guard.lab.runner import NO_DEFENCE, Defence
+
+    if options.model:
+        from sdn_guard.detectors.model_file import load_live_model
+        from sdn_guard.features.columns import FEATURE_SET, FEATURES
+
+        load_live_model(options.model, FEATURE_SET, FEATURES)
+        return Defence({"model": options.model.resolve()})
+    return NO_DEFENCE if options.no_defence else Defence(command=options.controller)
+
+
+def _list(options: argparse.Namespace) -> None:
+    from sdn_guard.lab.scenario import load_scenario, shipped_names
+
+    described = {name: load_scenario(name).description for name in shipped_names()}
+    report(
+        options,
+        {"scenarios": [{"name": name, "description": text} for name, text in described.items()]},
+        "\n".join(f"{name:20}{text}" for name, text in described.items()),
+    )
+
+
+def _run(options: argparse.Namespace) -> None:
+    from sdn_guard.lab.runner import NO_DEFENCE, run_scenario
+    from sdn_guard.lab.scenario import load_scenario
+    from sdn_guard.lab.scoring import score
+    from sdn_guard.lab.summary import as_text, overall
+
+    scenario, defence = load_scenario(options.scenario), _defence(options)
+    if options.ipv6:
+        scenario = scenario.model_copy(update={"ipv6": True})
+    if page := options.report:
+        if page.is_dir() or (page.exists() and not options.overwrite):
+            raise UserError(f"{page} exists already: choose another name, or give --overwrite")
+        if not os.access(page.parent, os.W_OK):
+            raise UserError(f"cannot write to the folder {page.parent}")
+
+    seeds = range(options.seed, options.seed + options.repeat)
+    scores = [score(run_scenario(scenario, seed, defence, progress)) for seed in seeds]
+    facts = {"scenario": options.scenario, **overall(scores), "results": [*map(asdict, scores)]}
+    report(options, facts, as_text(scores))
+    if page:
+        from sdn_guard.lab.report import render
+
+        runs = {"Without defence": scores}
+        if not options.no_defence:
+            progress("Running it again without defence, for the report")
+            undefended = score(run_scenario(scenario, options.seed, NO_DEFENCE, progress))
+            title = "With the given controller" if options.controller else "With sdn_guard"
+            runs = {"Without defence": [undefended], title: scores}
+        page.write_text(render(Path(options.scenario).stem, scenario, runs), encoding="utf-8")
+        progress(f"Wrote {page}")
+
+
+def _shell(options: argparse.Namespace) -> None:
+    from sdn_guard.lab.shell import shell
+
+    sys.exit(shell(options.topo, options.link_mbps, _defence(options), progress))

@@ -1,0 +1,52 @@
+"""Write a dataset run by run, so that the file is whole whenever the work is cut short."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sdn_guard.errors import UserError
+
+CARD_FORMAT, CARD_VERSION = "sdn_guard dataset", 1
+
+
+def card_path(dataset: Path) -> Path:
+    return dataset.with_name(f"{dataset.name}.card.json")
+
+
+class DatasetWriter:
+    def __init__(self, path: Path, overwrite: bool = False) -> None:
+        if path.suffix.lower() not in (".csv", ".parquet"):
+            raise UserError(f"{path} must end in .csv or .parquet")
+        for each in (path, card_path(path)):
+            if each.is_dir() or (each.exists() and not overwrite):
+                raise UserError(f"{each} exists already: choose another name, or give --overwrite")
+        if not os.access(path.parent, os.W_OK):
+            raise UserError(f"cannot write to the folder {path.parent}")
+        self._path = path
+        self._draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+        self._has_rows = False
+
+    def append(self, rows: pd.DataFrame, card: dict[str, Any]) -> None:
+        """Add rows and replace the card. Each file is swapped in whole."""
+        try:
+            if self._path.suffix.lower() == ".parquet":
+                earlier = [pd.read_parquet(self._path)] if self._has_rows else []
+                pd.concat([*earlier, rows]).to_parquet(self._draft, index=False)
+            elif self._has_rows:
+                shutil.copyfile(self._path, self._draft)
+                rows.to_csv(self._draft, index=False, header=False, mode="a")
+            else:
+                rows.to_csv(self._draft, index=False)
+            self._draft.replace(self._path)
+            self._has_rows = True
+            versioned = {"format": CARD_FORMAT, "version": CARD_VERSION, **card}
+            self._draft.write_text(json.dumps(versioned, indent=1) + "\n", encoding="utf-8")
+            self._draft.replace(card_path(self._path))
+        except OSError as error:
+            raise UserError(f"cannot write {self._path}: {error.strerror}") from error
+        finally:
+            self._draft.unlink(missing_ok=True)

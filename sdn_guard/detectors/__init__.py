@@ -1,0 +1,17 @@
+"""Estimators and the model file."""
+
+import importlib
+from typing import Any
+
+from sdn_guard.detectors.model_file import Model, load_model
+
+__all__ = ["Model", "load_model"]
+
+# Loaded on first use: the controller needs no scikit-learn, and starts a second sooner.
+_ESTIMATORS = {"GreedyDecisionTreeClassifier": "greedy_tree"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ESTIMATORS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_ESTIMATORS[name]}"), name)

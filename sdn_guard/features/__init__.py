@@ -1,0 +1,1 @@
+"""From switch counters to feature columns."""

@@ -1,0 +1,86 @@
+"""Every feature, defined once for detection and for recording. docs/features.md explains them."""
+
+import socket
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdn_guard.features.numbering import NOBODY
+from sdn_guard.features.readings import RX_BYTES, SECONDS, TX_BYTES
+from sdn_guard.features.window import Window
+from sdn_guard.identities import ICMP, ICMP_ERRORS, ICMPV6, TCP, Counter, Special
+
+# Names the meanings below. A model trained on other meanings is refused.
+FEATURE_SET = "sdn_guard/1"
+
+_PLAIN_PROTOCOL = np.arange(max(Special) + 1)
+_PLAIN_PROTOCOL[[ICMPV6, *ICMP_ERRORS, Special.SOLICITATION]] = ICMP
+_PLAIN_PROTOCOL[[Special.ODD_TCP, Special.FRAGMENT]] = TCP, socket.IPPROTO_FRAGMENT
+
+
+def _packets(window: Window) -> NDArray[Any]:
+    return window.packet_rate * window.seconds
+
+
+def _bytes(window: Window) -> NDArray[Any]:
+    return window.byte_rate * window.seconds
+
+
+def _kbps(window: Window, column: int) -> NDArray[Any]:
+    seconds = window.port_gain(SECONDS)
+    return window.port_gain(column) * 8 / 1000 / np.where(seconds > 0, seconds, np.nan)
+
+
+def _bytes_per_packet(window: Window) -> NDArray[Any]:
+    return window.byte_rate / window.packet_rate - window.table.header_bytes[window.rows]
+
+
+def _crowd_rate(window: Window) -> NDArray[Any]:
+    table, rows = window.table, window.rows
+    return np.maximum(
+        table.unwanted_from_source.around(rows), table.unwanted_at_target.around(rows)
+    )
+
+
+FEATURES: dict[str, Callable[[Window], NDArray[Any] | int]] = {
+    # After Ahuja, Singal and Mukhopadhyay, with counts taken per window.
+    "pktcount": _packets,
+    "bytecount": _bytes,
+    "pktperflow": _packets,
+    "byteperflow": _bytes,
+    "pktrate": lambda w: w.packet_rate,
+    "dur": lambda w: w.table.age[w.rows, Counter.PLAIN],
+    "flows": lambda w: w.table.at_switch[w.switch],
+    "packetins": lambda w: w.packet_ins,
+    "Pairflow": lambda w: w.table.opposite[w.table.direction[w.rows]] != NOBODY,
+    "Protocol": lambda w: _PLAIN_PROTOCOL[w.table.protocol[w.rows]],
+    "tx_bytes": lambda w: w.port_gain(TX_BYTES),
+    "rx_bytes": lambda w: w.port_gain(RX_BYTES),
+    "tx_kbps": lambda w: _kbps(w, TX_BYTES),
+    "rx_kbps": lambda w: _kbps(w, RX_BYTES),
+    "tot_kbps": lambda w: _kbps(w, TX_BYTES) + _kbps(w, RX_BYTES),
+    # Our own.
+    "bytes_per_packet": _bytes_per_packet,
+    "request_share": lambda w: w.rates[:, Counter.REQUEST] / w.packet_rate,
+    "asking_seconds": lambda w: w.table.asking_seconds[w.rows],
+    "unfinished_rate": lambda w: w.unfinished_rate,
+    "reset_rate": lambda w: w.reset_rate,
+    "refused_rate": lambda w: w.refused_rate,
+    "errors_back": lambda w: w.table.errors[w.rows],
+    "crowd_rate": _crowd_rate,
+    "reverse_packets": lambda w: w.back_packet_rate / w.packet_rate,
+    "reverse_bytes": lambda w: w.back_byte_rate / w.packet_rate,
+    "spoke_first": lambda w: w.table.spoke_first[w.rows],
+    "fan_in": lambda w: w.table.targets.holders[w.table.target[w.rows]],
+    "fan_out": lambda w: w.table.sources.holders[w.table.source[w.rows]],
+}
+
+
+def feature_matrix(window: Window, names: Sequence[str]) -> NDArray[np.float32]:
+    """One row per active flow. Only the named features are computed."""
+    matrix = np.empty((len(window), len(names)), np.float32, order="F")
+    for column, name in enumerate(names):
+        matrix[:, column] = FEATURES[name](window)
+    return matrix

@@ -1,0 +1,113 @@
+"""Fold one poll's rates into what is remembered of each flow, and make its Window."""
+
+import numpy as np
+
+from sdn_guard.features import signs
+from sdn_guard.features.flow_table import FlowTable
+from sdn_guard.features.rates import Measured
+from sdn_guard.features.readings import Bools, Floats, Ints
+from sdn_guard.features.signs import Rates
+from sdn_guard.features.window import Window
+from sdn_guard.identities import Counter, Special
+
+ERROR_HALF_LIFE = 4.0
+REFUSING_SECONDS = 2.5  # Linux sends a burst of ICMP errors, then one a second
+ACCEPTED_HALF_LIFE = 30.0
+LINGER_HALF_LIFE = 0.1
+# One loud flood is no crowd, and must not implicate the quiet flows around it.
+MOST_FROM_ONE_OF_A_CROWD = 150.0
+
+
+def make_window(
+    table: FlowTable, measured: Measured, switch: int, packet_ins: int, now: float
+) -> Window:
+    rows, seconds = measured.rows, measured.seconds
+    rates, rate, byte_rate = (
+        column.astype(np.float32)
+        for column in (measured.rates, measured.packet_rate, measured.byte_rate)
+    )
+    protocol, direction = table.protocol[rows], table.direction[rows]
+    dropped = table.is_dropped(rows, now)
+
+    table.packet_rate[rows] = rate
+    table.read_at[rows] = now
+    table.active_at[rows[rate > 0]] = now
+    is_busiest = rate > table.packet_rate[table.busiest[direction]]
+    table.busiest[direction[is_busiest]] = rows[is_busiest]
+    asking = rates[:, Counter.REQUEST] > rates[:, Counter.PLAIN]
+    table.asking_seconds[rows] = (table.asking_seconds[rows] + seconds) * asking
+    _remember_refusals(table, rows, rate, seconds, dropped, now)
+
+    # Each end is read at its own moment, so traffic explains its answers for a little longer.
+    lingering = table.direction_rates.parts(rows) * np.exp2(-seconds / LINGER_HALF_LIFE, dtype="f4")
+    lingering[Counter.RESET] = 0
+    lingering[lingering < 1] = 0
+    passing = zip((*rates.T, byte_rate), lingering, strict=True)
+    table.direction_rates.set(rows, *(np.fmax(*both) * ~dropped for both in passing))
+    table.pair_rate.set(rows, rate * (protocol != Special.FRAGMENT))
+    back = table.direction_rates.of(table.opposite[direction])
+    back_rates, back_byte_rate = back[:, :-1], back[:, -1]
+    back_rate = back_rates.sum(axis=1)
+
+    whole = table.pair_rate.around(rows)
+    unfinished = signs.unfinished(protocol, rates, back_rates, rate, back_rate, whole)
+    resets = signs.resets(rates, back_rates, rate, back_rate) * _owns_its_resets(table, rows)
+    answers = back_rate * ~table.is_disowned[rows]
+    refused = signs.refused(rate, answers, table.accepted_rate[rows], table.errors[rows])
+    unwanted = np.minimum(
+        np.maximum(np.maximum(unfinished, resets), refused), MOST_FROM_ONE_OF_A_CROWD
+    )
+    table.unwanted_from_source.set(rows, unwanted)
+    table.unwanted_at_target.set(rows, unwanted)
+
+    active = slice(None) if rate.all() else np.flatnonzero(rate)
+    return Window(
+        table=table,
+        switch=switch,
+        now=now,
+        packet_ins=packet_ins,
+        ports=measured.ports,
+        port_gains=measured.port_gain,
+        rows=rows[active],
+        port_slot=measured.port_slot[active],
+        seconds=seconds[active],
+        rates=rates[active],
+        packet_rate=rate[active],
+        byte_rate=byte_rate[active],
+        back_rates=back_rates[active],
+        back_packet_rate=back_rate[active],
+        back_byte_rate=back_byte_rate[active],
+        unfinished_rate=unfinished[active],
+        reset_rate=resets[active],
+        refused_rate=refused[active],
+    )
+
+
+def _owns_its_resets(table: FlowTable, rows: Ints) -> Bools:
+    """A forger provokes resets to and from the host that it imitates, which is not to blame.
+
+    Where an address enters at several ports, they count only against a flow whose answers are
+    addressed to some other machine.
+    """
+    direction = table.direction[rows]
+    opposite = table.opposite[direction]
+    holders = table.directions.holders
+    is_astray = table.sender_mac[rows] != table.receiver_mac[table.busiest[opposite]]
+    owns: Bools = (holders[opposite] <= 1) & ((holders[direction] == 1) | is_astray)
+    return owns
+
+
+def _remember_refusals(
+    table: FlowTable, rows: Ints, rate: Rates, seconds: Floats, dropped: Bools, now: float
+) -> None:
+    # A receiver can neither refuse nor accept what we drop, so its last word stands.
+    unheard = dropped & (rate > 0)
+    seconds = seconds * ~unheard
+    table.errors[rows] *= np.exp2(-seconds / ERROR_HALF_LIFE)
+    refused_at = table.refused_at[rows]
+    refusing = (refused_at > 0) & (now - refused_at < REFUSING_SECONDS)
+    table.refused_at[rows[refusing & unheard]] = now
+    table.accepted_rate[rows] = np.maximum(
+        table.accepted_rate[rows] * np.exp2(-seconds / ACCEPTED_HALF_LIFE),
+        rate * ~(refusing | dropped),
+    )

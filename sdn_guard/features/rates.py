@@ -1,0 +1,110 @@
+"""Turn running totals into rates that survive what switches and networks do to them.
+
+Time comes from the switch's clock, so a late or lost reply only makes a longer window.
+Flow counters are cached and port counters are live, so the ports check the flows: where a port
+moved and none of its flows did, the reading is stale and is not a rate of zero; and the
+catch-up that follows a stale reading is cut down to what the port really carried.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sdn_guard.features.flow_table import FlowTable
+from sdn_guard.features.numbering import NOBODY
+from sdn_guard.features.readings import (
+    NO_PORTS,
+    RX_PACKETS,
+    SECONDS,
+    Floats,
+    FlowReading,
+    Ints,
+    PortReading,
+)
+from sdn_guard.identities import Counter
+
+SHORTEST_WINDOW = 0.02  # the switch's clock ticks in milliseconds
+CACHE_SECONDS = 0.75  # Open vSwitch refreshes every 0.5 s: after this long, no change is real
+SLACK_PACKETS = 4  # ARP, and packets between the refresh and the read
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The flows for which a poll gave a valid window."""
+
+    rows: Ints
+    seconds: Floats
+    rates: Floats  # packets per second, one column per Counter
+    packet_rate: Floats
+    byte_rate: Floats
+    port_slot: Ints  # each flow's row in port_gain
+    ports: PortReading
+    port_gain: Floats
+
+
+class RateMeter:
+    """Measures one switch."""
+
+    def __init__(self, table: FlowTable) -> None:
+        self._table = table
+        self._ports = NO_PORTS
+
+    def measure(self, flows: FlowReading, ports: PortReading) -> Measured:
+        table = self._table
+        rows, (packets, octets, age) = self._by_flow(flows)
+        last_age = table.age.take(rows, axis=0)
+        gained = packets - table.packets.take(rows, axis=0)
+        gained_octets = octets - table.octets.take(rows, axis=0)
+        elapsed = age - last_age
+        seconds = elapsed[:, Counter.PLAIN]
+
+        # A flow's entries are installed together, so a reset of any one spoils its window.
+        went_back = row_sums((np.fmin(np.fmin(gained, gained_octets), elapsed) < 0) * 1.0) > 0
+        total = row_sums(gained)
+        # Some switches count packets and not bytes, so only the packets must be there.
+        usable = ~went_back & ~np.isnan(total) & (seconds >= SHORTEST_WINDOW)
+
+        slot = ports.slots(table.port[rows])
+        port_gain = np.vstack([ports.since(self._ports), np.full(5, np.nan)])
+        counted = np.bincount(slot, np.where(usable, total, 0), minlength=len(port_gain))
+        carried = port_gain[:, RX_PACKETS]
+        stale = (counted == 0) & (carried > SLACK_PACKETS) & (port_gain[:, SECONDS] < CACHE_SECONDS)
+        scale = np.fmin(1.0, (carried + SLACK_PACKETS) / np.maximum(counted, 1))
+        held = np.where(stale[:-1, None], self._ports.lookup(ports.numbers), ports.totals)
+        self._ports = PortReading(ports.numbers, held)
+        usable &= ~stale[slot]
+
+        moved_on = np.flatnonzero(usable | went_back)
+        for state, reading in ((table.packets, packets), (table.octets, octets), (table.age, age)):
+            state[rows[moved_on]] = reading.take(moved_on, axis=0)
+
+        keep = np.flatnonzero(usable)
+        per_second = scale[slot[keep]] / seconds[keep]
+        return Measured(
+            rows=rows[keep],
+            seconds=seconds[keep],
+            rates=gained.take(keep, axis=0) * per_second[:, None],
+            packet_rate=total[keep] * per_second,
+            byte_rate=row_sums(gained_octets)[keep] * per_second,
+            port_slot=slot[keep],
+            ports=ports,
+            port_gain=port_gain,
+        )
+
+    def _by_flow(self, flows: FlowReading) -> tuple[Ints, Floats]:
+        """Gather entries into one row per flow. A counter with no entry reads as zero."""
+        entry_rows = self._table.rows_of(flows.ticket)
+        rows = entry_rows[(flows.counter == Counter.PLAIN) & (entry_rows != NOBODY)]
+        position = np.zeros(entry_rows.max(initial=0) + 1, np.int64)
+        position[rows] = np.arange(1, len(rows) + 1)  # 0 collects the entries of no flow
+        cells = position[entry_rows] * len(Counter) + flows.counter
+        totals = np.zeros((3, len(rows) + 1, len(Counter)))
+        for plane, column in zip(totals, (flows.packets, flows.octets, flows.age), strict=True):
+            plane.reshape(-1)[cells] = column
+        return rows, totals[:, 1:]
+
+
+def row_sums(matrix: Floats) -> Floats:
+    # Several times faster than sum(axis=1) on narrow matrices.
+    sums: Floats = np.einsum("ij->i", matrix)
+    return sums

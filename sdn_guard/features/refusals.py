@@ -1,0 +1,56 @@
+"""Charge each ICMP error to the flow that caused it, and to no innocent one."""
+
+from collections import deque
+from typing import NamedTuple
+
+from sdn_guard.features.flow_table import FlowTable
+from sdn_guard.features.numbering import NOBODY
+from sdn_guard.identities import Direction, Port
+
+MAX_WAITING = 4096
+# An error can reach us before the packet that caused it, by way of another switch.
+WAIT_SECONDS = 0.3
+
+
+class _Error(NamedTuple):
+    refused: Direction
+    reporter: Port
+    reporter_mac: bytes
+    time: float
+
+
+class Refusals:
+    def __init__(self, table: FlowTable) -> None:
+        self._table = table
+        self._waiting: deque[_Error] = deque(maxlen=MAX_WAITING)
+
+    def report(self, refused: Direction, reporter: Port, reporter_mac: bytes, now: float) -> None:
+        self._waiting.append(_Error(refused, reporter, reporter_mac, now))
+
+    def attribute(self, now: float) -> None:
+        for _ in range(len(self._waiting)):
+            error = self._waiting.popleft()
+            if direction := self._table.directions.number(error.refused):
+                self._charge(direction, error)
+            elif now - error.time < WAIT_SECONDS:
+                self._waiting.append(error)
+
+    def _charge(self, direction: int, error: _Error) -> None:
+        table = self._table
+        row = table.busiest[direction]
+        if row == NOBODY or table.receiver_mac[row] != int.from_bytes(error.reporter_mac, "big"):
+            return  # only its receiver can refuse a packet
+        asking = table.opposite[direction]
+        impostors = [
+            asker
+            for asker in (table.newest[asking], table.busiest[asking])
+            if asker != NOBODY and table.flows.key(asker).port != error.reporter
+        ]
+        if impostors:
+            # The refused packets are answers, and whoever asked is using the receiver's address.
+            row = impostors[0]
+            table.is_disowned[row] = True
+        elif table.directions.holders[direction] > 1:
+            return  # the sender's address enters at several ports: a forger may be at work
+        table.errors[row] += 1
+        table.refused_at[row] = error.time

@@ -1,0 +1,1 @@
+"""Sealed experiments on real Open vSwitch."""

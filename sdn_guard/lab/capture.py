@@ -1,0 +1,99 @@
+"""Watch which packets really reach a host."""
+
+import os
+import signal
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from ipaddress import ip_address
+
+import dpkt
+import numpy as np
+from numpy.typing import NDArray
+
+from sdn_guard.errors import UserError
+from sdn_guard.features.readings import Bools, Floats, Ints
+from sdn_guard.lab.network import Host
+from sdn_guard.lab.sandbox import SCRATCH, child_of
+
+_SNAP_BYTES = 54  # Ethernet and IPv6 headers
+_FLUSH_SECONDS = 1.2  # the kernel hands tcpdump a partly filled buffer after one second
+
+
+@dataclass(frozen=True)
+class Packets:
+    """Delivered IP packets, as columns."""
+
+    time: Floats
+    headers: NDArray[np.uint8]
+
+    def _field(self, in_ipv4: int, in_ipv6: int) -> Ints:
+        is_ipv6 = self.headers[:, 12] == 0x86
+        return np.where(is_ipv6, self.headers[:, in_ipv6], self.headers[:, in_ipv4]).astype(
+            np.int64
+        )
+
+    @property
+    def hop_limit(self) -> Ints:
+        return self._field(22, 21)
+
+    @property
+    def protocol(self) -> Ints:
+        return self._field(23, 20)
+
+    @property
+    def size(self) -> Ints:
+        return (
+            self._field(16, 18) * 256
+            + self._field(17, 19)
+            + 14
+            + 40 * (self.headers[:, 12] == 0x86)
+        )
+
+    def _equals(self, offset: int, value: bytes) -> Bools:
+        wanted = np.frombuffer(value, np.uint8)
+        same: Bools = (self.headers[:, offset : offset + len(value)] == wanted).all(axis=1)
+        return same
+
+    def from_mac(self, mac: str) -> Bools:
+        return self._equals(6, bytes.fromhex(mac.replace(":", "")))
+
+    def from_address(self, address: str) -> Bools:
+        packed = ip_address(address).packed
+        return self._equals(26 if len(packed) == 4 else 22, packed)
+
+
+class Capture:
+    def __init__(self, host: Host, expression: str = "ip or ip6") -> None:
+        self._host = host
+        self._file = SCRATCH / f"{uuid.uuid4().hex}.pcap"
+        self._tcpdump = host.start(
+            *("tcpdump", "-i", host.interface, "-Z", "root", "-s", _SNAP_BYTES, "-B", 32768),
+            *("-w", self._file, f"inbound and ({expression})"),
+        )
+        assert self._tcpdump.stdout
+        said = self._tcpdump.stdout.readline()
+        if "listening on" not in said:
+            raise UserError(f"tcpdump did not start: {said}")
+
+    def read(self) -> Packets:
+        os.kill(child_of(self._tcpdump.pid), signal.SIGINT)
+        said, _ = self._tcpdump.communicate(timeout=60)
+        if "\n0 packets dropped by kernel" not in said:
+            raise UserError(
+                f"the capture on {self._host.name} lost packets: the machine is too busy"
+            )
+        path = f"/proc/{self._host.place.pid}/root{self._file}"
+        times, headers = [], bytearray()
+        with open(path, "rb") as file:
+            for arrival, frame in dpkt.pcap.Reader(file):
+                times.append(arrival)
+                headers += frame.ljust(_SNAP_BYTES, b"\0")
+        os.remove(path)
+        return Packets(np.array(times), np.frombuffer(headers, np.uint8).reshape(-1, _SNAP_BYTES))
+
+
+def finish(captures: Sequence[Capture]) -> list[Packets]:
+    time.sleep(_FLUSH_SECONDS if captures else 0)
+    return [capture.read() for capture in captures]

@@ -1,0 +1,95 @@
+"""Run the controller in a sandbox, and read its log."""
+
+import os
+import re
+import signal
+import sys
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from sdn_guard.errors import UserError
+from sdn_guard.lab.sandbox import SCRATCH, Arguments, Sandbox, child_of, wait_for
+
+OUR_COMMAND = (sys.executable, "-m", "sdn_guard.openflow.launcher", "sdn_guard.app")
+
+
+class LoggedBlock(NamedTuple):
+    address: str
+    port: tuple[int, int]
+    line: str
+
+
+def logged_blocks(log: str) -> list[LoggedBlock]:
+    return [
+        LoggedBlock(found[1], (int(found[2]), int(found[3])), found[0])
+        for found in re.finditer(r"BLOCKED (.+?) at switch (\d+) port (\d+).*", log)
+    ]
+
+
+class Controller:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        settings: Mapping[str, object] | None = None,
+        command: Arguments = OUR_COMMAND,
+        env: Mapping[str, str] | None = None,
+        cwd: Path = Path(),
+    ) -> None:
+        self._sandbox = sandbox
+        stem = SCRATCH / f"controller-{uuid.uuid4().hex}"
+        if settings:
+            lines = ["[sdn_guard]", *(f"{key} = {value}" for key, value in settings.items())]
+            sandbox.outside_path(stem).write_text("\n".join(lines))
+            command = [*command, "--config-file", stem]
+        self._log = sandbox.outside_path(stem.with_suffix(".log"))
+        with self._log.open("w") as output:
+            self.process = sandbox.start(command, env, stdout=output, cwd=cwd.resolve())
+
+    def log(self) -> str:
+        return self._log.read_text()
+
+    def check_running(self) -> None:
+        if self.process.poll() is not None:
+            raise UserError(f"the controller stopped:\n{self.log().strip()}")
+
+    def wait_for(self, pattern: str, seconds: float = 60) -> re.Match[str]:
+        def find() -> re.Match[str] | None:
+            self.check_running()
+            return re.search(pattern, self.log())
+
+        return wait_for(find, f"the controller to log {pattern!r}", seconds)
+
+    def wait_until_ready(self) -> "Controller":
+        self.wait_for("is ready")
+        return self
+
+    def wait_until_listening(self) -> "Controller":
+        def listeners() -> str:
+            self.check_running()
+            return self._sandbox.run("ss", "-Htln", "sport = :6653 or sport = :6633")
+
+        wait_for(listeners, "the controller to listen on port 6653 or 6633")
+        return self
+
+    def blocks(self) -> list[LoggedBlock]:
+        return logged_blocks(self.log())
+
+    def cpu_seconds(self) -> float:
+        """Of the controller and every process under it."""
+        ticks, pids = 0, [str(self.process.pid)]
+        while pids:
+            process = Path("/proc", pids.pop())
+            with suppress(OSError):
+                ticks += sum(
+                    map(int, (process / "stat").read_text().rpartition(")")[2].split()[11:15])
+                )
+                for children in process.glob("task/*/children"):
+                    pids += children.read_text().split()
+        return ticks / os.sysconf("SC_CLK_TCK")
+
+    def stop(self, how: signal.Signals = signal.SIGINT) -> int:
+        os.kill(child_of(self.process.pid), how)
+        return self.process.wait(30)

@@ -1,0 +1,67 @@
+"""Label recorded rows from what the generators sent, per flow and per window."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from sdn_guard.identities import Special
+from sdn_guard.lab.generators import Sent
+from sdn_guard.lab.scenario import Scenario
+from sdn_guard.network.headers import SYN
+from traffic_gen.attacks import flags_of, protocol_of
+from traffic_gen.pacing import seconds_sending
+
+BENIGN = "benign"
+_FLOW = ["switch", "port_no", "src", "dst", "packet_kind"]
+_BIGGEST_WHOLE_PAYLOAD = 1400
+
+
+def label_rows(rows: pd.DataFrame, scenario: Scenario, sent: Sequence[Sent]) -> pd.DataFrame:
+    """Add `label`, `attack_kind`, `attack_overlap` and `flow_id`.
+
+    A row is an attack if an attack was sending on its flow at any time in its window.
+    `attack_overlap` says for what share of the window.
+    """
+    overlap = np.zeros(len(rows))
+    kinds = np.full(len(rows), BENIGN, dtype=object)
+    ended, began = rows["dt"].to_numpy(), (rows["dt"] - rows["window"]).to_numpy()
+    for attack in (each for each in sent if each.stream.is_attack):
+        start = attack.outcome.started
+        for at in np.flatnonzero(_carries(rows, scenario, attack)):
+            sending = [seconds_sending(attack.stream, t[at] - start) for t in (began, ended)]
+            share = (sending[1] - sending[0]) / (ended[at] - began[at])
+            if share > overlap[at]:
+                overlap[at], kinds[at] = share, attack.stream.kind
+    return rows.assign(
+        flow_id=rows.groupby(_FLOW, sort=False).ngroup(),
+        attack_overlap=overlap.clip(0, 1).round(3),
+        attack_kind=kinds,
+        label=(overlap > 0).astype(int),
+    )
+
+
+def _carries(rows: pd.DataFrame, scenario: Scenario, attack: Sent) -> pd.Series:
+    """The rows whose flow this attack's packets belong to."""
+    stream = attack.stream
+    switch, port = scenario.layout.port_of(attack.host)
+    own = scenario.address_of(attack.host)
+    sources = stream.targets if stream.via or stream.kind == "land" else stream.sources or (own,)
+    from_source = rows["src"] != own if "random" in sources else rows["src"].isin(sources)
+    return (
+        (rows["switch"] == switch)
+        & (rows["port_no"] == port)
+        & from_source
+        & rows["dst"].isin(stream.via or stream.targets)
+        & rows["packet_kind"].isin(_packet_kinds(attack))
+    )
+
+
+def _packet_kinds(attack: Sent) -> list[int]:
+    stream = attack.stream
+    if stream.kind == "fragments":
+        return [Special.FRAGMENT]
+    if stream.kind == "odd-flags" and not flags_of(stream) & SYN:
+        return [Special.ODD_TCP]
+    is_fragmented = not stream.via and (stream.size or 0) > _BIGGEST_WHOLE_PAYLOAD
+    return [protocol_of(stream), *[Special.FRAGMENT] * is_fragmented]

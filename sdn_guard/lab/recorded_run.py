@@ -1,0 +1,43 @@
+"""Run a scenario with no blocking, and return its labelled rows."""
+
+import time
+from tempfile import NamedTemporaryFile
+
+import pandas as pd
+
+from sdn_guard.detectors.model_file import ATTACK, BENIGN, Model
+from sdn_guard.detectors.tree import Leaf
+from sdn_guard.features.columns import FEATURE_SET
+from sdn_guard.lab.generators import Generators
+from sdn_guard.lab.labelling import label_rows
+from sdn_guard.lab.runner import Defence, open_lab
+from sdn_guard.lab.sandbox import SCRATCH
+from sdn_guard.lab.scenario import Scenario
+
+_RECORDING = SCRATCH / "rows.csv"
+# A model with no opinion: a real one's suspicions would change when flows are read.
+_NO_MODEL = Model(
+    detector="none",
+    feature_set=FEATURE_SET,
+    features=[],
+    classes=[BENIGN, ATTACK],
+    training={},
+    tree=[Leaf(probabilities=[1.0, 0.0], rows=0)],
+)
+
+
+def record_run(scenario: Scenario, seed: int, poll_seconds: float) -> pd.DataFrame:
+    plan = scenario.plan(seed)
+    with NamedTemporaryFile(suffix=".json") as model:
+        _NO_MODEL.save(model.name)
+        settings = {"mode": "observe", "model": model.name, "record": _RECORDING}
+        pace = {f"{speed}_poll_seconds": poll_seconds for speed in ("fast", "busy", "idle")}
+        with open_lab(scenario, Defence(settings | pace), plan) as lab:
+            generators = Generators(lab.network, plan)
+            began = time.time()
+            generators.cue()
+            sent = generators.finish()
+            lab.controller.check_running()
+            lab.controller.stop()
+            rows = pd.read_csv(lab.sandbox.outside_path(_RECORDING))
+    return label_rows(rows[rows["dt"] > began].reset_index(drop=True), scenario, sent)

@@ -1,0 +1,163 @@
+"""Run one scenario in a sealed lab, and bring back the evidence."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from sdn_guard.lab.capture import Capture, Packets, finish
+from sdn_guard.lab.controller import Controller
+from sdn_guard.lab.generators import Generators, Sent, start_servers
+from sdn_guard.lab.network import Network
+from sdn_guard.lab.sandbox import Sandbox, sealed
+from sdn_guard.lab.scenario import Planned, Scenario
+from topologies import networks
+from traffic_gen.stream import Stream
+
+PROBE_RATE = 10.0
+_FETCHING = ("web", "http", "download", "quic", "dns")  # their throughput arrives at the sender
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Defence:
+    """Our controller with these settings, or anybody's as a shell command."""
+
+    settings: Mapping[str, object] = field(default_factory=dict)
+    command: str | None = None
+
+    def start(self, sandbox: Sandbox) -> Controller:
+        if self.command:
+            return Controller(sandbox, command=["sh", "-c", self.command]).wait_until_listening()
+        return Controller(sandbox, self.settings).wait_until_ready()
+
+
+NO_DEFENCE = Defence({"mode": "observe"})
+
+
+@dataclass(frozen=True)
+class Lab:
+    sandbox: Sandbox
+    controller: Controller
+    network: Network
+
+
+@dataclass(frozen=True)
+class Run:
+    scenario: Scenario
+    seed: int
+    began: float
+    sent: list[Sent]
+    probes: list[Sent]
+    delivered: dict[str, Packets]  # by receiving host
+    macs: dict[str, str]
+    log: str
+    cpu_share: float
+    rules_before: list[str]
+    rules_during: list[str]
+
+
+def topology_options(topology: str, link_mbps: float | None) -> tuple[str, list[str]]:
+    return topology + (f",bw={link_mbps}" if link_mbps else ""), ["--custom", networks.__file__]
+
+
+@contextmanager
+def open_lab(scenario: Scenario, defence: Defence, plan: list[Planned]) -> Iterator[Lab]:
+    with sealed() as sandbox:
+        controller = defence.start(sandbox)
+        network = Network(sandbox, *topology_options(scenario.topology, scenario.link_mbps))
+        owners = scenario.hosts_by_address()
+        served = [each.stream for each in plan if each.stream.kind != "ping"]
+        addressed = {owners.get(a) for stream in served for a in (*stream.targets, *stream.via)}
+        start_servers(host for host in network.hosts if host.name in addressed)
+        yield Lab(sandbox, controller, network.wait_until_connected())
+
+
+def run_scenario(scenario: Scenario, seed: int, defence: Defence, say: Progress) -> Run:
+    plan = scenario.plan(seed)
+    probes = _probes(scenario, plan)
+    layout = scenario.layout
+    say(
+        f"Building {scenario.topology}: {len(layout.switches)} switch(es), {len(layout.hosts)} hosts"
+    )
+    with open_lab(scenario, defence, plan) as lab:
+        owners = scenario.hosts_by_address()
+        targets = {owners.get(t) for each in plan + probes for t in each.stream.targets}
+        targets |= {each.host for each in plan if each.stream.kind in _FETCHING}
+        watched = [h for h in lab.network.hosts if h.name in {scenario.victim, *targets}]
+        captures = [Capture(host) for host in watched]
+        generators = Generators(lab.network, plan + probes)
+        rules_before = _rules(lab.sandbox, layout.switches)
+        cpu_before, began = lab.controller.cpu_seconds(), time.time()
+        generators.cue()
+
+        ends = [p.stream.start + p.stream.seconds for p in plan if p.stream.is_attack]
+        narrator = _Narrator(scenario, lab.controller, began, say)
+        narrator.follow_until(max(ends, default=scenario.seconds) - 0.2)
+        rules_during = _rules(lab.sandbox, layout.switches)
+        narrator.follow_until(scenario.seconds)
+        cpu_share = (lab.controller.cpu_seconds() - cpu_before) / (time.time() - began)
+        sent = generators.finish()
+        lab.controller.check_running()
+        say("Counting the packets that arrived")
+        return Run(
+            scenario=scenario,
+            seed=seed,
+            began=began,
+            sent=sent[: len(plan)],
+            probes=sent[len(plan) :],
+            delivered=dict(zip((host.name for host in watched), finish(captures), strict=True)),
+            macs={host.name: host.mac for host in lab.network.hosts},
+            log=lab.controller.log(),
+            cpu_share=cpu_share,
+            rules_before=rules_before,
+            rules_during=rules_during,
+        )
+
+
+def _probes(scenario: Scenario, plan: list[Planned]) -> list[Planned]:
+    """Every innocent host pings, so that cutting one off shows even if it has nothing to say."""
+    attackers = {each.host for each in plan if each.stream.is_attack}
+    innocents = [host for host in scenario.layout.hosts if host not in attackers]
+    others = [host for host in innocents if host != scenario.victim]
+    pairs = [(host, scenario.victim) for host in others] + [
+        (scenario.victim, h) for h in others[:1]
+    ]
+    return [
+        Planned(
+            host,
+            Stream(
+                "ping", (scenario.address_of(to),), PROBE_RATE, seconds=scenario.seconds, seed=~n
+            ),
+        )
+        for n, (host, to) in enumerate(pairs)
+    ]
+
+
+def _rules(sandbox: Sandbox, switches: list[str]) -> list[str]:
+    script = 'for s; do ovs-ofctl -O OpenFlow10,OpenFlow13 --no-stats dump-flows "$s"; done'
+    return sandbox.run("sh", "-c", script, "sh", *switches).splitlines()
+
+
+class _Narrator:
+    def __init__(self, scenario: Scenario, controller: Controller, began: float, say: Progress):
+        self._controller, self._began, self._say = controller, began, say
+        self._told_blocks = 0
+        self._coming = sorted(
+            (
+                traffic.start,
+                f"{', '.join(traffic.senders)} -> {', '.join(traffic.to) or scenario.victim}: "
+                f"{traffic.kind}, " + (f"{traffic.rate:,g}/s" if traffic.rate else "flat out"),
+            )
+            for traffic in scenario.traffic
+        )
+
+    def follow_until(self, seconds: float) -> None:
+        while (elapsed := time.time() - self._began) < seconds:
+            while self._coming and self._coming[0][0] <= elapsed:
+                start, event = self._coming.pop(0)
+                self._say(f"{start:5.1f} s  {event}")
+            for block in self._controller.blocks()[self._told_blocks :]:
+                self._say(f"{elapsed:5.1f} s  {block.line}")
+                self._told_blocks += 1
+            time.sleep(0.05)

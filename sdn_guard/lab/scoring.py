@@ -1,0 +1,219 @@
+"""Score a run from what was sent and what arrived. It works for anybody's controller."""
+
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+
+from sdn_guard.features.readings import Bools, Floats
+from sdn_guard.lab.capture import Packets
+from sdn_guard.lab.controller import logged_blocks
+from sdn_guard.lab.generators import Sent
+from sdn_guard.lab.runner import Run
+from traffic_gen.stream import ATTACK_TTL
+
+# An attack is blocked if nothing of it arrives for at least this long before it ends.
+QUIET_SECONDS = 0.5
+# An innocent is cut off if a stream that it keeps sending stops arriving for this long.
+CUT_OFF_SECONDS = 1.0
+STEP_SECONDS = 0.1
+_SENT_WHATEVER_HAPPENS = ("ping", "dns", "voice", "video", "quic", "tunnel")
+
+
+@dataclass(frozen=True)
+class AttackScore:
+    host: str
+    kind: str
+    sent: int
+    let_through: int
+    time_to_block: float | None  # from the first packet delivered to the last
+
+
+@dataclass(frozen=True)
+class Phase:
+    throughput_mbps: float
+    latency_ms: float | None
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """At the victim."""
+
+    seconds: list[float]
+    attack_packets_per_second: list[float]
+    benign_mbps: list[float]
+
+
+@dataclass(frozen=True)
+class Score:
+    seed: int
+    time_to_block: float | None  # of the slowest attacker; None if any was never blocked
+    attack_packets_sent: int
+    attack_packets_let_through: int
+    innocent_hosts_blocked: list[str]
+    benign: dict[str, Phase]
+    controller_cpu: float  # share of one core
+    rules_before: int
+    rules_during: int
+    drop_rules_added: int
+    attacks: list[AttackScore]
+    blocks: list[str]  # as sdn_guard logged them
+    timeline: Timeline
+
+
+def score(run: Run) -> Score:
+    attacks = [_score_attack(run, sent) for sent in run.sent if sent.stream.is_attack]
+    times = [attack.time_to_block for attack in attacks if attack.time_to_block is not None]
+    return Score(
+        seed=run.seed,
+        time_to_block=max(times) if times and len(times) == len(attacks) else None,
+        attack_packets_sent=sum(attack.sent for attack in attacks),
+        attack_packets_let_through=sum(attack.let_through for attack in attacks),
+        innocent_hosts_blocked=sorted(_cut_off(run) | _logged_as_blocked(run)),
+        benign=_phases(run),
+        controller_cpu=round(run.cpu_share, 3),
+        rules_before=len(run.rules_before),
+        rules_during=len(run.rules_during),
+        drop_rules_added=_drop_rules(run.rules_during) - _drop_rules(run.rules_before),
+        attacks=attacks,
+        blocks=[block.line for block in logged_blocks(run.log)],
+        timeline=_timeline(run),
+    )
+
+
+def attack_arrivals(run: Run, attack: Sent) -> Floats:
+    """When this attack's packets reached their targets, in order."""
+    owners = run.scenario.hosts_by_address()
+    carriers = [owners[reflector] for reflector in attack.stream.via] or [attack.host]
+    receivers = {owners.get(target, run.scenario.victim) for target in attack.stream.targets}
+    times = []
+    for packets in (run.delivered[receiver] for receiver in receivers):
+        is_carried = np.any([packets.from_mac(run.macs[host]) for host in carriers], axis=0)
+        in_time = (packets.time >= attack.outcome.started) & (packets.time <= attack.outcome.ended)
+        times.append(packets.time[is_carried & in_time & (packets.hop_limit == ATTACK_TTL)])
+    return np.sort(np.concatenate(times))
+
+
+def _score_attack(run: Run, attack: Sent) -> AttackScore:
+    arrivals, stream = attack_arrivals(run, attack), attack.stream
+    quiet = QUIET_SECONDS + stream.period / 2 * (stream.shape == "pulse")
+    time_to_block = None
+    if not len(arrivals):
+        time_to_block = 0.0 if attack.outcome.sent else None
+    elif attack.outcome.ended - arrivals[-1] >= quiet:
+        time_to_block = round(float(arrivals[-1] - arrivals[0]), 3)
+    return AttackScore(attack.host, stream.kind, attack.outcome.sent, len(arrivals), time_to_block)
+
+
+def _attackers(run: Run) -> set[str]:
+    return {sent.host for sent in run.sent if sent.stream.is_attack}
+
+
+def _attacking_addresses(run: Run, host: str) -> set[str]:
+    own = run.scenario.address_of(host)
+    return {
+        address
+        for sent in run.sent
+        if sent.host == host and sent.stream.is_attack
+        for address in sent.stream.sources or [own]
+    }
+
+
+def _is_innocent(run: Run, host: str, address: str) -> bool:
+    """An attacker is not, but other addresses behind its port may be."""
+    if address == run.scenario.address_of(host):
+        return host not in _attackers(run)
+    is_own = run.scenario.hosts_by_address().get(address) == host
+    return is_own and address not in _attacking_addresses(run, host)
+
+
+def _name(run: Run, host: str, address: str) -> str:
+    return host if address == run.scenario.address_of(host) else address
+
+
+def _cut_off(run: Run) -> set[str]:
+    owners, names = run.scenario.hosts_by_address(), set()
+    for sent in run.sent + run.probes:
+        stream = sent.stream
+        if stream.kind not in _SENT_WHATEVER_HAPPENS or stream.shape != "steady":
+            continue
+        sources = stream.sources or (run.scenario.address_of(sent.host),)
+        spacing = len(sources) * len(stream.targets) / stream.rate if stream.rate else 0
+        for source in (each for each in sources if _is_innocent(run, sent.host, each)):
+            for receiver in {owners[target] for target in stream.targets if target in owners}:
+                packets = run.delivered[receiver]
+                mine = packets.from_mac(run.macs[sent.host]) & packets.from_address(source)
+                span = sent.outcome.started, sent.outcome.ended
+                times = packets.time[mine & (packets.hop_limit != ATTACK_TTL)].clip(*span)
+                longest = np.diff(np.sort(np.concatenate([span, times]))).max()
+                if longest >= CUT_OFF_SECONDS + 2 * spacing:
+                    names.add(_name(run, sent.host, source))
+    return names
+
+
+def _logged_as_blocked(run: Run) -> set[str]:
+    """Our own controller also answers for blocks that the packets happened not to show."""
+    layout = run.scenario.layout
+    hosts = {layout.port_of(host): host for host in layout.hosts}
+    return {
+        _name(run, hosts[block.port], block.address)
+        for block in logged_blocks(run.log)
+        if block.port in hosts
+        if hosts[block.port] not in _attackers(run)
+        or _is_innocent(run, hosts[block.port], block.address)
+    }
+
+
+def _is_benign(run: Run, packets: Packets) -> Bools:
+    """Not the attack, nor the resets and errors that an attacker's own kernel adds to it."""
+    is_benign: Bools = packets.hop_limit != ATTACK_TTL
+    for host in _attackers(run) - {sent.host for sent in run.sent if not sent.stream.is_attack}:
+        is_benign &= ~packets.from_mac(run.macs[host])
+    return is_benign
+
+
+def _phases(run: Run) -> dict[str, Phase]:
+    attacks = [sent.outcome for sent in run.sent if sent.stream.is_attack]
+    end = run.began + run.scenario.seconds
+    first = min((outcome.started for outcome in attacks), default=end)
+    last = max((outcome.ended for outcome in attacks), default=end)
+    owners = run.scenario.hosts_by_address()
+    # These also receive the victim's answers to the flood, which are no throughput.
+    imitated = {owners.get(a) for host in _attackers(run) for a in _attacking_addresses(run, host)}
+    received = [
+        (packets.time[benign], packets.size[benign])
+        for host, packets in run.delivered.items()
+        if host == run.scenario.victim or host not in imitated
+        for benign in [_is_benign(run, packets)]
+    ]
+    trips = [trip for probe in run.probes for trip in probe.outcome.round_trips]
+    phases = {}
+    spans = {"before": (run.began, first), "during": (first, last), "after": (last, end)}
+    for name, (start, stop) in spans.items():
+        if stop - start > 2 * STEP_SECONDS:
+            octets = sum(size[(start <= time) & (time < stop)].sum() for time, size in received)
+            waits = [wait for asked_at, wait in trips if start <= asked_at < stop]
+            phases[name] = Phase(
+                round(float(octets) * 8e-6 / (stop - start), 3),
+                round(median(waits) * 1000, 3) if waits else None,
+            )
+    return phases
+
+
+def _timeline(run: Run) -> Timeline:
+    packets = run.delivered[run.scenario.victim]
+    edges = np.arange(0, run.scenario.seconds + STEP_SECONDS / 2, STEP_SECONDS)
+
+    def per_second(weights: Floats) -> list[float]:
+        sums, _ = np.histogram(packets.time - run.began, edges, weights=weights)
+        return [round(float(each) / STEP_SECONDS, 3) for each in sums]
+
+    return Timeline(
+        seconds=edges[:-1].round(3).tolist(),
+        attack_packets_per_second=per_second((packets.hop_limit == ATTACK_TTL) * 1.0),
+        benign_mbps=per_second(packets.size * _is_benign(run, packets) * 8e-6),
+    )
+
+
+def _drop_rules(rules: list[str]) -> int:
+    return sum(rule.endswith("actions=drop") for rule in rules)

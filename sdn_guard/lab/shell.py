@@ -1,0 +1,50 @@
+"""The Mininet prompt in a sealed lab, with a controller running."""
+
+import signal
+import threading
+
+from sdn_guard.errors import UserError
+from sdn_guard.lab.controller import Controller
+from sdn_guard.lab.network import prepare_command, start_mininet
+from sdn_guard.lab.runner import Defence, Progress, topology_options
+from sdn_guard.lab.sandbox import SCRATCH, sealed
+from sdn_guard.lab.scenario import parse_topology
+from topologies.networks import ipv6_of_host
+
+
+def shell(topology: str, link_mbps: float | None, defence: Defence, say: Progress) -> int:
+    try:
+        layout = parse_topology(topology)
+    except ValueError as error:
+        raise UserError(str(error)) from error
+    with sealed() as sandbox:
+        controller = defence.start(sandbox)
+        script = SCRATCH / "prepare"
+        sandbox.outside_path(script).write_text(
+            "".join(
+                f"{host} {prepare_command(host, ipv6_of_host(number))}\n"
+                for number, host in enumerate(layout.hosts, 1)
+            )
+        )
+        spec, options = topology_options(topology, link_mbps)
+        done = threading.Event()
+        relay = threading.Thread(target=_relay_log, args=(controller, done, say))
+        # Ctrl-C belongs to the prompt, where it stops a command.
+        earlier = signal.signal(signal.SIGINT, lambda *_: None)
+        relay.start()
+        try:
+            terminal = {"stdin": None, "stdout": None, "stderr": None, "start_new_session": False}
+            return start_mininet(sandbox, spec, [*options, "--pre", script], **terminal).wait()
+        finally:
+            done.set()
+            relay.join()
+            signal.signal(signal.SIGINT, earlier)
+
+
+def _relay_log(controller: Controller, done: threading.Event, say: Progress) -> None:
+    shown = 0
+    while not done.wait(0.1):
+        *lines, _ = controller.log().split("\n")
+        for line in lines[shown:]:
+            say(f"controller: {line}")
+        shown = len(lines)

@@ -1,0 +1,60 @@
+"""`python -m sdn_guard.lab.shipped_model DATASET`: train the model that the package ships."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from sdn_guard.datasets.writer import card_path
+from sdn_guard.detectors.greedy_tree import GreedyDecisionTreeClassifier
+from sdn_guard.detectors.model_file import ATTACK, BENIGN
+from sdn_guard.features.columns import FEATURE_SET, FEATURES
+from sdn_guard.settings import SHIPPED_MODEL
+
+# A window that an attack only touches shows mostly what came before or after it.
+LEAST_OVERLAP = 0.9
+
+
+def clear_rows(dataset: Path) -> pd.DataFrame:
+    rows = pd.read_parquet(dataset)
+    return rows[(rows["label"] == BENIGN) | (rows["attack_overlap"] >= LEAST_OVERLAP)]
+
+
+def train(rows: pd.DataFrame, features: Sequence[str]) -> GreedyDecisionTreeClassifier:
+    return GreedyDecisionTreeClassifier(
+        max_features=8,
+        max_leaf_nodes=40,
+        # These keep out features and branches that fit only a single recorded stream.
+        tol=1e-3,
+        min_samples_leaf=30,
+        min_impurity_decrease=1e-4,
+        class_weight={BENIGN: 3, ATTACK: 1},  # blocking an innocent is the worse mistake
+        cv=4,
+        n_jobs=-1,
+        random_state=0,
+    ).fit(rows[list(features)], rows["label"], groups=rows["run_id"])
+
+
+def main(dataset: Path) -> None:
+    rows, card = clear_rows(dataset), json.loads(card_path(dataset).read_text())
+    training = {
+        "data": "sdn-guard dataset generate",
+        "data_sha256": hashlib.sha256(dataset.read_bytes()).hexdigest(),
+        "recipe": card["recipe"],
+        "versions": card["versions"],
+        "labels": card["labels"],
+        "runs": len(card["runs"]),
+        "rows": len(rows),
+        "rows_left_out_at_the_edges_of_attacks": card["rows"] - len(rows),
+        "rows_by_kind": rows["attack_kind"].value_counts().to_dict(),
+    }
+    model = train(rows, list(FEATURES)).to_model(FEATURE_SET, training)
+    model.save(SHIPPED_MODEL)
+    print(f"Wrote {SHIPPED_MODEL}: {model.leaf_count} leaves on {', '.join(model.features)}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,59 @@
+"""Scores in words, for the terminal and the report."""
+
+from collections.abc import Sequence
+from statistics import median
+
+from sdn_guard.lab.scoring import Score
+
+
+def describe(score: Score) -> dict[str, str]:
+    lines = {}
+    if score.attacks:
+        never = [attack.host for attack in score.attacks if attack.time_to_block is None]
+        lines["Time to block"] = (
+            f"never blocked: {', '.join(dict.fromkeys(never))}"
+            if never
+            else f"{score.time_to_block:.2f} s from the first packet delivered to the last"
+        )
+        lines["Attack packets let through"] = (
+            f"{score.attack_packets_let_through:,} ({score.attack_packets_sent:,} sent)"
+        )
+    lines["Innocent hosts blocked"] = ", ".join(score.innocent_hosts_blocked) or "none"
+    for name, phase in score.benign.items():
+        latency = (
+            "no answers" if phase.latency_ms is None else f"{phase.latency_ms:.2f} ms round trip"
+        )
+        title = f"Benign traffic {name}" if score.attacks else "Benign traffic"
+        lines[title] = f"{phase.throughput_mbps:,.1f} Mbit/s, {latency}"
+    lines["Controller CPU"] = f"{score.controller_cpu:.0%} of a core"
+    lines["Rules used"] = (
+        f"{score.rules_during:,} ({score.rules_before:,} at the start; "
+        f"{score.drop_rules_added} added to drop)"
+    )
+    return lines
+
+
+def overall(scores: Sequence[Score]) -> dict[str, object]:
+    times = [score.time_to_block for score in scores if score.time_to_block is not None]
+    return {
+        "runs": len(scores),
+        "runs_with_every_attack_blocked": len(times),
+        "median_time_to_block": round(median(times), 3) if times else None,
+        "slowest_time_to_block": max(times, default=None),
+        "runs_with_an_innocent_blocked": sum(bool(s.innocent_hosts_blocked) for s in scores),
+    }
+
+
+def as_text(scores: Sequence[Score]) -> str:
+    lines = []
+    for score in scores:
+        lines += ["", f"Seed {score.seed}"] if len(scores) > 1 else [""]
+        lines += score.blocks
+        lines += [f"{title:28}{text}" for title, text in describe(score).items()]
+    if len(scores) > 1:
+        lines += ["", "Overall"]
+        for name, value in overall(scores).items():
+            lines.append(
+                f"{name.replace('_', ' ').capitalize():32}{'-' if value is None else value}"
+            )
+    return "\n".join(lines)

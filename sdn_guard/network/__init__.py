@@ -1,0 +1,1 @@
+"""Links, host locations and loop-free forwarding."""

@@ -1,0 +1,98 @@
+"""Where hosts are, and the rules that carry frames to them."""
+
+from collections import defaultdict
+
+from sdn_guard.commands import Command, Role, SetFlooding, SetHost, SetRoute
+from sdn_guard.identities import Port
+from sdn_guard.network.discovery import Discovery
+from sdn_guard.network.paths import Paths
+
+HOSTS_PER_PORT = 1024
+
+
+class Forwarding:
+    def __init__(self, discovery: Discovery) -> None:
+        self._discovery = discovery
+        self._version = -1
+        self._paths = Paths({}, set())
+        self._locations: dict[bytes, Port] = {}
+        self._hosts_at: dict[Port, dict[bytes, None]] = defaultdict(dict)  # oldest first
+        self._routes: dict[bytes, dict[int, int]] = {}
+        self._flooding: dict[int, SetFlooding] = {}
+
+    def location(self, mac: bytes) -> Port | None:
+        return self._locations.get(mac)
+
+    def learn(self, mac: bytes, port: Port) -> list[Command]:
+        is_group_address = mac[0] & 1
+        if is_group_address or self._locations.get(mac) == port:
+            return []
+        commands = self._remove(mac)
+        neighbours = self._hosts_at[port]
+        if len(neighbours) >= HOSTS_PER_PORT:
+            # An evicted host stays reachable by flooding, and is learnt again when it speaks.
+            oldest = next(iter(neighbours))
+            commands += self._remove(oldest) + self._route(oldest)
+        self._locations[mac] = port
+        neighbours[mac] = None
+        return [*commands, *self._route(mac), SetHost(port, mac, known=True)]
+
+    def forget_switch(self, switch: int) -> None:
+        """The switch's rules are gone, so whatever it needs must be sent again."""
+        self._flooding.pop(switch, None)
+        for routes in self._routes.values():
+            routes.pop(switch, None)
+
+    def update(self) -> list[Command]:
+        """Follow any change of roles and links."""
+        if self._version == self._discovery.version:
+            return []
+        self._version = self._discovery.version
+        roles = self._discovery.roles()
+        self._paths = Paths(self._discovery.links(), self._paths.tree)
+        commands = self._update_flooding(roles)
+        for port in [port for port in self._hosts_at if roles.get(port) is not Role.EDGE]:
+            for mac in list(self._hosts_at[port]):
+                commands += self._remove(mac)
+            del self._hosts_at[port]
+        for mac in list(self._routes):
+            commands += self._route(mac)
+        return commands
+
+    def _update_flooding(self, roles: dict[Port, Role]) -> list[Command]:
+        on_tree = {port for link in self._paths.tree for port in link}
+        flooded: dict[int, set[int]] = defaultdict(set)
+        spare: dict[int, set[int]] = defaultdict(set)
+        for port, role in roles.items():
+            if role is Role.EDGE or port in on_tree:
+                flooded[port.switch].add(port.number)
+            elif role is Role.LINK:
+                spare[port.switch].add(port.number)
+        commands: list[Command] = []
+        for switch in {*flooded, *spare, *self._flooding}:
+            wanted = SetFlooding(switch, frozenset(flooded[switch]), frozenset(spare[switch]))
+            if self._flooding.get(switch) != wanted:
+                self._flooding[switch] = wanted
+                commands.append(wanted)
+        return commands
+
+    def _remove(self, mac: bytes) -> list[Command]:
+        port = self._locations.pop(mac, None)
+        if port is None:
+            return []
+        del self._hosts_at[port][mac]
+        return [SetHost(port, mac, known=False)]
+
+    def _route(self, mac: bytes) -> list[Command]:
+        installed = self._routes.pop(mac, {})
+        wanted: dict[int, int] = {}
+        if port := self._locations.get(mac):
+            wanted = self._routes[mac] = {
+                **self._paths.toward(port.switch),
+                port.switch: port.number,
+            }
+        return [
+            SetRoute(switch, mac, wanted.get(switch))
+            for switch in {*installed, *wanted}
+            if installed.get(switch) != wanted.get(switch)
+        ]

@@ -1,0 +1,37 @@
+"""LLDP frames that reveal links. They are signed, so a host cannot make one up."""
+
+import hmac
+import secrets
+import struct
+
+from sdn_guard.identities import Port
+
+LLDP = 0x88CC
+# To the nearest-bridge group, from a locally administered address.
+_ETHERNET = bytes.fromhex("0180c200000e 020000000000") + struct.pack("!H", LLDP)
+_LOCALLY_ASSIGNED = 7
+_ORIGIN = struct.Struct("!HBQ HBI")  # the chassis and port TLVs
+_TIME_TO_LIVE = struct.pack("!HH", 3 << 9 | 2, 120)
+_SIGNATURE_CHARACTERS = 32
+
+
+class Probes:
+    def __init__(self) -> None:
+        self._key = secrets.token_bytes(32)
+
+    def frame(self, port: Port) -> bytes:
+        origin = _ORIGIN.pack(
+            1 << 9 | 9, _LOCALLY_ASSIGNED, port.switch, 2 << 9 | 5, _LOCALLY_ASSIGNED, port.number
+        )
+        signature = hmac.digest(self._key, origin, "sha256").hex()[:_SIGNATURE_CHARACTERS]
+        description = struct.pack("!H", 4 << 9 | len(signature)) + signature.encode()
+        return _ETHERNET + origin + _TIME_TO_LIVE + description + b"\0\0"
+
+    def origin(self, frame: bytes) -> Port | None:
+        """The port that we sent this frame from, or None if it is not ours."""
+        if len(frame) < len(_ETHERNET) + _ORIGIN.size:
+            return None
+        _, _, switch, _, _, number = _ORIGIN.unpack_from(frame, len(_ETHERNET))
+        port = Port(switch, number)
+        genuine = self.frame(port)
+        return port if hmac.compare_digest(genuine, frame[: len(genuine)]) else None

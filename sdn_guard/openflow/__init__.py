@@ -1,0 +1,1 @@
+"""The only package that knows Ryu or os-ken, and the OpenFlow wire format."""

@@ -1,0 +1,130 @@
+"""The one import of Ryu, or of its fork os-ken where Ryu is absent, and their differences."""
+
+import functools
+import importlib
+import logging
+import os
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from oslo_config import cfg
+
+from sdn_guard.errors import UserError
+from sdn_guard.openflow.choice import PACKAGE, TITLE
+
+log = logging.getLogger(__name__)
+
+
+def module(name: str) -> Any:
+    return importlib.import_module(f"{PACKAGE}.{name}")
+
+
+hub = module("lib.hub")
+app_manager = module("base.app_manager")
+handler = module("controller.handler")
+events = module("controller.ofp_event")
+ofp = module("ofproto.ofproto_v1_3")
+parser = module("ofproto.ofproto_v1_3_parser")
+App = app_manager.RyuApp if PACKAGE == "ryu" else app_manager.OSKenApp
+Event = module("controller.event").EventBase
+CONF = module("cfg").CONF
+_controller = module("controller.controller")
+
+# Stands in for a connection wherever a message is only being encoded.
+PROTOCOL = module("ofproto.ofproto_protocol").ProtocolDesc(ofp.OFP_VERSION)
+
+_MAX_REMEMBERED_COMPLAINTS = 256
+
+
+def config_section(name: str) -> dict[str, str]:
+    """A section of the config files as written, so that unknown keys can be named."""
+    section: dict[str, str] = {}
+    paths = [*CONF.config_file]
+    for folder in CONF.config_dirs:
+        paths += sorted(os.path.join(folder, f) for f in os.listdir(folder) if f.endswith(".conf"))
+    for path in paths:
+        sections: dict[str, dict[str, list[str]]] = {}
+        cfg.ConfigParser(os.path.expanduser(path), sections).parse()
+        for title, options in sections.items():
+            if title.lower() == name:
+                section |= {key.lower(): values[-1] for key, values in options.items()}
+    return section
+
+
+def listen_safely(on_ready: Callable[[str], None]) -> None:
+    """Listen on one loopback port by default, share it with nobody, and exit if it is taken."""
+    if bool(CONF.ctl_privkey) != bool(CONF.ctl_cert) or (CONF.ca_certs and not CONF.ctl_cert):
+        raise UserError("TLS needs both --ctl-privkey and --ctl-cert")
+    CONF.set_default("ofp_listen_host", "127.0.0.1")
+    CONF.set_default("ofp_tcp_listen_port", 6653)
+    CONF.set_default("ofp_ssl_listen_port", 6653)
+    if PACKAGE == "ryu":
+        hub.eventlet.listen = functools.partial(hub.eventlet.listen, reuse_port=False)
+    else:
+        _end_sender_with_receiver()
+
+    def open_server(address: tuple[str, int], *args: Any, **tls: Any) -> Any:
+        where = f"{address[0]}:{address[1]}"
+        try:
+            server = hub.StreamServer(address, *args, **tls)
+        except (OSError, OverflowError, ssl.SSLError) as error:
+            log.error("cannot listen on %s: %s. Is another controller running?", where, error)
+            os._exit(1)  # this is a worker thread, whose exceptions the framework swallows
+        on_ready(where)
+        return server
+
+    _controller.StreamServer = open_server
+    _explain_version_mismatch()
+
+
+def divert_messages(take: Callable[[Any, int, int, bytes], bool]) -> None:
+    """Offer each message's bytes to `take`, and parse only those that it leaves."""
+    parsers = module("ofproto.ofproto_parser")._MSG_PARSERS
+    parse = parsers[ofp.OFP_VERSION]
+
+    def offer(datapath: Any, version: int, kind: int, length: int, xid: int, data: bytes) -> Any:
+        if take(datapath, kind, xid, data):
+            return None
+        return parse(datapath, version, kind, length, xid, data)
+
+    parsers[ofp.OFP_VERSION] = offer
+
+
+def _explain_version_mismatch() -> None:
+    handshake = module("controller.ofp_handler").OFPHandler
+
+    @functools.lru_cache(_MAX_REMEMBERED_COMPLAINTS)  # the switch retries for ever
+    def complain(host: str) -> None:
+        log.error(
+            "a switch at %s does not speak OpenFlow 1.3, which sdn_guard needs. Enable it with: "
+            "ovs-vsctl set bridge BRIDGE protocols=OpenFlow13",
+            host,
+        )
+
+    def refuse(_: Any, datapath: Any, reason: str) -> None:
+        complain(datapath.address[0])
+        error = parser.OFPErrorMsg(
+            datapath, ofp.OFPET_HELLO_FAILED, ofp.OFPHFC_INCOMPATIBLE, reason.encode()
+        )
+        datapath.send_msg(error, close_socket=True)
+
+    handshake._hello_failed = refuse
+
+
+def _end_sender_with_receiver() -> None:
+    """os-ken cannot kill a thread, so a closed connection would wait on its sender for ever."""
+    receive = _controller.Datapath._recv_loop
+
+    def receive_then_wake_sender(datapath: Any) -> None:
+        try:
+            receive(datapath)
+        finally:
+            with suppress(AttributeError):  # the sender has just gone by itself
+                datapath.send(b"", close_socket=True)
+
+    _controller.Datapath._recv_loop = receive_then_wake_sender
+
+
+__all__ = ["CONF", "PROTOCOL", "TITLE", "App", "Event", "events", "handler", "hub", "ofp", "parser"]

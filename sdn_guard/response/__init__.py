@@ -1,0 +1,1 @@
+"""Evidence per source, and the blocks that follow from it."""

@@ -1,0 +1,1 @@
+"""Mininet topologies, for `mn --custom`."""

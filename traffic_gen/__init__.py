@@ -1,0 +1,1 @@
+"""Benign and attack traffic that can reach nothing but emulated hosts."""

@@ -1,0 +1,70 @@
+"""`python -m traffic_gen KIND TARGET...`: send one stream, and print its outcome as JSON."""
+
+import argparse
+import json
+import sys
+import time
+from dataclasses import asdict
+
+from traffic_gen.attacks import prepare_attack
+from traffic_gen.benign import Client
+from traffic_gen.containment import survey
+from traffic_gen.services import serve
+from traffic_gen.stream import ATTACKS, BENIGN, MAX_SECONDS, SHAPES, Outcome, Refused, Stream
+
+
+def _parser() -> argparse.ArgumentParser:
+    kinds = {"serve": "answer the other kinds, for --seconds", **BENIGN, **ATTACKS}
+    parser = argparse.ArgumentParser(
+        prog="python -m traffic_gen",
+        description="Generate traffic between Mininet hosts, and nowhere else.",
+        epilog="kinds:\n" + "\n".join(f"  {kind:16}{what}" for kind, what in kinds.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        argument_default=argparse.SUPPRESS,
+    )
+    add = parser.add_argument
+    add("kind", choices=kinds, metavar="KIND")
+    add("targets", nargs="*", default=[], metavar="ADDRESS")
+    add("--rate", type=float, help="per second (default 100); 0 is flat out")
+    add("--size", type=int, help="payload bytes")
+    add("--seconds", type=float, help=f"how long (default 5, at most {MAX_SECONDS})")
+    add("--start", type=float, help="seconds to wait first")
+    add("--shape", choices=SHAPES)
+    add("--period", type=float, help="seconds from one pulse to the next (default 1)")
+    add("--port", type=int, help="default: the kind's service, or a closed port for a flood")
+    add("--sources", nargs="+", metavar="ADDRESS", help="send from these, or from `random` ones")
+    add("--via", nargs="+", metavar="ADDRESS", help="reflectors")
+    add("--seed", type=int)
+    add("--on-cue", action="store_true", help="say `ready`, then wait for a line of input")
+    return parser
+
+
+def main() -> None:
+    options = vars(_parser().parse_args())
+    on_cue = options.pop("on_cue", False)
+    try:
+        if options["kind"] == "serve":
+            survey()
+            serve(min(options.get("seconds", MAX_SECONDS), MAX_SECONDS))
+            return
+        stream = Stream(**{k: tuple(v) if isinstance(v, list) else v for k, v in options.items()})
+        host = survey()
+        host.check(stream)
+        send = prepare_attack(stream, host) if stream.is_attack else Client(stream, host).run
+        if on_cue:
+            print("ready", flush=True)
+            if not sys.stdin.readline():
+                return
+        time.sleep(stream.start)
+        outcome = Outcome(started=time.time())
+        send(outcome)
+    except (Refused, OSError) as error:
+        sys.exit(f"traffic_gen: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    outcome.ended = time.time()
+    print(json.dumps(asdict(outcome)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,226 @@
+"""Ordinary traffic over real sockets, against the servers in services.py."""
+
+import itertools
+import random
+import select
+import socket
+import struct
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+
+from dpkt import icmp
+
+from traffic_gen import services
+from traffic_gen.containment import Surroundings
+from traffic_gen.pacing import batches
+from traffic_gen.stream import Outcome, Stream
+
+_PATIENCE_SECONDS = 1.0
+_SAMPLE_SECONDS = 0.02
+_SEGMENT_BYTES = 1448
+_PARALLEL_CONNECTIONS = 6
+_MAX_POOL = 1000
+# For each kind of UDP: its service, its default size, and the packets that a request draws.
+_UDP = {
+    "dns": (services.DNS, 120, 1),
+    "voice": (services.VOICE, 172, 1),
+    "quic": (services.QUIC, 1250, 4),
+    "video": (services.VIDEO, 1316, 0),
+    "multicast": (services.VIDEO, 1316, 0),
+}
+
+
+class Client:
+    def __init__(self, stream: Stream, host: Surroundings) -> None:
+        self._stream, self._host = stream, host
+        self._family = socket.AF_INET6 if stream.is_ipv6 else socket.AF_INET
+        self._draw = random.Random(stream.seed)
+        self._routes = itertools.cycle(itertools.product(stream.targets, stream.sources or [None]))
+        self._outcome = Outcome()
+
+    def run(self, outcome: Outcome) -> None:
+        self._outcome = outcome
+        kinds: dict[str, Callable[[], None]] = {
+            "web": self._browse,
+            "http": self._connect_per_request,
+            "http-reset": self._connect_per_request,
+            "connect": self._warm_pool,
+            "upload": self._keep_connection,
+            "download": self._keep_connection,
+            "rpc": self._keep_connection,
+            "tunnel": self._tunnel,
+            "ping": self._ping,
+        }
+        kinds.get(self._stream.kind, self._send_datagrams)()
+
+    def _size(self, default: int) -> int:
+        return default if self._stream.size is None else self._stream.size
+
+    def _socket(self, kind: int, source: str | None, protocol: int = 0) -> socket.socket:
+        made = socket.socket(self._family, kind, protocol)
+        made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, self._host.interface.encode())
+        if source:
+            made.bind((source, 0))
+        return made
+
+    def _connect(self, port: int, route: tuple[str, str | None] | None = None) -> socket.socket:
+        target, source = route or next(self._routes)
+        connection = self._socket(socket.SOCK_STREAM, source)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.settimeout(_PATIENCE_SECONDS)
+        with ExitStack() as on_failure:
+            on_failure.enter_context(connection)
+            connection.connect((target, self._stream.port or port))
+            on_failure.pop_all()
+        return connection
+
+    def _attempts(self, most: int = 1) -> Iterator[int]:
+        for count in batches(self._stream, most):
+            self._outcome.sent += count
+            yield count
+
+    def _answered(self, asked_at: float, count: int = 1) -> None:
+        self._outcome.answered += count
+        samples = self._outcome.round_trips
+        if not samples or asked_at - samples[-1][0] >= _SAMPLE_SECONDS:
+            samples.append((asked_at, time.time() - asked_at))
+
+    def _browse(self) -> None:
+        for _ in self._attempts():
+            asked_at, route = time.time(), next(self._routes)
+            with suppress(OSError), ExitStack() as page:
+                connections = [
+                    page.enter_context(self._connect(services.HTTP, route))
+                    for _ in range(_PARALLEL_CONNECTIONS)
+                ]
+                for connection in self._draw.choices(connections, k=self._draw.randint(6, 30)):
+                    _fetch(connection, int(self._size(20_000) * self._draw.expovariate(1)))
+                self._answered(asked_at)
+
+    def _connect_per_request(self) -> None:
+        resets = self._stream.kind == "http-reset"
+        for _ in self._attempts():
+            asked_at = time.time()
+            with suppress(OSError), self._connect(services.HTTP) as connection:
+                _fetch(connection, self._size(600), close=not resets)
+                if resets:
+                    connection.setsockopt(
+                        socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+                    )
+                self._answered(asked_at)
+
+    def _warm_pool(self) -> None:
+        """Open many connections at once, and hold them until the next burst."""
+        with ExitStack() as pool:
+            for _ in self._attempts():
+                pool.close()
+                target, source = next(self._routes)
+                for _ in range(min(self._size(100), _MAX_POOL)):
+                    connection = pool.enter_context(self._socket(socket.SOCK_STREAM, source))
+                    connection.setblocking(False)
+                    connection.connect_ex((target, self._stream.port or services.HTTP))
+
+    def _keep_connection(self) -> None:
+        kind = self._stream.kind
+        size = self._size(200 if kind == "rpc" else _SEGMENT_BYTES)
+        connection = None
+        with ExitStack() as open_connection:
+            for count in self._attempts(1 if kind == "rpc" else max(1, (1 << 19) // max(size, 1))):
+                asked_at = time.time()
+                try:
+                    port = services.SINK if kind == "upload" else services.HTTP
+                    connection = connection or open_connection.enter_context(self._connect(port))
+                    if kind == "upload":
+                        connection.sendall(bytes(size * count))
+                    else:
+                        _fetch(connection, size * count)
+                    self._answered(asked_at, count)
+                except OSError:
+                    open_connection.close()
+                    connection = None
+                    time.sleep(0.1)
+
+    def _send_datagrams(self) -> None:
+        service, default_size, replies = _UDP[self._stream.kind]
+        size = self._size(default_size)
+        is_query = self._stream.kind in ("dns", "quic")
+        request = services.REQUEST.pack(replies, size, False).ljust(40 if is_query else size, b"\0")
+        self._exchange(
+            socket.SOCK_DGRAM, 0, self._stream.port or service, lambda _: request, replies
+        )
+
+    def _tunnel(self) -> None:
+        protocol, payload = self._draw.choice(services.TUNNEL_PROTOCOLS), bytes(self._size(1000))
+        self._exchange(socket.SOCK_RAW, protocol, 0, lambda _: payload, 0)
+
+    def _ping(self) -> None:
+        is_ipv6, padding = self._stream.is_ipv6, bytes(self._size(56))
+        identity = self._draw.randrange(65536)
+
+        def echo(number: int) -> bytes:
+            data = struct.pack("!HH", identity, number % 65536) + padding
+            return bytes(icmp.ICMP(type=128 if is_ipv6 else 8, data=data))
+
+        def is_ours(packet: bytes) -> bool:
+            reply = packet if is_ipv6 else packet[20:]
+            return reply[0] in (0, 129) and reply[4:6] == identity.to_bytes(2, "big")
+
+        protocol = socket.IPPROTO_ICMPV6 if is_ipv6 else socket.IPPROTO_ICMP
+        self._exchange(socket.SOCK_RAW, protocol, 0, echo, 1, is_ours)
+
+    def _exchange(
+        self,
+        kind: int,
+        protocol: int,
+        port: int,
+        request: Callable[[int], bytes],
+        replies: int,
+        is_ours: Callable[[bytes], bool] = lambda _: True,
+    ) -> None:
+        """Send on schedule whether or not answers come, and time those of lone requests."""
+        with ExitStack() as stack:
+            sockets = {
+                source: stack.enter_context(self._socket(kind, source, protocol))
+                for source in self._stream.sources or [None]
+            }
+            received = 0
+
+            def collect(wait: float) -> int:
+                nonlocal received
+                before = received
+                for ready in select.select(list(sockets.values()), [], [], wait)[0]:
+                    with suppress(OSError):
+                        for _ in range(1024):
+                            received += is_ours(ready.recv(64, socket.MSG_DONTWAIT))
+                return received - before
+
+            spacing = 1 / self._stream.rate if self._stream.rate else 0.0
+            for count in self._attempts(64):
+                if replies:
+                    collect(0)
+                asked_at = time.time()
+                for number in range(self._outcome.sent - count, self._outcome.sent):
+                    target, source = next(self._routes)
+                    with suppress(OSError):
+                        sockets[source].sendto(request(number), socket.MSG_DONTWAIT, (target, port))
+                if replies and spacing >= 0.002 and collect(min(spacing, _PATIENCE_SECONDS)):
+                    self._answered(asked_at, 0)
+            if replies:
+                # Closing on answers still in flight would refuse them.
+                time.sleep(0.05)
+                collect(0)
+                self._outcome.answered = min(received // replies, self._outcome.sent)
+
+
+def _fetch(connection: socket.socket, size: int, close: bool = False) -> None:
+    closing = "Connection: close\r\n" * close
+    connection.sendall(f"GET /{size} HTTP/1.1\r\nHost: lab\r\n{closing}\r\n".encode())
+    remaining = None
+    while remaining is None or remaining > 0:
+        data = connection.recv(1 << 18)
+        if not data:
+            raise ConnectionResetError
+        remaining = (size + data.find(b"\r\n\r\n") + 4 if remaining is None else remaining) - len(
+            data
+        )

@@ -1,0 +1,146 @@
+"""The check that keeps generated traffic among emulated hosts.
+
+We run only inside a Mininet host whose every interface is virtual and which has no route beyond
+its own links. Its switch could still be bridged to a real network, so every address must belong
+to another host of the same Mininet. Only where Mininet itself has nothing but virtual
+interfaces, as in a sealed lab, is the rest of the subnet (unused, broadcast, group) allowed too.
+"""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_interface
+from pathlib import Path
+from typing import Any
+
+from traffic_gen.stream import Refused, Stream
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    interface: str
+    own_addresses: tuple[str, ...]
+    subnets: tuple[IPv4Network | IPv6Network, ...]
+    is_sealed: bool
+    host_pids: tuple[int, ...]
+
+    def subnet_of(self, address: str) -> IPv4Network | IPv6Network:
+        for subnet in self.subnets:
+            if ip_address(address) in subnet:
+                return subnet
+        raise Refused(f"{address} is not in this emulated host's subnets")
+
+    def own_address_for(self, target: str) -> str:
+        subnet = self.subnet_of(target)
+        return next(own for own in self.own_addresses if ip_address(own) in subnet)
+
+    def check(self, stream: Stream) -> None:
+        is_forging = not set(stream.sources) <= set(self.own_addresses)
+        if is_forging and not stream.is_attack:
+            raise Refused("benign traffic is sent only from this host's own addresses")
+        if self.is_sealed:
+            for address in stream.addresses:
+                if not (stream.kind == "multicast" and ip_address(address).is_multicast):
+                    self.subnet_of(address)
+            return
+        if "random" in stream.sources:
+            raise Refused("random sources draw replies to unknown addresses: use a sealed lab")
+        emulated = {interface.ip for pid in self.host_pids for interface in _addresses(_links(pid))}
+        for address in stream.addresses:
+            self.subnet_of(address)
+            if ip_address(address) not in emulated:
+                raise Refused(f"{address} does not belong to a host of this Mininet")
+
+
+def survey() -> Surroundings:
+    """Describe the emulated host that we are on, or refuse."""
+    try:
+        here = _namespace("self")
+        hosts = _mininet_hosts()
+        mininet = next((parent for pid, parent in hosts if _namespace(pid) == here), None)
+        if mininet is None:
+            raise Refused("this is not a Mininet host: traffic is generated only on one, as root")
+        links = _links(None)
+        if real := _interfaces_other_than(links, {"veth"}):
+            raise Refused(f"this host has an interface that is not emulated: {real[0]}")
+        if _has_way_out(None):
+            raise Refused("this host has a route out of its own subnets")
+        outer = _links(mininet)
+        # A sealed lab has only its switches' ports, and no address with which to talk to anyone.
+        is_sealed = not (
+            _interfaces_other_than(outer, {"veth", "tun"})
+            or _addresses(outer)
+            or _has_way_out(mininet)
+        ) and not any(_leads_elsewhere(link) for link in outer)
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise Refused(f"cannot make sure that this is an emulated host: {error}") from error
+    addresses = _addresses(links)
+    if not addresses:
+        raise Refused("this host has no address")
+    return Surroundings(
+        interface=next(link["ifname"] for link in links if _addresses([link])),
+        own_addresses=tuple(str(interface.ip) for interface in addresses),
+        subnets=tuple(dict.fromkeys(interface.network for interface in addresses)),
+        is_sealed=is_sealed,
+        host_pids=tuple(pid for pid, parent in hosts if parent == mininet),
+    )
+
+
+def _namespace(pid: int | str) -> str:
+    return os.readlink(f"/proc/{pid}/ns/net")
+
+
+def _mininet_hosts() -> list[tuple[int, int]]:
+    """The shell of each Mininet host, and the Mininet process that made it."""
+    hosts = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        try:
+            if b"\0-is\0mininet:" in (entry / "cmdline").read_bytes():
+                parent = int((entry / "stat").read_text().rpartition(")")[2].split()[1])
+                if _namespace(entry.name) != _namespace(parent):
+                    hosts.append((int(entry.name), parent))
+        except OSError:
+            continue  # it has ended, or is not ours to see
+    return hosts
+
+
+def _ip(pid: int | None, *arguments: str) -> Any:
+    enter = ["nsenter", f"--target={pid}", "--net"] if pid else []
+    shown = subprocess.run([*enter, "ip", "-json", *arguments], check=True, capture_output=True)
+    return json.loads(shown.stdout or "[]")
+
+
+def _links(pid: int | None) -> list[Any]:
+    links = _ip(pid, "-details", "address", "show", "up")
+    return [link for link in links if link and link["link_type"] != "loopback"]
+
+
+def _interfaces_other_than(links: list[Any], kinds: set[str]) -> list[str]:
+    return [
+        link["ifname"] for link in links if link.get("linkinfo", {}).get("info_kind") not in kinds
+    ]
+
+
+def _leads_elsewhere(link: Any) -> bool:
+    """Mininet names its cables NODE-ethN, and Open vSwitch its own devices after the bridge."""
+    is_cable = link.get("linkinfo", {}).get("info_kind") == "veth"
+    return is_cable and "-eth" not in link["ifname"]
+
+
+def _addresses(links: list[Any]) -> list[Any]:
+    return [
+        ip_interface((address["local"], address["prefixlen"]))
+        for link in links
+        for address in link["addr_info"]
+        if address["scope"] == "global"
+    ]
+
+
+def _has_way_out(pid: int | None) -> bool:
+    return any(
+        route["dst"] == "default" or {"gateway", "via", "nexthops", "nhid"} & route.keys()
+        for family in ("-4", "-6")
+        for route in _ip(pid, family, "route", "show", "table", "all")
+        if route.get("type") not in ("unreachable", "blackhole", "prohibit")
+    )

@@ -1,0 +1,93 @@
+"""The servers that generated traffic talks to, and their ports."""
+
+import asyncio
+import re
+import socket
+import struct
+from contextlib import ExitStack, suppress
+from itertools import product
+from typing import cast
+
+from traffic_gen.stream import ATTACK_TTL, MAX_SIZE
+
+HTTP, SINK, STALLED = 80, 5001, 81  # TCP; STALLED never accepts, so it ignores SYNs
+DNS, NTP, QUIC, VOICE, VIDEO = 53, 123, 443, 5004, 5006  # UDP; VIDEO never answers
+CLOSED = 9
+TUNNEL_PROTOCOLS, UNSPOKEN_PROTOCOLS = (47, 254), (99, 253)
+
+# A UDP request says what it wants back: how many packets, how big, and if they are an attack.
+REQUEST = struct.Struct("!BH?")
+_MAX_REPLY_PACKETS = 32
+_MAX_PAGE_BYTES = 1 << 22
+_PAGE = re.compile(rb"GET /(\d{0,7})")
+
+
+class _Web(asyncio.Protocol):
+    """Answers `GET /N` with N bytes."""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        if asked := _PAGE.match(data):
+            size = min(int(asked[1] or 600), _MAX_PAGE_BYTES)
+            closing = b"connection: close" in data.lower()
+            head = b"HTTP/1.1 200 OK\r\n" + b"Connection: close\r\n" * closing
+            self._transport.write(head + b"Content-Length: %d\r\n\r\n" % size + bytes(size))
+            if closing:
+                self._transport.close()
+
+
+def _bound(kind: socket.SocketKind, port: int) -> socket.socket:
+    server = socket.socket(socket.AF_INET6, kind)
+    server.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+    server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
+    server.bind(("::", port))
+    server.setblocking(False)
+    return server
+
+
+def _answer(server: socket.socket) -> None:
+    with suppress(OSError):  # nothing more to read, or no room to send
+        for _ in range(64):
+            request, client = server.recvfrom(REQUEST.size)
+            count, size, is_attack = REQUEST.unpack(request.ljust(REQUEST.size, b"\0"))
+            option = (
+                (socket.IPPROTO_IP, socket.IP_TTL)
+                if "." in client[0]
+                else (socket.IPPROTO_IPV6, socket.IPV6_HOPLIMIT)
+            )
+            marks = [(*option, struct.pack("i", ATTACK_TTL))] * is_attack
+            # A reply reads as a request for one empty packet, and two servers must not rally.
+            if client[1] not in (DNS, NTP, QUIC, VOICE):
+                for _ in range(min(count or 1, _MAX_REPLY_PACKETS)):
+                    server.sendmsg([bytes(min(size, MAX_SIZE))], marks, 0, client)
+
+
+def _drain(sink: socket.socket) -> None:
+    with suppress(OSError):
+        for _ in range(1024):
+            sink.recv(1)
+
+
+async def _serve(seconds: float) -> None:
+    loop = asyncio.get_running_loop()
+    with ExitStack() as sockets:
+        for port in (DNS, NTP, QUIC, VOICE):
+            server = sockets.enter_context(_bound(socket.SOCK_DGRAM, port))
+            loop.add_reader(server, _answer, server)
+        sockets.enter_context(_bound(socket.SOCK_DGRAM, VIDEO))
+        for family, tunnel in product((socket.AF_INET, socket.AF_INET6), TUNNEL_PROTOCOLS):
+            # Unlike UDP, a raw socket that is left to fill up answers with errors.
+            sink = sockets.enter_context(socket.socket(family, socket.SOCK_RAW, tunnel))
+            sink.setblocking(False)
+            loop.add_reader(sink, _drain, sink)
+        sockets.enter_context(_bound(socket.SOCK_STREAM, STALLED)).listen(0)
+        for port, protocol in ((HTTP, _Web), (SINK, asyncio.Protocol)):
+            await loop.create_server(protocol, sock=_bound(socket.SOCK_STREAM, port), backlog=1024)
+        print("serving", flush=True)
+        await asyncio.sleep(seconds)
+
+
+def serve(seconds: float) -> None:
+    asyncio.run(_serve(seconds))

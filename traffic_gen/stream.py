@@ -1,0 +1,113 @@
+"""One bounded stream of traffic from one host, and what came of it."""
+
+import math
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+
+MAX_SECONDS = 3600
+MAX_COUNT = 1_000_000_000
+MAX_SIZE = 60_000
+FLAT_OUT = 0.0
+
+# Attack packets carry this hop limit, so that a capture can tell them from the rest.
+# No switch counter can see it.
+ATTACK_TTL = 61
+
+ATTACKS = {
+    "syn": "TCP SYN flood",
+    "ack": "TCP ACK flood",
+    "rst": "TCP RST flood",
+    "odd-flags": "TCP flood with flags that no stack sends",
+    "udp": "UDP flood",
+    "icmp": "ICMP echo flood",
+    "fragments": "UDP fragments that never complete",
+    "land": "SYNs from the target's own address and port",
+    "protocol": "flood of an IP protocol that the target does not speak",
+    "dns-reflection": "DNS-style queries to --via, forged from the target",
+    "ntp-reflection": "NTP-style queries to --via, forged from the target",
+    "scan": "SYN scan of every port",
+}
+BENIGN = {
+    "web": "page loads over parallel keep-alive connections",
+    "http": "a connection per request",
+    "http-reset": "a connection per request, closed with RST as health checks do",
+    "connect": "--size connections at once, as a pool warming up",
+    "upload": "bulk TCP to the target",
+    "download": "bulk TCP from the target",
+    "rpc": "small requests and replies on one connection",
+    "dns": "UDP queries and answers",
+    "voice": "UDP both ways",
+    "video": "one-way UDP",
+    "quic": "a UDP download with acknowledgements",
+    "multicast": "one-way UDP to a group",
+    "tunnel": "one-way traffic of another IP protocol that the target does speak",
+    "ping": "ICMP echo to each target in turn",
+}
+SHAPES = ("steady", "ramp", "pulse")
+
+
+class Refused(Exception):
+    """The generator will not do this. The text says why."""
+
+
+@dataclass(frozen=True)
+class Stream:
+    kind: str
+    targets: tuple[str, ...]
+    rate: float = 100.0  # packets, requests or pages per second, over all targets
+    size: int | None = None  # payload bytes; each kind has its own default
+    seconds: float = 5.0
+    start: float = 0.0  # seconds to wait first
+    shape: str = "steady"
+    period: float = 1.0  # of a pulse, which is on for the first half
+    port: int | None = None
+    sources: tuple[str, ...] = ()  # own or forged addresses to send from, or "random"
+    via: tuple[str, ...] = ()  # reflectors
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        reflects = self.kind.endswith("-reflection")
+        for is_right, complaint in (
+            (self.kind in ATTACKS | BENIGN, f"there is no traffic of kind {self.kind!r}"),
+            (self.shape in SHAPES, f"shape must be one of {', '.join(SHAPES)}"),
+            (0 < self.seconds <= MAX_SECONDS, f"seconds must be above 0 and at most {MAX_SECONDS}"),
+            (0 <= self.start <= MAX_SECONDS, f"start must be from 0 to {MAX_SECONDS}"),
+            (0 <= self.rate < math.inf, "rate must be positive, or 0 for flat out"),
+            (self.rate or self.shape != "ramp", "a ramp needs a rate to rise to"),
+            (0.01 <= self.period <= MAX_SECONDS, f"period must be from 0.01 to {MAX_SECONDS}"),
+            (0 <= (self.size or 0) <= MAX_SIZE, f"size must be from 0 to {MAX_SIZE}"),
+            (0 <= (self.port or 0) <= 65535, "port must be from 0 to 65535"),
+            (self.targets, "a stream needs a target"),
+            (bool(self.via) == reflects, "via names the reflectors, for reflection and only that"),
+        ):
+            if not is_right:
+                raise Refused(complaint)
+        try:
+            versions = {ip_address(address).version for address in self.addresses}
+        except ValueError as error:
+            raise Refused(str(error)) from error
+        if len(versions) > 1:
+            raise Refused("a stream is either IPv4 or IPv6, not both")
+
+    @property
+    def addresses(self) -> tuple[str, ...]:
+        return (*self.targets, *self.via, *(s for s in self.sources if s != "random"))
+
+    @property
+    def is_attack(self) -> bool:
+        return self.kind in ATTACKS
+
+    @property
+    def is_ipv6(self) -> bool:
+        return ":" in self.targets[0]
+
+
+@dataclass
+class Outcome:
+    """Times are seconds since the epoch."""
+
+    started: float = 0.0
+    ended: float = 0.0
+    sent: int = 0
+    answered: int = 0
+    round_trips: list[tuple[float, float]] = field(default_factory=list)  # a sample: when, how long
