@@ -67,7 +67,8 @@ class SdnGuard(App):
 
     def _announce(self, where: str) -> None:
         log.info(
-            "sdn_guard %s is ready on %s, listening on %s, in %s mode, with model %s (%s, %d leaves)",
+            "sdn_guard %s is ready on %s, listening on %s, in %s mode, "
+            "with model %s (%s, %d leaves)",
             *(__version__, framework.TITLE, where, self._settings.mode),
             *(self._settings.model, self._model.detector, self._model.leaf_count),
         )

@@ -18,10 +18,10 @@ class Settings(BaseModel):
 
     mode: Literal["block", "observe"] = "block"
     model: Path = SHIPPED_MODEL
-    block_seconds: int = Field(10, ge=4, le=65535)
-    fast_poll_seconds: float = Field(0.05, ge=0.05, le=300)
-    busy_poll_seconds: float = Field(0.2, ge=0.05, le=300)
-    idle_poll_seconds: float = Field(1.0, ge=0.05, le=300)
+    block_seconds: int = Field(default=10, ge=4, le=65535)
+    fast_poll_seconds: float = Field(default=0.05, ge=0.05, le=300)
+    busy_poll_seconds: float = Field(default=0.2, ge=0.05, le=300)
+    idle_poll_seconds: float = Field(default=1.0, ge=0.05, le=300)
     refresh_counters: bool = True
     record: Path | None = None
 

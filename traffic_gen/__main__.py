@@ -47,7 +47,8 @@ def main() -> None:
             survey()
             serve(min(options.get("seconds", MAX_SECONDS), MAX_SECONDS))
             return
-        stream = Stream(**{k: tuple(v) if isinstance(v, list) else v for k, v in options.items()})
+        options |= {name: tuple(value) for name, value in options.items() if type(value) is list}
+        stream = Stream(**options)
         host = survey()
         host.check(stream)
         send = prepare_attack(stream, host) if stream.is_attack else Client(stream, host).run

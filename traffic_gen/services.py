@@ -18,6 +18,7 @@ TUNNEL_PROTOCOLS, UNSPOKEN_PROTOCOLS = (47, 254), (99, 253)
 # A UDP request says what it wants back: how many packets, how big, and if they are an attack.
 REQUEST = struct.Struct("!BH?")
 _MAX_REPLY_PACKETS = 32
+_ERROR_REPLY_BYTES = 12  # as a DNS server answers nonsense
 _MAX_PAGE_BYTES = 1 << 22
 _PAGE = re.compile(rb"GET /(\d{0,7})")
 
@@ -58,10 +59,12 @@ def _answer(server: socket.socket) -> None:
                 else (socket.IPPROTO_IPV6, socket.IPV6_HOPLIMIT)
             )
             marks = [(*option, struct.pack("i", ATTACK_TTL))] * is_attack
-            # A reply reads as a request for one empty packet, and two servers must not rally.
+            # A reply reads as a request for one small packet, and two servers must not rally.
             if client[1] not in (DNS, NTP, QUIC, VOICE):
                 for _ in range(min(count or 1, _MAX_REPLY_PACKETS)):
-                    server.sendmsg([bytes(min(size, MAX_SIZE))], marks, 0, client)
+                    server.sendmsg(
+                        [bytes(min(size or _ERROR_REPLY_BYTES, MAX_SIZE))], marks, 0, client
+                    )
 
 
 def _drain(sink: socket.socket) -> None:

@@ -34,7 +34,8 @@ MEANINGS = {
     "request_share": "Share of packets that are TCP SYNs or ICMP echo requests",
     "asking_seconds": "For how long requests have outnumbered the flow's other packets",
     "unfinished_rate": "Packets per second that lead to no conversation: SYNs without a "
-    "handshake, unacknowledged TCP, impossible flags, orphan fragments, echo requests",
+    "handshake, unacknowledged TCP, impossible flags, orphan fragments, empty datagrams, "
+    "echo requests",
     "reset_rate": "TCP packets per second that either end says belong to no connection",
     "refused_rate": "While the receiver returns ICMP errors: packets per second beyond what it "
     "had been accepting, and beyond what its own requests explain",

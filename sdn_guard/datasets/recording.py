@@ -53,7 +53,8 @@ class Recorder:
             port, (source, destination, kind) = table.flows.key(row)
             lines.append(
                 f"{FEATURE_SET},{ended:.3f},{seconds:.3f},{port.switch},{port.number},"
-                f"{ip_address(source)},{ip_address(destination)},{kind:d},{_NUMBERS % tuple(values)}\n"
+                f"{ip_address(source)},{ip_address(destination)},{kind:d},"
+                f"{_NUMBERS % tuple(values)}\n"
             )
         try:
             self._file.write("".join(lines))

@@ -39,7 +39,8 @@ class GreedyDecisionTreeClassifier(ClassifierMixin, BaseEstimator):
         The gain in score that a feature must exceed, unless ties are kept.
     cv : int
         Inner folds. With `groups`, no group is on both sides of a fold.
-    max_depth, max_leaf_nodes, min_samples_leaf, min_impurity_decrease, class_weight
+    max_depth, max_leaf_nodes, min_samples_leaf, min_weight_fraction_leaf, min_impurity_decrease,
+    class_weight
         As in `sklearn.tree.DecisionTreeClassifier`.
     n_jobs : int or None
         Threads for the candidates of a step.
@@ -51,7 +52,7 @@ class GreedyDecisionTreeClassifier(ClassifierMixin, BaseEstimator):
     selected_features_ : ndarray of int
         Column indices, in the order chosen.
     history_ : list of dict
-        For each step its best `feature`, that tree's `error` and `score`, and whether it was `kept`.
+        For each step: its best `feature`, that tree's `error` and `score`, and if it was `kept`.
     estimator_ : DecisionTreeClassifier
         The final tree, over the selected columns.
     """
@@ -66,6 +67,7 @@ class GreedyDecisionTreeClassifier(ClassifierMixin, BaseEstimator):
         max_depth: int | None = None,
         max_leaf_nodes: int | None = None,
         min_samples_leaf: int = 1,
+        min_weight_fraction_leaf: float = 0.0,
         min_impurity_decrease: float = 0.0,
         class_weight: Any = None,
         n_jobs: int | None = None,
@@ -78,6 +80,7 @@ class GreedyDecisionTreeClassifier(ClassifierMixin, BaseEstimator):
         self.max_depth = max_depth
         self.max_leaf_nodes = max_leaf_nodes
         self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.min_impurity_decrease = min_impurity_decrease
         self.class_weight = class_weight
         self.n_jobs = n_jobs
@@ -105,6 +108,7 @@ class GreedyDecisionTreeClassifier(ClassifierMixin, BaseEstimator):
             max_depth=self.max_depth,
             max_leaf_nodes=self.max_leaf_nodes,
             min_samples_leaf=self.min_samples_leaf,
+            min_weight_fraction_leaf=self.min_weight_fraction_leaf,
             min_impurity_decrease=self.min_impurity_decrease,
             class_weight=self.class_weight,
             random_state=seed,

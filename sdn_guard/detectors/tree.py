@@ -1,11 +1,11 @@
 """A fitted decision tree as plain data. It predicts with NumPy alone."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import BaseModel, ConfigDict, NonNegativeInt
+from pydantic import BaseModel, ConfigDict, Discriminator, NonNegativeInt, Tag
 
 
 class _Node(BaseModel):
@@ -27,7 +27,14 @@ class Leaf(_Node):
     rows: NonNegativeInt
 
 
-Node = Split | Leaf
+def _kind_of(node: Any) -> str:
+    is_leaf = isinstance(node, Leaf) or (isinstance(node, dict) and "probabilities" in node)
+    return "leaf" if is_leaf else "split"
+
+
+Node = Annotated[
+    Annotated[Split, Tag("split")] | Annotated[Leaf, Tag("leaf")], Discriminator(_kind_of)
+]
 
 
 class Condition(NamedTuple):

@@ -33,10 +33,6 @@ def _kbps(window: Window, column: int) -> NDArray[Any]:
     return window.port_gain(column) * 8 / 1000 / np.where(seconds > 0, seconds, np.nan)
 
 
-def _bytes_per_packet(window: Window) -> NDArray[Any]:
-    return window.byte_rate / window.packet_rate - window.table.header_bytes[window.rows]
-
-
 def _crowd_rate(window: Window) -> NDArray[Any]:
     table, rows = window.table, window.rows
     return np.maximum(
@@ -62,7 +58,7 @@ FEATURES: dict[str, Callable[[Window], NDArray[Any] | int]] = {
     "rx_kbps": lambda w: _kbps(w, RX_BYTES),
     "tot_kbps": lambda w: _kbps(w, TX_BYTES) + _kbps(w, RX_BYTES),
     # Our own.
-    "bytes_per_packet": _bytes_per_packet,
+    "bytes_per_packet": lambda w: w.payload,
     "request_share": lambda w: w.rates[:, Counter.REQUEST] / w.packet_rate,
     "asking_seconds": lambda w: w.table.asking_seconds[w.rows],
     "unfinished_rate": lambda w: w.unfinished_rate,

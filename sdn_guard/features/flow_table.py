@@ -41,7 +41,7 @@ class FlowTable:
         self.target = np.zeros(rows, np.int32)
         self.pair = np.zeros(rows, np.int32)
         self.direction = np.zeros(rows, np.int32)
-        self.protocol = np.zeros(rows, np.uint16)
+        self.protocol = np.zeros(rows, np.int16)
         self.header_bytes = np.zeros(rows, np.uint8)
         self.spoke_first = np.zeros(rows, np.bool_)
         self.sender_mac = np.zeros(rows, np.int64)
@@ -146,7 +146,7 @@ class FlowTable:
 
     def rows_of(self, tickets: Ints) -> Ints:
         """The row of each ticket, or NOBODY for one that is no longer valid."""
-        rows = np.minimum(tickets & (1 << ROW_BITS) - 1, self.limit)
+        rows: Ints = np.minimum(tickets & (1 << ROW_BITS) - 1, self.limit)
         rows[self.ticket[rows] != tickets] = NOBODY
         return rows
 

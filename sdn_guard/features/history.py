@@ -6,7 +6,6 @@ from sdn_guard.features import signs
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.rates import Measured
 from sdn_guard.features.readings import Bools, Floats, Ints
-from sdn_guard.features.signs import Rates
 from sdn_guard.features.window import Window
 from sdn_guard.identities import Counter, Special
 
@@ -50,7 +49,8 @@ def make_window(
     back_rate = back_rates.sum(axis=1)
 
     whole = table.pair_rate.around(rows)
-    unfinished = signs.unfinished(protocol, rates, back_rates, rate, back_rate, whole)
+    payload = byte_rate / np.maximum(rate, np.float32(1e-9)) - table.header_bytes[rows]
+    unfinished = signs.unfinished(protocol, rates, back_rates, rate, back_rate, whole, payload)
     resets = signs.resets(rates, back_rates, rate, back_rate) * _owns_its_resets(table, rows)
     answers = back_rate * ~table.is_disowned[rows]
     refused = signs.refused(rate, answers, table.accepted_rate[rows], table.errors[rows])
@@ -74,6 +74,7 @@ def make_window(
         rates=rates[active],
         packet_rate=rate[active],
         byte_rate=byte_rate[active],
+        payload=payload[active],
         back_rates=back_rates[active],
         back_packet_rate=back_rate[active],
         back_byte_rate=back_byte_rate[active],
@@ -98,7 +99,7 @@ def _owns_its_resets(table: FlowTable, rows: Ints) -> Bools:
 
 
 def _remember_refusals(
-    table: FlowTable, rows: Ints, rate: Rates, seconds: Floats, dropped: Bools, now: float
+    table: FlowTable, rows: Ints, rate: Floats, seconds: Floats, dropped: Bools, now: float
 ) -> None:
     # A receiver can neither refuse nor accept what we drop, so its last word stands.
     unheard = dropped & (rate > 0)

@@ -66,7 +66,11 @@ class RateMeter:
 
         slot = ports.slots(table.port[rows])
         port_gain = np.vstack([ports.since(self._ports), np.full(5, np.nan)])
-        counted = np.bincount(slot, np.where(usable, total, 0), minlength=len(port_gain))
+        port_seconds = port_gain[:, SECONDS][slot]
+        # A rule that was reinstalled unnoticed has restarted its clock. The port's has run on.
+        seconds = np.fmax(seconds, port_seconds * (last_age[:, Counter.PLAIN] > 0))
+        in_port_window = total * np.fmin(1, port_seconds / np.maximum(seconds, SHORTEST_WINDOW))
+        counted = np.bincount(slot, np.where(usable, in_port_window, 0), minlength=len(port_gain))
         carried = port_gain[:, RX_PACKETS]
         stale = (counted == 0) & (carried > SLACK_PACKETS) & (port_gain[:, SECONDS] < CACHE_SECONDS)
         scale = np.fmin(1.0, (carried + SLACK_PACKETS) / np.maximum(counted, 1))

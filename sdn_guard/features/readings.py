@@ -1,12 +1,13 @@
 """One poll of one switch, as columns."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.signedinteger[Any]]
 Bools = NDArray[np.bool_]
 
 RX_PACKETS, TX_PACKETS, RX_BYTES, TX_BYTES, SECONDS = range(5)

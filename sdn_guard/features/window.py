@@ -7,7 +7,7 @@ import numpy as np
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.numbering import NOBODY
 from sdn_guard.features.readings import Bools, Floats, Ints, PortReading
-from sdn_guard.features.signs import REPLIES_PER_REQUEST, Rates
+from sdn_guard.features.signs import REPLIES_PER_REQUEST
 from sdn_guard.identities import Counter
 
 
@@ -24,15 +24,16 @@ class Window:
     rows: Ints
     port_slot: Ints
     seconds: Floats
-    rates: Rates  # by Counter
-    packet_rate: Rates
-    byte_rate: Rates
-    back_rates: Rates
-    back_packet_rate: Rates
-    back_byte_rate: Rates
-    unfinished_rate: Rates
-    reset_rate: Rates
-    refused_rate: Rates
+    rates: Floats  # by Counter
+    packet_rate: Floats
+    byte_rate: Floats
+    payload: Floats
+    back_rates: Floats
+    back_packet_rate: Floats
+    back_byte_rate: Floats
+    unfinished_rate: Floats
+    reset_rate: Floats
+    refused_rate: Floats
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -49,10 +50,11 @@ class Window:
         """Whether the reverse flow was last read before these flows' windows began."""
         peers = self.peers(at)
         began = self.now - self.seconds[at] * 1.5  # replies do not arrive in step
-        return (peers != NOBODY) & (self.table.read_at[peers] < began)
+        is_unread: Bools = (peers != NOBODY) & (self.table.read_at[peers] < began)
+        return is_unread
 
     def is_excused(self, at: Ints) -> Bools:
-        """Whether these flows may be replies, or may only look bad because of what we do or miss."""
+        """Whether these flows may be replies, or look bad because of what we do or miss."""
         table, rows = self.table, self.rows[at]
         rate, back_rate = self.packet_rate[at], self.back_packet_rate[at]
         requests, back_requests = (r[at, Counter.REQUEST] for r in (self.rates, self.back_rates))

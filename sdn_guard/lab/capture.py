@@ -44,12 +44,9 @@ class Packets:
 
     @property
     def size(self) -> Ints:
-        return (
-            self._field(16, 18) * 256
-            + self._field(17, 19)
-            + 14
-            + 40 * (self.headers[:, 12] == 0x86)
-        )
+        not_counted = np.where(self.headers[:, 12] == 0x86, 14 + 40, 14)
+        size: Ints = self._field(16, 18) * 256 + self._field(17, 19) + not_counted
+        return size
 
     def _equals(self, offset: int, value: bytes) -> Bools:
         wanted = np.frombuffer(value, np.uint8)

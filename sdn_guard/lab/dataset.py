@@ -25,7 +25,15 @@ from sdn_guard.lab.runner import Progress
 from sdn_guard.lab.sandbox import check_can_seal, end_all_sandboxes
 
 RUN_SECONDS = 20.0
-POLL_SECONDS = (0.05, 0.05, 0.05, 0.1, 0.2)  # as the live controller reads busy switches
+POLL_SECONDS = (
+    0.05,
+    0.05,
+    0.05,
+    0.05,
+    0.05,
+    0.1,
+    0.2,
+)  # as the live controller reads busy switches
 _SEEDS_PER_DATASET = 10_000
 
 

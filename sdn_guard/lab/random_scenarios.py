@@ -9,18 +9,19 @@ import random
 from typing import Any
 
 from sdn_guard.lab.scenario import Scenario, parse_topology
+from topologies.networks import UPLINK
 from traffic_gen.stream import FLAT_OUT
 
-TOPOLOGIES = ("single,14", "linear,4,3", "tree,2,4", "leafspine,3,2,4", "edge,11,60")
+TOPOLOGIES = ("single,16", "linear,4,3", "tree,2,4", "leafspine,3,2,4", "edge,11,60", "edge,13,90")
 UNSEEN_TOPOLOGIES = ("ring,5,2", "fattree,4", "tree,3,2", "linear,2,5", "leafspine,5,3,2")
 SLOWEST_FLOOD, FASTEST_PACED = 500, 20_000
 SIZES = (0, 8, 32, 64, 120, 200, 512, 800, 1200, 1400)
 DIRECT_FLOODS = ("syn", "ack", "rst", "odd-flags", "udp", "icmp", "fragments", "land", "protocol")
-_FLOODS = (*DIRECT_FLOODS, "syn", "udp", "udp", "scan", "reflection", "carpet", "crowd", "tiny")
+_FLOODS = (*DIRECT_FLOODS, "syn", "udp", "udp", "scan", "reflection", "carpet", "crowd", "empty")
 _BENIGN = (
     *("web", "http", "http", "http-reset", "connect", "connect", "upload", "download", "rpc"),
     *("dns", "dns", "voice", "video", "video", "video", "quic", "multicast", "tunnel", "ping"),
-    *("ping", "mistaken"),
+    *("ping", "ping", "mistaken", "mistaken"),
 )
 Entry = dict[str, Any]
 
@@ -28,7 +29,7 @@ Entry = dict[str, Any]
 class _Draw(random.Random):
     def between(self, low: float, high: float) -> float:
         """Evenly over the orders of magnitude."""
-        return round(math.exp(self.uniform(math.log(low), math.log(high))), 1)
+        return round(math.exp(self.uniform(math.log(low), math.log(high))), 2)
 
     def chance(self, probability: float) -> bool:
         return self.random() < probability
@@ -43,7 +44,8 @@ def random_scenario(
 ) -> Scenario:
     draw = _Draw(seed)
     topology = draw.choice(topologies)
-    hosts = parse_topology(topology).hosts
+    hosts = [host for host in parse_topology(topology).hosts if host != UPLINK]
+    has_outside = topology.startswith("edge")
     draw.shuffle(hosts)
     attackers, others = hosts[:flood_count], hosts[flood_count:]
     victims = others[:2]
@@ -57,6 +59,16 @@ def random_scenario(
         {"kind": "ping", "from": monitor, "to": "all", "rate": len(hosts) * draw.between(2, 10)}
         for monitor in others[-2:]
     ]
+    if has_outside:
+        outside = {"from": UPLINK, "to": victims[0], "source": "o51-o60"}
+        traffic += timed(
+            [{"kind": "ping", "from": others[-1], "to": "o1-o60", "rate": draw.between(200, 700)}],
+            0.2,
+            0.4,
+        )
+        traffic += timed(
+            [{"kind": draw.choice(("http", "dns", "ping")), **outside, "rate": 150}], 0.5, 0.9
+        )
     for _ in range(12):
         sender = draw.choice(hosts)
         receivers = [host for host in victims * 3 + others if host != sender]
@@ -64,13 +76,25 @@ def random_scenario(
     # Taken in turn, so that even a few runs hold every kind.
     for number, attacker in enumerate(attackers):
         kind = floods[(seed * flood_count + number) % len(floods)]
+        if has_outside and number == 0:
+            kind = draw.choice(("crowd", "carpet"))
         entries = timed(
-            _flood(draw, kind, attacker, draw.choice(victims), others, attackers), 0.2, 0.3
+            _flood(draw, kind, attacker, draw.choice(victims), others, attackers, has_outside),
+            0.25,
+            0.35,
         )
         if draw.chance(0.3):  # a host that was behaving well, and goes on doing so
-            cover = {"kind": draw.choice(("upload", "download", "rpc", "http")), "rate": 1000}
+            cover = {"kind": draw.choice(("upload", "download", "rpc")), "rate": 1000}
             if kind in ("syn", "icmp", "udp"):
-                entries.append({**cover, "from": attacker, "to": entries[0]["to"]})
+                entries.append(
+                    {
+                        **cover,
+                        "from": attacker,
+                        "to": entries[0]["to"],
+                        "start": max(entries[0]["start"] - 1, 0),
+                        "seconds": entries[0]["seconds"],
+                    }
+                )
         traffic += entries
     return Scenario.model_validate(
         {
@@ -84,7 +108,13 @@ def random_scenario(
 
 
 def _flood(
-    draw: _Draw, kind: str, attacker: str, victim: str, others: list[str], attackers: list[str]
+    draw: _Draw,
+    kind: str,
+    attacker: str,
+    victim: str,
+    others: list[str],
+    attackers: list[str],
+    has_outside: bool,
 ) -> list[Entry]:
     flood: Entry = {
         "kind": kind,
@@ -102,15 +132,19 @@ def _flood(
     elif kind == "reflection":
         flood |= {"kind": draw.choice(("dns-reflection", "ntp-reflection")), "size": None}
         flood |= {"via": draw.choice(bystanders), "rate": draw.between(SLOWEST_FLOOD, 2000)}
-    elif kind == "tiny":  # at an open port, only sheer rate and emptiness give a UDP flood away
-        flood |= {"kind": "udp", "port": draw.choice(("silent", "dns")), "rate": FLAT_OUT}
-        flood["size"] = draw.choice((0, 0, 4, 16))
+    elif kind == "empty":  # at an open port, nothing else gives a UDP flood away
+        flood |= {"kind": "udp", "port": draw.choice(("silent", "dns")), "size": 0}
     elif kind in ("carpet", "crowd"):
         flood["kind"] = draw.choice(("syn", "icmp", "udp"))
-        if kind == "carpet":
-            flood |= {"to": others, "rate": draw.between(50, 150) * len(others)}
+        many = draw.randint(25, 50)
+        if has_outside and kind == "crowd":
+            flood |= {"from": UPLINK, "source": f"o1-o{many}", "rate": draw.between(50, 120) * many}
+        elif has_outside and flood["kind"] != "udp":  # one machine would refuse too little UDP
+            flood |= {"to": f"o1-o{many}", "rate": draw.between(50, 120) * many}
+        elif kind == "carpet":
+            flood |= {"to": others, "rate": draw.between(160, 300) * len(others)}
         else:
-            flood |= {"from": attackers + bystanders[-3:], "rate": draw.between(80, 200)}
+            flood |= {"from": attackers + bystanders[-4:], "rate": draw.between(150, 300)}
     if kind in ("syn", "icmp", "ack") and draw.chance(0.15):
         flood["source"] = draw.choice(bystanders)
     return [flood]
@@ -131,7 +165,7 @@ def _benign(draw: _Draw, sender: str, receiver: str) -> list[Entry]:
     elif kind in ("upload", "download"):
         entry["rate"] = FLAT_OUT if draw.chance(0.4) else fast
     elif kind == "ping":
-        entry |= {"rate": draw.choice((1, 5, 20, 100, 100, 200)), "size": draw.choice(SIZES)}
+        entry |= {"rate": draw.choice((1, 20, 100, 200, 250, 300)), "size": draw.choice(SIZES)}
     elif kind == "mistaken":  # a stream, and a stray packet or two at a closed port
         stray = {
             **entry,

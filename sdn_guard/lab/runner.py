@@ -77,9 +77,7 @@ def run_scenario(scenario: Scenario, seed: int, defence: Defence, say: Progress)
     plan = scenario.plan(seed)
     probes = _probes(scenario, plan)
     layout = scenario.layout
-    say(
-        f"Building {scenario.topology}: {len(layout.switches)} switch(es), {len(layout.hosts)} hosts"
-    )
+    say(f"Building {scenario.topology}: {len(layout.hosts)} hosts")
     with open_lab(scenario, defence, plan) as lab:
         owners = scenario.hosts_by_address()
         targets = {owners.get(t) for each in plan + probes for t in each.stream.targets}

@@ -148,7 +148,7 @@ def sealed() -> Iterator[Sandbox]:
         assert keeper.stdin and keeper.stdout
         _keepers.add(keeper)
         try:
-            said = []
+            said: list[str] = []
             while (line := keeper.stdout.readline()) != "ready\n":
                 if not line:
                     raise UserError(f"cannot seal a lab: {''.join(said).strip()}")

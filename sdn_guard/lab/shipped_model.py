@@ -28,7 +28,7 @@ def train(rows: pd.DataFrame, features: Sequence[str]) -> GreedyDecisionTreeClas
         max_features=8,
         max_leaf_nodes=40,
         # These keep out features and branches that fit only a single recorded stream.
-        tol=1e-3,
+        tol=5e-4,
         min_samples_leaf=30,
         min_impurity_decrease=1e-4,
         class_weight={BENIGN: 3, ATTACK: 1},  # blocking an innocent is the worse mistake

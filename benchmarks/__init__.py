@@ -1,0 +1,1 @@
+"""`make bench`: deadlines, speed and detection targets, which tests leave alone."""

@@ -1,0 +1,57 @@
+"""Stock Mininet, hping3, iperf3 and wrk: tools that the model was never trained on."""
+
+import subprocess
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from sdn_guard.features.readings import Floats
+from sdn_guard.lab.capture import Capture, finish
+from sdn_guard.lab.controller import Controller
+from sdn_guard.lab.generators import start_servers
+from sdn_guard.lab.network import Host, Network
+from sdn_guard.lab.runner import Lab
+from sdn_guard.lab.sandbox import sealed, wait_for
+
+FLOODS = {
+    "SYN flat out": "--flood -S -p 80",
+    "UDP flat out": "--flood --udp",
+    "ICMP flat out": "--flood --icmp",
+    "SYN at 2,000/s": "-i u440 -S -p 80",  # hping3 sleeps some 60 microseconds too long
+}
+_HPING_TTL = 33
+
+
+@contextmanager
+def stock_lab(
+    topology: str, settings: Mapping[str, object] | None = None, framework: str = ""
+) -> Iterator[Lab]:
+    """Its first host serves HTTP and iperf3."""
+    with sealed() as sandbox:
+        env = {"SDN_GUARD_FRAMEWORK": framework} if framework else {}
+        controller = Controller(sandbox, settings, env=env).wait_until_ready()
+        network = Network(sandbox, topology).wait_until_connected()
+        server = network.hosts[0]
+        start_servers([server])
+        server.start("iperf3", "--server", "--logfile", "/dev/null")
+        wait_for(lambda: server.run("ss", "-Htln", "sport = :5201"), "iperf3 to listen")
+        yield Lab(sandbox, controller, network)
+
+
+def start_hping(
+    attacker: Host, victim: Host, options: str, seconds: float
+) -> subprocess.Popen[str]:
+    command = ["timeout", seconds, "hping3", "-q", "--ttl", _HPING_TTL, *options.split(), victim.ip]
+    return attacker.place.start(command, stdout=subprocess.DEVNULL)  # type: ignore[arg-type]
+
+
+def watch_hping(victim: Host) -> Capture:
+    return Capture(victim, f"ip[8] = {_HPING_TTL}")
+
+
+def flood(attacker: Host, victim: Host, options: str, seconds: float) -> tuple[Floats, float]:
+    """When the flood's packets reached the victim, and when the attacker gave up."""
+    capture = watch_hping(victim)
+    start_hping(attacker, victim, options, seconds).wait()
+    ended = time.time()
+    return finish([capture])[0].time, ended

@@ -1,0 +1,31 @@
+"""Frames built by dpkt, which shares no code with our header reader."""
+
+from ipaddress import ip_address
+
+import dpkt
+
+
+def mac_of(address):
+    return b"\x02" + ip_address(address).packed[-4:].rjust(5, b"\0")
+
+
+def ip_packet(source, destination, protocol, payload=None, **fields):
+    if payload is None:
+        payload = dpkt.tcp.TCP(flags=dpkt.tcp.TH_ACK) if protocol == 6 else bytes(8)
+    ends = {"src": ip_address(source).packed, "dst": ip_address(destination).packed}
+    if ":" in source:
+        return dpkt.ip6.IP6(**ends, nxt=protocol, plen=len(payload), data=payload, **fields)
+    return dpkt.ip.IP(**ends, p=protocol, data=payload, **fields)
+
+
+def frame(source, destination, protocol, payload=None, sender=None, receiver=None, **fields):
+    ethertype = b"\x86\xdd" if ":" in source else b"\x08\x00"
+    packet = bytes(ip_packet(source, destination, protocol, payload, **fields))
+    return (receiver or mac_of(destination)) + (sender or mac_of(source)) + ethertype + packet
+
+
+def unreachable(source, destination, protocol, **options):
+    """What `destination` sends back on refusing a packet from `source`."""
+    icmp, kind = (58, 1) if ":" in source else (1, 3)
+    quoted = bytes(ip_packet(source, destination, protocol))
+    return frame(destination, source, icmp, bytes([kind]) + bytes(7) + quoted, **options)

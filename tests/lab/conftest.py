@@ -1,0 +1,25 @@
+"""These tests need root and Open vSwitch. They fail, and never skip, without them."""
+
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from sdn_guard.lab.sandbox import sealed
+
+SCRIPTS = Path(sys.executable).parent
+CHECKOUT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def sandbox():
+    with sealed() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture(params=["ryu", "os-ken"])
+def framework(request):
+    if request.param == "ryu" and sys.version_info >= (3, 14) and not find_spec("ryu"):
+        pytest.skip("genuine Ryu does not run on this Python")
+    return request.param

@@ -1,0 +1,70 @@
+"""Stock Mininet and stock tools, judged by the packets that reach the victim."""
+
+import json
+import re
+import time
+
+import pytest
+
+from benchmarks.stock_tools import FLOODS, flood, start_hping, stock_lab, watch_hping
+from sdn_guard.lab.capture import finish
+from sdn_guard.lab.sandbox import wait_for
+
+
+def test_floods_are_stopped_at_their_own_ports_and_others_go_on(framework):
+    topology = "linear,6" if framework == "ryu" else "single,6"
+    with stock_lab(topology, framework=framework) as lab:
+        victim, bystander, *attackers = lab.network.hosts
+        for attacker, options in zip(attackers, FLOODS.values(), strict=True):
+            attacker.run("iperf3", "-c", victim.ip, "-t1")
+            arrivals, ended = flood(attacker, victim, options, seconds=3)
+            assert len(arrivals) > 0
+            assert ended - arrivals[-1] > 1, options
+            assert not attacker.reaches(victim.ip)
+            assert bystander.reaches(victim.ip)
+        blocks = lab.controller.blocks()
+        assert [block.address for block in blocks] == [host.ip for host in attackers]
+        ports = [(n, 1) if framework == "ryu" else (1, n) for n in range(3, 7)]
+        assert [block.port for block in blocks] == ports
+        for block, kind in zip(blocks, ("SYN", "UDP", "ICMP", "SYN"), strict=True):
+            assert re.search(
+                rf"{kind} flood on {victim.ip} at [\d,]+ packets/s, because \w+ ", block.line
+            )
+
+
+@pytest.mark.parametrize("options", ["-i u400 -S", "-i u400 --udp -d 1200"])
+def test_a_block_lasts_as_long_as_the_flood_and_no_longer(options):
+    with stock_lab("single,2", {"block_seconds": 4}) as lab:
+        victim, attacker = lab.network.hosts
+        attacker.start("ping", "-q", "-i0.2", "-w60", victim.ip)
+        hping = start_hping(attacker, victim, options, seconds=11)
+        lab.controller.wait_for("BLOCKED")
+        time.sleep(0.5)
+        capture = watch_hping(victim)
+        rules = lab.sandbox.run("ovs-ofctl", "-OOpenFlow13", "dump-flows", "s1")
+        assert re.search(rf"hard_timeout=4.*in_port=2,nw_src={attacker.ip} actions=drop", rules)
+        hping.wait()
+        assert len(finish([capture])[0].time) == 0
+        wait_for(lambda: attacker.reaches(victim.ip), "the block to end", 15)
+        lab.controller.wait_for("RELEASED")
+        assert len(lab.controller.blocks()) == 1
+
+
+@pytest.mark.parametrize("topology", ["single,2", "linear,3"])
+def test_heavy_benign_traffic_is_left_alone(topology):
+    with stock_lab(topology) as lab:
+        server, client = lab.network.hosts[0], lab.network.hosts[-1]
+        for options in ("", "-R", "-P8", "-u -b30M", "-u -b30M -R", "-u -b30M -l200"):
+            report = json.loads(
+                client.run("iperf3", "-J", "-t2", "-c", server.ip, *options.split())
+            )
+            assert report["end"]["sum_received"]["bits_per_second"] > 5e6
+        # Python's own server has a backlog of five, and ignores most of wrk's SYNs.
+        server.start("sh", "-c", "exec python3 -m http.server -d /run/lab 8000 2>/dev/null")
+        wait_for(lambda: server.run("ss", "-Htln", "sport = :8000"), "the web server")
+        for port, connections in ((80, 10), (80, 400), (8000, 200)):
+            url = f"http://{server.ip}:{port}/"
+            said = client.run("wrk", f"-c{connections}", "-d3", "-H", "Connection: close", url)
+            assert int(re.search(r"(\d+) requests in", said)[1]) > 100
+        assert " 0% dropped" in lab.network.cli("pingall")
+        assert not lab.controller.blocks()

@@ -1,0 +1,90 @@
+import pytest
+
+from sdn_guard.lab.controller import Controller
+from sdn_guard.lab.network import Network
+from sdn_guard.lab.sandbox import wait_for
+from tests.lab.conftest import SCRIPTS
+
+OTHER_APP = """
+from sdn_guard.openflow.framework import App, events, handler, parser
+
+class Neighbour(App):
+    @handler.set_ev_cls(events.EventOFPPacketIn, handler.MAIN_DISPATCHER)
+    def ask(self, event):
+        self.asked = getattr(self, "asked", set())
+        request = parser.OFPFlowStatsRequest(event.msg.datapath)
+        self.asked.add(event.msg.datapath.set_xid(request))
+        event.msg.datapath.send_msg(request)
+
+    @handler.set_ev_cls([events.EventOFPFlowStatsReply, events.EventOFPPortStatsReply])
+    def hear(self, event):
+        whose = "own" if event.msg.xid in getattr(self, "asked", ()) else "foreign"
+        self.logger.info("neighbour got its %s reply with %d entries", whose, len(event.msg.body))
+"""
+
+
+def start(sandbox, framework, *flags, settings=None):
+    command = [SCRIPTS / "ryu-manager", "sdn_guard.app", *flags]
+    return Controller(sandbox, settings, command, {"SDN_GUARD_FRAMEWORK": framework})
+
+
+def listeners(sandbox):
+    return [line.split()[3] for line in sandbox.run("ss", "-Htln").splitlines()]
+
+
+def test_it_listens_on_loopback_says_so_and_keeps_its_port_to_itself(sandbox, framework):
+    first = start(sandbox, framework).wait_until_ready()
+    assert f"ready on {framework}" in first.log().lower()
+    assert "listening on 127.0.0.1:6653" in first.log()
+    assert "shipped_model.json" in first.log()
+    assert listeners(sandbox) == ["127.0.0.1:6653"]
+
+    second = start(sandbox, framework)
+    assert second.process.wait(60) == 1
+    assert "cannot listen on 127.0.0.1:6653" in second.log()
+    assert "is ready" not in second.log()
+    assert first.stop() == 0
+    assert "Traceback" not in first.log() + second.log()
+
+
+def test_flags_choose_the_address(sandbox, framework):
+    flags = "--ofp-listen-host", "127.0.0.2", "--ofp-tcp-listen-port", "7000"
+    start(sandbox, framework, *flags).wait_until_ready()
+    assert listeners(sandbox) == ["127.0.0.2:7000"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings", "cause"),
+    [
+        ((), {"model": "/dev/null"}, "damaged"),
+        ((), {"mdoe": "observe"}, "mdoe: unknown key"),
+        (("--config-file", "/absent"), None, "/absent"),
+        (("--ctl-cert", "/dev/null"), None, "TLS needs both"),
+    ],
+)
+def test_a_bad_start_names_its_cause(sandbox, framework, flags, settings, cause):
+    controller = start(sandbox, framework, *flags, settings=settings)
+    assert controller.process.wait(60) != 0
+    assert cause in controller.log()
+    assert "Traceback" not in controller.log()
+
+
+def test_switches_come_go_and_are_told_about_openflow_13(sandbox, framework):
+    controller = start(sandbox, framework).wait_until_ready()
+    network = Network(sandbox, "single,2")
+    controller.wait_for("switch 1 connected")
+    sandbox.run("ovs-vsctl", "set", "bridge", "s1", "protocols=OpenFlow10")
+    controller.wait_for("switch 1 disconnected")
+    controller.wait_for("does not speak OpenFlow 1.3")
+    sandbox.run("ovs-vsctl", "set", "bridge", "s1", "protocols=OpenFlow13")
+    wait_for(lambda: controller.log().count("switch 1 connected") == 2, "it to reconnect")
+    network.wait_until_connected()
+    assert "Traceback" not in controller.log()
+
+
+def test_other_apps_get_their_own_replies_and_not_ours(sandbox, framework, tmp_path):
+    (tmp_path / "neighbour.py").write_text(OTHER_APP)
+    controller = start(sandbox, framework, tmp_path / "neighbour.py").wait_until_ready()
+    Network(sandbox, "single,2").wait_until_connected()
+    controller.wait_for(r"neighbour got its own reply with [1-9]")
+    assert "foreign" not in controller.log()

@@ -1,0 +1,60 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from sdn_guard.detectors import GreedyDecisionTreeClassifier, load_model
+
+
+@parametrize_with_checks([GreedyDecisionTreeClassifier()])
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
+
+
+def table(seed=0, rows=900):
+    draw = np.random.default_rng(seed)
+    data = pd.DataFrame(draw.integers(0, 10, (rows, 4)), columns=["noise", "big", "other", "small"])
+    return data, ((data["big"] > 4) & (data["small"] > 1)).astype(int)
+
+
+def test_it_takes_the_useful_features_in_order_and_drops_the_one_that_failed():
+    fitted = GreedyDecisionTreeClassifier(random_state=0).fit(*table())
+    assert fitted.to_model().features == ["big", "small"]
+    assert [step["kept"] for step in fitted.history_] == [True, True, False]
+    assert fitted.score(*table(seed=1)) == 1
+
+
+def test_the_papers_rule_keeps_ties():
+    fitted = GreedyDecisionTreeClassifier(keep_ties=True, random_state=0).fit(*table())
+    assert len(fitted.selected_features_) == 4
+
+
+def test_groups_expose_a_feature_that_only_identifies_the_run():
+    draw = np.random.default_rng(0)
+    runs = np.repeat(np.arange(30), 40)
+    labels = runs % 2
+    data = np.column_stack([runs, labels ^ (draw.random(len(runs)) < 0.1)])
+    detector = GreedyDecisionTreeClassifier(max_features=1, random_state=0)
+    assert detector.fit(data, labels).selected_features_.tolist() == [0]
+    assert detector.fit(data, labels, groups=runs).selected_features_.tolist() == [1]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_saved_model_predicts_exactly_as_its_estimator(seed, tmp_path):
+    draw = np.random.default_rng(seed)
+    data = draw.normal(size=(500, 3)) * 10.0 ** draw.integers(-3, 9)
+    labels = np.array(["a", "b", "c"])[(data[:, 0] > 0) + (data[:, 1] > data[:, 2]) * 1]
+    data[(draw.random(data.shape) < 0.3) & (labels == "a")[:, None] & (seed % 2 == 1)] = np.nan
+    fitted = GreedyDecisionTreeClassifier(min_samples_leaf=1 + seed, random_state=0).fit(
+        data, labels
+    )
+    fitted.to_model().save(tmp_path / "model.json")
+    model = load_model(tmp_path / "model.json")
+
+    thresholds = fitted.estimator_.tree_.threshold
+    edges = thresholds[np.isfinite(thresholds)]
+    awkward = np.concatenate([edges, np.nextafter(edges, np.inf), edges * (1 + 1e-7), [np.nan]])
+    unseen = np.vstack([data, draw.choice(awkward, (2000, 3))])
+    chosen = unseen[:, fitted.selected_features_]
+    np.testing.assert_array_equal(model.predict_proba(chosen), fitted.predict_proba(unseen))
+    np.testing.assert_array_equal(model.predict(chosen), fitted.predict(unseen))

@@ -1,0 +1,80 @@
+import json
+import pickle
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sdn_guard.detectors.model_file import load_live_model, load_model
+from sdn_guard.errors import UserError
+from sdn_guard.features.columns import FEATURE_SET, FEATURES
+from sdn_guard.settings import SHIPPED_MODEL
+
+TEXT = SHIPPED_MODEL.read_text()
+
+
+def load(tmp_path, content):
+    path = tmp_path / "model.json"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load_live_model(path, FEATURE_SET, FEATURES)
+
+
+def changed(**fields):
+    return json.dumps(json.loads(TEXT) | fields)
+
+
+def with_root(**fields):
+    root, *rest = json.loads(TEXT)["tree"]
+    return changed(tree=[root | fields, *rest])
+
+
+def test_the_shipped_model_is_small_and_was_offered_every_feature(tmp_path):
+    model = load(tmp_path, TEXT)
+    assert len(model.features) <= 8
+    assert 2 <= model.leaf_count <= 40
+    assert model.training["offered_features"] == list(FEATURES)
+    assert model.training["rows"] == sum(getattr(node, "rows", 0) for node in model.tree)
+
+
+def test_a_version_1_file_still_opens():
+    model = load_model(Path(__file__).parent / "stored" / "model-v1.json")
+    assert model.predict([[10.0], [900.0], [np.nan]]).tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (TEXT[:200], "damaged or is not JSON"),
+        ("", "damaged or is not JSON"),
+        ("[" * 100_000, "damaged or is not JSON"),
+        (pickle.dumps({}), "damaged or is not JSON"),
+        ("[]", "not an sdn_guard model"),
+        (changed(version=99), "upgrade sdn_guard"),
+        (changed(version="one"), "version"),
+        (changed(tree=[]), "do not form one tree"),
+        (with_root(left=0), "points back"),
+        (with_root(right=999), "do not form one tree"),
+        (with_root(feature=99), "feature that the model does not name"),
+        (with_root(threshold=float("nan")), "finite"),
+        (changed(features=["Flow IAT", *json.loads(TEXT)["features"][1:]]), "compute: Flow IAT"),
+        (changed(feature_set=None), "not trained on the controller's feature set"),
+        (changed(classes=["bad", "good"]), "classes"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
+)
+def test_an_unfit_model_is_refused_with_its_cause(tmp_path, content, cause):
+    with pytest.raises(UserError, match=cause):
+        load(tmp_path, content)
+
+
+def test_random_damage_is_refused_or_harmless(tmp_path):
+    draw, compact = random.Random(0), changed(training={})
+    for _ in range(400):
+        at = draw.randrange(len(compact))
+        try:
+            model = load(tmp_path, compact[:at] + draw.choice('0179-"[}e') + compact[at + 1 :])
+        except UserError:
+            continue
+        rows = np.random.default_rng(at).uniform(0, 5000, (50, len(model.features)))
+        assert model.predict_proba(rows).sum(axis=1) == pytest.approx(1)

@@ -1,0 +1,156 @@
+"""Who is blocked and who is not, with the whole core and the shipped model."""
+
+import logging
+
+import pytest
+
+from sdn_guard.commands import DropSource
+from sdn_guard.identities import ICMP, TCP, UDP, Port
+from tests.frames import mac_of, unreachable
+from tests.simulation import PORTS, Simulation, Traffic, rate_model
+
+A, V, N = "10.0.0.1", "10.0.0.2", "10.0.0.3"
+AT_A, AT_V, AT_N = Port(1, 1), Port(2, 1), Port(1, 3)
+SYN_FLOOD = Traffic(AT_A, A, V, TCP, requests=2000)
+RESETS = Traffic(AT_V, V, A, TCP, plain=2000)
+VIDEO = Traffic(AT_A, A, V, UDP, plain=3000, size=1300)
+
+
+def refuse(simulation, source=A, port=AT_V, **macs):
+    for _ in range(6):
+        simulation.packet_in(port, unreachable(source, V, UDP, **macs))
+
+
+def test_a_flood_is_blocked_at_its_port_and_explained_once(caplog):
+    simulation = Simulation()
+    simulation.run(8, SYN_FLOOD)
+    assert simulation.blocked() == {(AT_A, A)}
+    (line,) = [message for message in caplog.messages if "BLOCKED" in message]
+    assert line.startswith(f"BLOCKED {A} at switch 1 port 1: SYN flood on {V} at 2,000 packets/s")
+    assert "unfinished_rate 2000 >" in line
+
+
+def test_a_burst_of_one_window_blocks_nobody():
+    simulation = Simulation(rate_model(100))
+    for _ in range(10):
+        simulation.run(0.05, SYN_FLOOD)
+        simulation.run(0.95)
+    assert not simulation.drops
+
+
+def test_a_block_is_renewed_without_a_gap_and_ends_despite_pings():
+    simulation = Simulation()
+    simulation.run(1, SYN_FLOOD)
+    for _ in range(60):
+        assert simulation.blocked()
+        simulation.run(0.5, SYN_FLOOD)
+    assert len(simulation.drops) < 10
+    simulation.run(
+        10.5, Traffic(AT_A, A, V, ICMP, requests=20), Traffic(AT_A, A, V, TCP, requests=2)
+    )
+    assert not simulation.blocked()
+
+
+def test_a_refused_udp_flood_stays_blocked_although_the_errors_stop():
+    simulation = Simulation()
+    refuse(simulation)
+    simulation.run(1, VIDEO)
+    for _ in range(40):
+        assert simulation.blocked() == {(AT_A, A)}
+        simulation.run(1, VIDEO)
+
+
+def test_a_stream_whose_viewer_leaves_is_no_flood():
+    simulation = Simulation()
+    simulation.run(2, VIDEO)
+    for _ in range(10):
+        refuse(simulation)
+        simulation.run(1, VIDEO)
+    assert not simulation.drops
+
+
+@pytest.mark.parametrize("mac", [mac_of(N), mac_of(V)])
+def test_a_third_party_cannot_refuse_a_stream_for_its_receiver(mac):
+    simulation = Simulation()
+    simulation.run(0.1, Traffic(AT_V, V, N, ICMP, requests=20))
+    refuse(simulation, port=AT_N, sender=mac)
+    simulation.run(3, VIDEO)
+    assert not simulation.drops
+
+
+@pytest.mark.parametrize(
+    ("flood", "replies"),
+    [
+        (SYN_FLOOD, RESETS),
+        (SYN_FLOOD, Traffic(AT_V, V, A, TCP, accepts=2000)),
+        (Traffic(AT_A, A, V, ICMP, requests=2000), Traffic(AT_V, V, A, ICMP, plain=2000)),
+        (Traffic(AT_A, A, V, UDP, plain=2000), Traffic(AT_V, V, A, UDP, plain=6000)),
+        (Traffic(AT_A, A, V, TCP, plain=2000), Traffic(AT_V, V, A, TCP, resets=2000)),
+    ],
+)
+def test_not_even_a_careless_model_blocks_a_victim_for_its_replies(flood, replies):
+    simulation = Simulation(rate_model(500))
+    simulation.run(3, flood, replies)
+    assert (AT_V, V) not in simulation.blocked()
+
+
+def test_replies_are_not_judged_while_the_requests_cannot_be_read():
+    simulation = Simulation(rate_model(500))
+    simulation.mute_switches.add(AT_A.switch)
+    simulation.run(3, SYN_FLOOD, RESETS)
+    assert not simulation.drops
+
+
+@pytest.mark.parametrize("mac", [mac_of(A), mac_of(N)])
+def test_a_client_is_not_blamed_for_the_resets_that_its_forger_provokes(mac):
+    simulation = Simulation()
+    client = Traffic(AT_N, N, V, TCP, plain=4000, requests=1000, size=200)
+    server = Traffic(AT_V, V, N, TCP, plain=3000, accepts=1000, size=400)
+    simulation.run(1, client, server)
+    client.resets, server.accepts = 5000, 6000
+    simulation.run(3, client, server, Traffic(AT_A, N, V, TCP, requests=5000, macs={"sender": mac}))
+    assert simulation.blocked() == {(AT_A, N)}
+
+
+def test_the_clients_of_a_blocked_host_are_not_blocked_in_turn():
+    simulation = Simulation()
+    served = Traffic(AT_A, A, N, TCP, plain=10, accepts=10)
+    simulation.run(1, SYN_FLOOD, served)
+    simulation.run(3, SYN_FLOOD, served, Traffic(AT_N, N, A, TCP, requests=1000))
+    assert simulation.blocked() == {(AT_A, A)}
+
+
+def test_observing_reports_and_drops_nothing(caplog):
+    simulation = Simulation(mode="observe")
+    simulation.run(2, SYN_FLOOD)
+    assert not simulation.drops
+    assert caplog.text.count("WOULD BLOCK") == 1
+
+
+def test_a_rule_that_the_switch_refuses_is_reported_as_failed(caplog):
+    simulation = Simulation()
+    answer = simulation.guard.block_answered
+    simulation.guard.block_answered = lambda serial, _: [answer(serial, r) for r in ("FULL", None)]
+    with caplog.at_level(logging.INFO):
+        simulation.run(2, SYN_FLOOD)
+    assert "FAILED to block" in caplog.text
+    assert "BLOCKED" not in caplog.text
+
+
+def test_a_switch_that_reconnects_gets_its_blocks_back():
+    simulation = Simulation()
+    simulation.run(1, SYN_FLOOD)
+    commands = simulation.guard.switch_connected(1, PORTS, simulation.now)
+    assert [c.source for c in commands if isinstance(c, DropSource)] == [SYN_FLOOD.flow.source]
+
+
+def test_flows_are_bounded_and_leave_nothing_behind():
+    simulation = Simulation(per_port=10)
+    simulation.run(0.5, *[Traffic(AT_A, A, f"10.1.0.{n}", UDP, plain=40) for n in range(30)])
+    assert 0 < len(simulation.entries) <= 10
+    simulation.run(35)
+    table = simulation.table
+    assert not simulation.entries
+    assert not any(
+        map(len, (table.flows, table.sources, table.directions, table.targets, table.pairs))
+    )

@@ -1,0 +1,93 @@
+import networkx as nx
+import pytest
+
+from sdn_guard.errors import UserError
+from sdn_guard.lab.random_scenarios import TOPOLOGIES, UNSEEN_TOPOLOGIES, random_scenario
+from sdn_guard.lab.scenario import load_scenario, parse_topology, shipped_names
+from traffic_gen.pacing import due_by
+from traffic_gen.stream import ATTACKS, BENIGN, Stream
+
+GOOD = '[[traffic]]\nkind = "syn"\nfrom = "h2-h3"\nport = "http"\n'
+
+
+def load(tmp_path, text, name="test.toml"):
+    (tmp_path / name).write_text(text, encoding="utf-8")
+    return load_scenario(str(tmp_path / name))
+
+
+def test_the_shipped_scenarios_are_valid_and_described():
+    assert len(shipped_names()) >= 12
+    assert all(load_scenario(name).description for name in shipped_names())
+
+
+def test_yaml_and_a_file_saved_on_windows_mean_the_same(tmp_path):
+    plan = load(tmp_path, GOOD).plan(0)
+    assert [(p.host, p.stream.targets, p.stream.port) for p in plan] == [
+        ("h2", ("10.0.0.1",), 80),
+        ("h3", ("10.0.0.1",), 80),
+    ]
+    assert load(tmp_path, "\ufeff" + GOOD.replace("\n", "\r\n"), "A.TOML").plan(0) == plan
+    assert (
+        load(tmp_path, "traffic: [{kind: syn, from: [h2, h3], port: 80}]", "a.yml").plan(0) == plan
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "traffic: Field required"),
+        ("traffic = [", "cannot read"),
+        (GOOD.replace("from", "form"), "traffic 1 form: unknown key"),
+        (GOOD.replace("syn", "sin"), "no traffic of kind 'sin'"),
+        (GOOD.replace("h3", "h9"), "`from` names 'h5'"),
+        (GOOD + 'to = "192.0.2.1"', "`to` names '192.0.2.1'"),
+        (GOOD + 'source = "192.0.2.1"', "`source` names"),
+        (GOOD + "rate = -1", "rate must be positive"),
+        (GOOD + "start = 9", "runs past"),
+        (GOOD.replace("syn", "dns") + 'source = "h4"', "only an attack may forge"),
+        (GOOD.replace("syn", "dns-reflection"), "reflectors"),
+        ('topology = "fat-tree"\n' + GOOD, "did you mean fattree"),
+        ('topology = "tree,9,9"\n' + GOOD, "at most 512"),
+        ('topology = "single,many"\n' + GOOD, "whole numbers for hosts"),
+        ("#" * 70_000, "larger than the limit"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_a_mistake_is_named(tmp_path, text, cause):
+    with pytest.raises(UserError, match=cause):
+        load(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("spec", "switches", "hosts", "links"),
+    [
+        ("single,5", 1, 5, 0),
+        ("linear,3,hosts=2", 3, 6, 2),
+        ("tree,3,2", 7, 8, 6),
+        ("ring,5", 5, 5, 5),
+        ("leafspine,4,2,3", 6, 12, 8),
+        ("fattree,4", 20, 16, 32),
+        ("edge,3", 2, 4, 1),
+    ],
+)
+def test_topologies_have_their_textbook_sizes(spec, switches, hosts, links):
+    layout = parse_topology(spec)
+    assert (len(layout.switches), len(layout.hosts)) == (switches, hosts)
+    assert len(layout.links) == hosts + links
+    assert nx.is_connected(nx.Graph(layout.links))
+
+
+def test_random_scenarios_are_seeded_and_cover_every_kind():
+    assert random_scenario(3).plan(3) == random_scenario(3).plan(3) != random_scenario(4).plan(4)
+    kinds = {traffic.kind for seed in range(60) for traffic in random_scenario(seed).traffic}
+    assert kinds == {*ATTACKS, *BENIGN}
+    assert not set(TOPOLOGIES) & set(UNSEEN_TOPOLOGIES)
+
+
+@pytest.mark.parametrize(
+    ("shape", "due"),
+    [("steady", [50, 200, 400]), ("ramp", [3.125, 50, 200]), ("pulse", [50, 100, 200])],
+)
+def test_shapes(shape, due):
+    stream = Stream("syn", ("10.0.0.1",), rate=100, seconds=4, shape=shape)
+    assert [due_by(stream, elapsed) for elapsed in (0.5, 2, 4)] == due
