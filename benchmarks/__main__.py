@@ -6,10 +6,12 @@ import sys
 NAMES = (
     "poll_speed",
     "time_to_block",
+    "under_fire",
     "generator_speed",
     "scenarios",
     "unseen_runs",
     "dataset_speed",
+    "soak",
 )
 
 

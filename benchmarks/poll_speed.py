@@ -9,7 +9,7 @@ import dpkt
 
 from benchmarks import replies
 from benchmarks.results import Result
-from sdn_guard.commands import CountFlow, ReadCounters
+from sdn_guard.commands import CountFlow, Drop, ReadCounters
 from sdn_guard.detectors.model_file import load_model
 from sdn_guard.guard import Guard
 from sdn_guard.identities import ICMP, TCP, UDP, Port
@@ -37,7 +37,8 @@ def run() -> Iterator[Result]:
 def _frame(source: int, destination: int, protocol: int) -> bytes:
     ends = {"src": source.to_bytes(4, "big"), "dst": destination.to_bytes(4, "big")}
     segment = dpkt.tcp.TCP(flags=dpkt.tcp.TH_ACK) if protocol == TCP else bytes(8)
-    return bytes(dpkt.ethernet.Ethernet(data=dpkt.ip.IP(**ends, p=protocol, data=segment)))
+    macs = {side: b"\2\0" + address for side, address in ends.items()}
+    return bytes(dpkt.ethernet.Ethernet(**macs, data=dpkt.ip.IP(**ends, p=protocol, data=segment)))
 
 
 def _guard_with_flows(
@@ -55,9 +56,9 @@ def _guard_with_flows(
             [(ends, ICMP)] if len(flows) < FLOODS else [(ends, protocol), (ends[::-1], protocol)]
         )
         for (source, destination), kind in directions:
-            commands = guard.packet_in(
-                Port(1, source % PORTS + 1), _frame(source, destination, kind), True, 1
-            )
+            # New flows get entries of their own only at an ordinary pace.
+            port, now = Port(1, source % PORTS + 1), 1 + len(flows) / (20 * PORTS)
+            commands = guard.packet_in(port, _frame(source, destination, kind), True, now)
             flows += [command for command in commands if isinstance(command, CountFlow)]
     return guard, flows
 
@@ -98,9 +99,10 @@ def _measure(protocols: Sequence[int]) -> tuple[float, float, int]:
         for part in parts:
             counters = connection.receive(ofp.OFPT_MULTIPART_REPLY, xid, part)
         assert isinstance(counters, Counters)
-        blocks += len(guard.counters_read(1, counters.ports, counters.flows, now=1.0 + poll))
+        commands = guard.counters_read(1, counters.ports, counters.flows, now=100.0 + poll)
+        blocks += sum(isinstance(command, Drop) for command in commands)
         times.append(time.perf_counter() - began)
-    assert blocks == len({each.flow.source for each in flows[:FLOODS]}), blocks
+    assert blocks == FLOODS, blocks
 
     began = time.perf_counter()
     for part in flow_parts:

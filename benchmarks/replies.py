@@ -1,7 +1,7 @@
 """The bytes that a switch would send, for the speed benchmark and the tests."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
@@ -14,19 +14,11 @@ from sdn_guard.openflow.framework import ofp
 _LONGEST_BODY = 65535 - 16
 
 
-def messages(data: bytes) -> Iterator[bytes]:
-    start = 0
-    while start < len(data):
-        end = start + int.from_bytes(data[start + 2 : start + 4], "big")
-        yield data[start:end]
-        start = end
-
-
 @lru_cache
 def entry_tails(protocol: int, address_bytes: int) -> list[bytes]:
     """The match and instructions of each entry of such a flow, in the order of Counter."""
     flow = Flow(Port(1, 1), Direction(bytes(address_bytes), bytes(address_bytes), protocol))
-    return [flow_mod[48:] for flow_mod in messages(encode(CountFlow(flow, 0)))]
+    return [flow_mod[48:] for flow_mod in encode(CountFlow(flow, 0))]
 
 
 def flow_entry(cookie: int, packets: int, octets: int, age: float, tail: bytes) -> bytes:

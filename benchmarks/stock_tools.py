@@ -1,5 +1,6 @@
 """Stock Mininet, hping3, iperf3 and wrk: tools that the model was never trained on."""
 
+import re
 import subprocess
 import time
 from collections.abc import Iterator, Mapping
@@ -12,6 +13,7 @@ from sdn_guard.lab.generators import start_servers
 from sdn_guard.lab.network import Host, Network
 from sdn_guard.lab.runner import Lab
 from sdn_guard.lab.sandbox import sealed, wait_for
+from traffic_gen.stream import ATTACK_TTL
 
 FLOODS = {
     "SYN flat out": "--flood -S -p 80",
@@ -19,7 +21,6 @@ FLOODS = {
     "ICMP flat out": "--flood --icmp",
     "SYN at 2,000/s": "-i u440 -S -p 80",  # hping3 sleeps some 60 microseconds too long
 }
-_HPING_TTL = 33
 
 
 @contextmanager
@@ -41,12 +42,12 @@ def stock_lab(
 def start_hping(
     attacker: Host, victim: Host, options: str, seconds: float
 ) -> subprocess.Popen[str]:
-    command = ["timeout", seconds, "hping3", "-q", "--ttl", _HPING_TTL, *options.split(), victim.ip]
+    command = ["timeout", seconds, "hping3", "-q", "--ttl", ATTACK_TTL, *options.split(), victim.ip]
     return attacker.place.start(command, stdout=subprocess.DEVNULL)  # type: ignore[arg-type]
 
 
 def watch_hping(victim: Host) -> Capture:
-    return Capture(victim, f"ip[8] = {_HPING_TTL}")
+    return Capture(victim, f"ip[8] = {ATTACK_TTL}")
 
 
 def flood(attacker: Host, victim: Host, options: str, seconds: float) -> tuple[Floats, float]:
@@ -55,3 +56,12 @@ def flood(attacker: Host, victim: Host, options: str, seconds: float) -> tuple[F
     start_hping(attacker, victim, options, seconds).wait()
     ended = time.time()
     return finish([capture])[0].time, ended
+
+
+def cut_link(lab: Lab, near: str, far: str, is_silent: bool) -> None:
+    """A silent link keeps its carrier, and loses every frame."""
+    if not is_silent:
+        lab.network.cli(f"link {near} {far} down")
+        return
+    for end in re.findall(rf"({near}-eth\d+)<->({far}-eth\d+)", lab.network.cli("links"))[0]:
+        lab.sandbox.run("tc", "qdisc", "replace", "dev", end, "root", "pfifo", "limit", 0)

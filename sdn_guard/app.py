@@ -2,26 +2,32 @@
 
 import logging
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from sdn_guard import __version__
-from sdn_guard.commands import Command, addressee
+from sdn_guard.commands import Leftovers
 from sdn_guard.datasets.recording import Recorder
 from sdn_guard.detectors.model_file import load_live_model
 from sdn_guard.errors import UserError
 from sdn_guard.features.columns import FEATURE_SET, FEATURES
 from sdn_guard.guard import Guard
 from sdn_guard.identities import Port
-from sdn_guard.openflow import framework
-from sdn_guard.openflow.connection import BlockAnswer, Connection, Counters, describe_error
+from sdn_guard.openflow import framework, screening
+from sdn_guard.openflow.connection import BlockAnswer, Connection, Counters, NoMeters, NoRoomToCount
 from sdn_guard.openflow.framework import App, Event, events, handler, hub, ofp
 from sdn_guard.openflow.pipeline import Report, Table
+from sdn_guard.openflow.switchboard import Switchboard, turn_away
 from sdn_guard.polling import TICK_SECONDS
 from sdn_guard.settings import parse_settings
 
 log = logging.getLogger("sdn_guard")
+
+_CONNECTION_STATES = [
+    handler.HANDSHAKE_DISPATCHER,
+    handler.MAIN_DISPATCHER,
+    handler.DEAD_DISPATCHER,
+]
 
 
 class _Tick(Event):
@@ -54,12 +60,11 @@ class SdnGuard(App):
         except UserError as error:
             raise SystemExit(f"sdn_guard: {error}") from None
         self._guard = Guard(self._settings, self._model, recorder)
-        self._connections: dict[int, Connection] = {}
-        self._complaints: set[tuple[int, str]] = set()
+        self._switches = Switchboard()
         self._tick_waiting = False
         self.register_handler(_Tick, self._on_tick)
         self.register_handler(_Reply, self._on_reply)
-        framework.divert_messages(self._take_reply)
+        framework.divert_messages(self._take)
 
     def start(self) -> None:
         super().start()
@@ -80,90 +85,83 @@ class SdnGuard(App):
                 self._tick_waiting = True
                 self._send_event(_Tick(), None)
 
-    def _take_reply(self, datapath: Any, kind: int, xid: int, data: bytes) -> bool:
-        connection = self._connection(datapath)
-        if connection is None or not connection.owns(kind, xid):
-            return False
-        self._send_event(_Reply(connection, kind, xid, bytes(data)), None)
-        return True
+    def _take(self, datapath: Any, data: bytes) -> bool:
+        """Runs in the connection's own thread. Says whether the framework may skip the message."""
+        has_said_hello = datapath.state != handler.HANDSHAKE_DISPATCHER
+        if fault := screening.find_fault(data, has_said_hello or data[1] == ofp.OFPT_ERROR):
+            turn_away(datapath, fault)
+            return True
+        kind, xid = data[1], int.from_bytes(data[4:8], "big")
+        if connection := self._switches.of(datapath):
+            connection.heard_at = time.monotonic()
+            if connection.owns(kind, xid):
+                self._send_event(_Reply(connection, kind, xid, data), None)
+                return True
+        is_switch = datapath.state == handler.MAIN_DISPATCHER
+        return not (screening.is_needed(data) or (is_switch and framework.has_other_apps()))
 
-    def _connection(self, datapath: Any) -> Connection | None:
-        connection = self._connections.get(datapath.id)
-        return connection if connection and connection.datapath is datapath else None
-
-    def _carry_out(self, commands: Iterable[Command]) -> None:
-        touched = set()
-        for command in commands:
-            if connection := self._connections.get(addressee(command)):
-                connection.queue(command)
-                touched.add(connection)
-        for connection in touched:
-            connection.flush()
+    def _is_ready(self, datapath: Any) -> bool:
+        connection = self._switches.of(datapath)
+        return connection is not None and connection.is_ready
 
     def _on_tick(self, _: _Tick) -> None:
         self._tick_waiting = False
-        self._carry_out(self._guard.tick(time.monotonic()))
-        for connection in self._connections.values():
-            connection.flush()
+        now = time.monotonic()
+        self._switches.carry_out(self._guard.tick(now))
+        self._switches.tick(now)
 
     def _on_reply(self, reply: _Reply) -> None:
-        datapath = reply.connection.datapath
-        if not self._connection(datapath):
+        connection, guard, now = reply.connection, self._guard, time.monotonic()
+        datapath, commands = connection.datapath, []
+        if not self._switches.of(datapath):
             return
-        match reply.connection.receive(reply.kind, reply.xid, reply.data):
-            case Counters(ports, flows):
-                now = time.monotonic()
-                self._carry_out(self._guard.counters_read(datapath.id, ports, flows, now))
-            case BlockAnswer(serial, refusal):
-                self._guard.block_answered(serial, refusal)
+        match connection.receive(reply.kind, reply.xid, reply.data):
+            case Counters(ports, flows) if connection.is_ready:
+                commands = guard.counters_read(datapath.id, ports, flows, now)
+            case Leftovers() as leftovers:
+                connection.is_ready = True
+                numbers = [
+                    port.port_no for port in list(datapath.ports.values()) if _is_usable(port)
+                ]
+                log.info("switch %d connected from %s", datapath.id, datapath.address[0])
+                commands = guard.switch_connected(datapath.id, numbers, now, leftovers)
+            case BlockAnswer(serial, refusal, is_full):
+                guard.block_answered(serial, refusal, is_full)
+            case NoRoomToCount(ticket):
+                commands = guard.no_room_to_count(datapath.id, ticket)
+            case NoMeters():
+                guard.lacks_meters(datapath.id)
+        self._switches.carry_out(commands)
 
-    @handler.set_ev_cls(
-        events.EventOFPStateChange, [handler.MAIN_DISPATCHER, handler.DEAD_DISPATCHER]
-    )
+    @handler.set_ev_cls(events.EventOFPStateChange, _CONNECTION_STATES)
     def _on_state_change(self, event: Any) -> None:
-        datapath = event.datapath
-        if event.state == handler.MAIN_DISPATCHER:
-            if replaced := self._connections.get(datapath.id):
-                replaced.close()
-            self._connections[datapath.id] = Connection(datapath)
-            ports = [port.port_no for port in datapath.ports.values() if _is_usable(port)]
-            log.info("switch %d connected from %s", datapath.id, datapath.address[0])
-            self._carry_out(self._guard.switch_connected(datapath.id, ports, time.monotonic()))
-        elif self._connection(datapath):
-            del self._connections[datapath.id]
-            self._complaints = {seen for seen in self._complaints if seen[0] != datapath.id}
+        datapath, now = event.datapath, time.monotonic()
+        if event.state == handler.HANDSHAKE_DISPATCHER:
+            self._switches.greet(datapath, now)
+        elif (
+            self._switches.admit(datapath, now)
+            if event.state == handler.MAIN_DISPATCHER
+            else self._switches.remove(datapath)
+        ):
             log.info("switch %d disconnected", datapath.id)
-            self._carry_out(self._guard.switch_lost(datapath.id))
+            self._switches.carry_out(self._guard.switch_lost(datapath.id))
 
     @handler.set_ev_cls(events.EventOFPPortStatus, handler.MAIN_DISPATCHER)
     def _on_port_status(self, event: Any) -> None:
         message = event.msg
-        if self._connection(message.datapath):
+        if self._is_ready(message.datapath):
             port = Port(message.datapath.id, message.desc.port_no)
             is_up = message.reason != ofp.OFPPR_DELETE and _is_usable(message.desc)
-            self._carry_out(self._guard.port_changed(port, is_up, time.monotonic()))
+            self._switches.carry_out(self._guard.port_changed(port, is_up, time.monotonic()))
 
     @handler.set_ev_cls(events.EventOFPPacketIn, handler.MAIN_DISPATCHER)
     def _on_packet_in(self, event: Any) -> None:
         message = event.msg
-        if self._connection(message.datapath) and message.table_id == Table.REPORT:
-            port = Port(message.datapath.id, message.match["in_port"])
+        if self._is_ready(message.datapath) and message.table_id == Table.REPORT:
+            port = Port(message.datapath.id, message.match.get("in_port", 0))
             uncounted = bool(message.match.get("metadata", 0) & Report.UNCOUNTED)
-            frame = bytes(message.data)
-            self._carry_out(self._guard.packet_in(port, frame, uncounted, time.monotonic()))
-
-    @handler.set_ev_cls(events.EventOFPErrorMsg, handler.MAIN_DISPATCHER)
-    def _on_error(self, event: Any) -> None:
-        message = event.msg
-        if message.xid != 0 or not self._connection(message.datapath):
-            return
-        if message.type == ofp.OFPET_METER_MOD_FAILED:
-            complaint = "refused a meter: its copies to the controller are not rate-limited"
-        else:
-            complaint = f"refused a rule: {describe_error(bytes(message.buf))}"
-        if (message.datapath.id, complaint) not in self._complaints:
-            self._complaints.add((message.datapath.id, complaint))
-            log.warning("switch %d %s", message.datapath.id, complaint)
+            frame, now = bytes(message.data), time.monotonic()
+            self._switches.carry_out(self._guard.packet_in(port, frame, uncounted, now))
 
 
 def _is_usable(port: Any) -> bool:

@@ -1,9 +1,11 @@
 """What the core asks of switches. The openflow package turns these into messages."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 
-from sdn_guard.identities import Flow, Port, Source
+from sdn_guard.identities import Flow, Port, Rule
+
+THROTTLES_PER_PORT = 5
 
 
 class Role(Enum):
@@ -70,12 +72,51 @@ class ForgetFlow:
 
 
 @dataclass(frozen=True)
-class DropSource:
-    """Drop a source for this long from now, replacing any earlier block of it."""
+class SampleFlow:
+    """Start, or stop, reporting a rate-limited share of a flow's packets."""
 
-    source: Source
+    flow: Flow
+    ticket: int
+    is_on: bool
+
+
+@dataclass(frozen=True)
+class Drop:
+    """Drop for this long from now, replacing any earlier block with the same rule."""
+
+    rule: Rule
     seconds: int
     serial: int
+
+
+@dataclass(frozen=True)
+class Undrop:
+    switch: int
+    serial: int
+
+
+@dataclass(frozen=True)
+class Throttle:
+    """Meter a flow for this long from now, with one of its port's spare meters."""
+
+    flow: Flow
+    slot: int
+    kbps: int
+    seconds: int
+
+
+@dataclass(frozen=True)
+class SendFrame:
+    switch: int
+    ports: tuple[int, ...]
+    frame: bytes
+
+
+@dataclass(frozen=True)
+class ReadRules:
+    """Find out what an earlier connection left in the switch."""
+
+    switch: int
 
 
 @dataclass(frozen=True)
@@ -98,10 +139,25 @@ Command = (
     | SetRoute
     | CountFlow
     | ForgetFlow
-    | DropSource
+    | SampleFlow
+    | Drop
+    | Undrop
+    | Throttle
+    | SendFrame
+    | ReadRules
     | RefreshCounters
     | ReadCounters
 )
+
+
+@dataclass(frozen=True)
+class Leftovers:
+    """The answer to ReadRules."""
+
+    roles: dict[int, Role] = field(default_factory=dict)
+    hosts: dict[bytes, int] = field(default_factory=dict)
+    blocks: dict[Rule, float] = field(default_factory=dict)  # seconds left
+    flows: list[Flow] = field(default_factory=list)  # at the ports that have blocks
 
 
 def addressee(command: Command) -> int:
@@ -109,9 +165,9 @@ def addressee(command: Command) -> int:
     match command:
         case SetRole() | SendProbe() | SetHost():
             return command.port.switch
-        case CountFlow():
+        case CountFlow() | SampleFlow() | Throttle():
             return command.flow.port.switch
-        case DropSource():
-            return command.source.port.switch
+        case Drop():
+            return command.rule.port.switch
         case _:
             return command.switch

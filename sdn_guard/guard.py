@@ -2,20 +2,26 @@
 
 from collections.abc import Callable, Iterable
 
-from sdn_guard.commands import Command, ResetSwitch, Role, SetRole
+import numpy as np
+
+from sdn_guard.commands import Command, Leftovers, ResetSwitch, Role, SetHost, SetRole
 from sdn_guard.detectors.model_file import Model
 from sdn_guard.features.flow_table import FlowTable
-from sdn_guard.features.readings import FlowReading, PortReading
+from sdn_guard.features.readings import Bools, FlowReading, PortReading
 from sdn_guard.features.tracker import Tracker
 from sdn_guard.features.window import Window
-from sdn_guard.identities import Flow, Port
+from sdn_guard.identities import Flow, Packet, Port, Source, is_any
 from sdn_guard.network.discovery import Discovery
+from sdn_guard.network.enquiries import OUR_MAC
 from sdn_guard.network.forwarding import Forwarding
-from sdn_guard.network.headers import read_headers
+from sdn_guard.network.headers import Headers, read_headers
+from sdn_guard.network.hosts import Hosts
 from sdn_guard.network.probes import LLDP
-from sdn_guard.polling import Poller
-from sdn_guard.response.blocks import Blocks
+from sdn_guard.polling import BUSY_PACKET_RATE, Poller
+from sdn_guard.response.excuses import is_excused
 from sdn_guard.response.judge import Judge
+from sdn_guard.response.responder import Responder
+from sdn_guard.response.throttles import Throttles
 from sdn_guard.settings import Settings
 
 SWEEP_SECONDS = 0.5
@@ -26,62 +32,66 @@ class Guard:
         self,
         settings: Settings,
         model: Model,
-        record: Callable[[Window], None] | None = None,
-        table: FlowTable | None = None,
+        record: Callable[[Window, Bools], None] | None = None,
+        tracker: Tracker | None = None,
     ) -> None:
-        self._table = table or FlowTable()
         self._record = record
         self._discovery = Discovery()
         self._forwarding = Forwarding(self._discovery)
-        self._tracker = Tracker(self._table, settings.slowest_poll)
+        self._hosts = Hosts(self._discovery, self._forwarding)
+        self._tracker = tracker or Tracker(FlowTable(), settings.slowest_poll)
+        self._table, self._admission = self._tracker.table, self._tracker.admission
         self._poller = Poller(settings)
-        self._judge = Judge(model, self._table.limit)
-        self._blocks = Blocks(settings)
+        self._judge = Judge(model, self._admission, self._table.limit)
+        self._responder = Responder(settings, self._tracker, self._hosts)
+        self._throttles = Throttles(settings, self._delivered_to)
         self._next_sweep = 0.0
 
-    def switch_connected(self, switch: int, ports: Iterable[int], now: float) -> list[Command]:
+    def switch_connected(
+        self, switch: int, ports: Iterable[int], now: float, found: Leftovers | None = None
+    ) -> list[Command]:
+        found = found or Leftovers()
         commands = [*self.switch_lost(switch), ResetSwitch(switch)]
         self._poller.add(switch)
         for number in ports:
-            commands += self._discovery.port_up(Port(switch, number), now)
-        return self._follow_roles(commands) + self._blocks.restore(switch, now)
+            commands += self._discovery.port_up(Port(switch, number), now, found.roles.get(number))
+        for mac, number in found.hosts.items():
+            if self._discovery.role(Port(switch, number)) is Role.EDGE:
+                commands += self._forwarding.learn(mac, Port(switch, number))
+        commands = self._follow(commands) + self._responder.switch_connected(switch, found, now)
+        return commands + self._forwarding.update()
 
     def switch_lost(self, switch: int) -> list[Command]:
+        self._responder.switch_lost(switch)
         commands: list[Command] = []
         for port in self._discovery.roles():
             if port.switch == switch:
                 commands += self._discovery.port_down(port)
-        commands = self._follow_roles(commands)
+        commands = self._follow(commands) + self._forwarding.update()
         self._forwarding.forget_switch(switch)
         self._tracker.forget_switch(switch)
         self._poller.remove(switch)
+        self._throttles.meterless.discard(switch)
         return commands
 
     def port_changed(self, port: Port, is_up: bool, now: float) -> list[Command]:
         discovery = self._discovery
-        return self._follow_roles(
-            discovery.port_up(port, now) if is_up else discovery.port_down(port)
-        )
+        return self._follow(discovery.port_up(port, now) if is_up else discovery.port_down(port))
 
     def packet_in(self, port: Port, frame: bytes, is_uncounted: bool, now: float) -> list[Command]:
         headers = read_headers(frame)
         if headers is None:
             return []
         if headers.ethertype == LLDP:
-            return self._follow_roles(self._discovery.hear(port, frame, now))
+            return self._follow(self._discovery.hear(port, frame, now))
         if self._discovery.role(port) is not Role.EDGE:
             return []
         self._tracker.count_packet_in(port.switch)
+        commands = self._follow(self._hosts.hear(port, headers, now))
         if headers.refused and self._forwarding.location(headers.source_mac) in (port, None):
             self._tracker.refusals.report(headers.refused, port, headers.source_mac, now)
-        commands = self._forwarding.learn(headers.source_mac, port)
-        if headers.direction and is_uncounted:
-            counting = self._tracker.see(
-                Flow(port, headers.direction), headers.source_mac, headers.destination_mac, now
-            )
-            if counting:
-                self._poller.flow_added(port.switch, now)
-            commands += counting
+        if headers.direction and headers.destination_mac != OUR_MAC:
+            commands += self._count(Flow(port, headers.direction), headers, is_uncounted, now)
         return commands
 
     def counters_read(
@@ -92,39 +102,70 @@ class Guard:
             return []
         window = self._tracker.observe(switch, flows, ports, now)
         if self._record:
-            self._record(window)
+            self._record(window, is_excused(window, np.arange(len(window)), self._admission))
         if not len(window):
             return []
         verdict = self._judge.judge(window)
         for watched in verdict.watch:
             self._poller.hurry(watched, now)
-        commands: list[Command] = []
-        for conviction in verdict.convictions:
-            commands += self._blocks.convict(conviction, now)
-            if block := self._blocks.in_force(conviction.flow.source):
-                self._tracker.mark_dropped(conviction.flow.source, block.since, block.until)
-        return commands
+        if window.unconfirmed_rate >= BUSY_PACKET_RATE:
+            self._poller.hurry(switch, now)
+        commands = self._throttles.review(window)
+        for row in verdict.suspects:
+            if self._table.receiver_is_flooded[receiver := int(self._table.receiver[row])]:
+                address = self._table.flows.key(row).direction.destination
+                commands += self._hosts.search(
+                    self._table.receivers.key(receiver), address, None, now
+                )
+        return commands + self._responder.respond(verdict, now)
 
-    def block_answered(self, serial: int, refusal: str | None) -> None:
-        if refusal is None:
-            self._blocks.confirm(serial)
-        elif source := self._blocks.refuse(serial, refusal):
-            self._tracker.mark_dropped(source, 0, 0)
+    def block_answered(self, serial: int, refusal: str | None, is_full: bool = False) -> None:
+        self._responder.block_answered(serial, refusal, is_full)
+
+    def no_room_to_count(self, switch: int, ticket: int) -> list[Command]:
+        return self._admission.table_is_full(switch, ticket)
+
+    def lacks_meters(self, switch: int) -> None:
+        self._throttles.meterless.add(switch)
 
     def tick(self, now: float) -> list[Command]:
-        commands = self._follow_roles(self._discovery.tick(now)) + self._forwarding.update()
+        commands = self._follow(self._discovery.tick(now) + self._hosts.tick(now))
+        commands += self._forwarding.update()
         if now >= self._next_sweep:
             self._next_sweep = now + SWEEP_SECONDS
-            self._blocks.expire(now)
-            commands += self._tracker.expire(now)
+            self._throttles.expire(now)
+            commands += self._responder.sweep(now) + self._tracker.sweep(now)
         return commands + self._poller.tick(self._table.at_switch, now)
 
-    def _follow_roles(self, commands: list[Command]) -> list[Command]:
-        """Flows are counted at edge ports only."""
+    def _count(self, flow: Flow, headers: Headers, is_uncounted: bool, now: float) -> list[Command]:
+        receiver, destination = headers.destination_mac, flow.direction.destination
+        is_flooded = not is_any(destination) and self._hosts.is_flooded(receiver, destination)
+        packet = Packet(flow, headers.signature, headers.source_mac, receiver, is_flooded)
+        self._responder.sample(packet, now)
+        commands = self._admission.see(packet, is_uncounted, now)
+        if commands:
+            self._poller.flow_added(flow.port.switch, now)
+            if is_flooded:
+                commands += self._hosts.search(receiver, destination, headers.vlan_tag, now)
+        # A claim that came too fast to be counted is part of a flood.
+        is_credible = headers.claim and self._table.flows.number(flow)
+        if headers.claim and is_credible and self._hosts.claim(flow.port, headers.claim):
+            commands += self._responder.address_claimed(Source(flow.port, headers.claim), now)
+        return commands
+
+    def _delivered_to(self, mac: bytes) -> float:
+        port = self._forwarding.location(mac)
+        return self._poller.delivered_to(port) if port else 0.0
+
+    def _follow(self, commands: list[Command]) -> list[Command]:
+        """Keep counting in step with the network: flows are counted at edge ports only."""
         forgotten: list[Command] = []
         for command in commands:
-            if isinstance(command, SetRole):
+            if isinstance(command, SetHost) and command.known:
+                self._tracker.locate_receiver(command.mac)
+            elif isinstance(command, SetRole):
                 self._poller.set_edge(*command.port, is_edge=command.role is Role.EDGE)
                 if command.role in (Role.LINK, Role.DOWN):
-                    forgotten += self._tracker.forget_port(command.port)
+                    self._hosts.forget(command.port)
+                    forgotten += self._admission.forget_port(command.port)
         return commands + forgotten

@@ -13,10 +13,12 @@ from sdn_guard.features.readings import (
     NO_PORTS,
     RX_PACKETS,
     SECONDS,
+    TX_BYTES,
     TX_PACKETS,
     Floats,
     PortReading,
 )
+from sdn_guard.identities import Port
 from sdn_guard.settings import Settings
 
 TICK_SECONDS = 0.025  # also the time that a switch gets between a refresh and the read
@@ -25,6 +27,7 @@ UNREFRESHED_POLL_SECONDS = 1.0  # twice the life of cached counters
 BUSY_SECONDS = 1.0
 HURRY_SECONDS = 0.3
 REPLY_TIMEOUT = 2.0
+DELIVERY_SMOOTHING_SECONDS = 0.12
 BUSY_PACKET_RATE = 150.0  # decides only how often a port's flows are read
 SECONDS_PER_FLOW = 20e-6  # the refresh budget: a big table is refreshed less often
 
@@ -34,6 +37,7 @@ class _Schedule:
     edge_ports: set[int] = field(default_factory=set)
     ports: PortReading = NO_PORTS
     usual_rate: Floats = field(default_factory=lambda: np.empty(0))
+    delivered: Floats = field(default_factory=lambda: np.empty(0))
     ports_asked_at: float = -np.inf
     flows_asked_at: float = -np.inf
     awaiting_until: float = -np.inf
@@ -66,6 +70,12 @@ class Poller:
         if now < self._switches[switch].busy_until:
             self.hurry(switch, now)
 
+    def delivered_to(self, port: Port) -> float:
+        """Bytes per second that this port has lately sent to its hosts; 0 if unknown."""
+        schedule = self._switches.get(port.switch) or _Schedule()
+        slot = schedule.ports.slots(np.array([port.number]))[0]
+        return float(schedule.delivered[slot]) if slot < len(schedule.delivered) else 0.0
+
     def replied(self, switch: int, ports: PortReading, now: float) -> None:
         schedule = self._switches[switch]
         schedule.awaiting_until = -np.inf
@@ -77,7 +87,9 @@ class Poller:
         rate[np.isnan(ports.totals[:, RX_PACKETS] + ports.totals[:, SECONDS])] = BUSY_PACKET_RATE
         rate = np.nan_to_num(rate)
         if len(schedule.usual_rate) != len(rate):
-            schedule.usual_rate = np.zeros(len(rate))
+            schedule.usual_rate, schedule.delivered = np.zeros((2, len(rate)))
+        change = np.nan_to_num(gained[:, TX_BYTES] / seconds - schedule.delivered)
+        schedule.delivered += change * np.fmin(1, seconds / DELIVERY_SMOOTHING_SECONDS)
         for slot in np.flatnonzero(rate >= BUSY_PACKET_RATE).tolist():
             if int(ports.numbers[slot]) in schedule.edge_ports:
                 schedule.busy_until = now + BUSY_SECONDS
@@ -89,7 +101,9 @@ class Poller:
         commands: list[Command] = []
         soon = now + TICK_SECONDS / 2  # ticks are never exactly on time
         for switch, schedule in self._switches.items():
-            if now < schedule.awaiting_until or not schedule.edge_ports:
+            # A switch with no hosts is read only to learn that it is still there.
+            is_resting = not schedule.edge_ports and now < schedule.ports_asked_at + 1
+            if now < schedule.awaiting_until or is_resting:
                 continue
             flows = flow_counts.get(switch, 0)
             with_flows, schedule.refreshed = schedule.refreshed, False

@@ -29,3 +29,9 @@ def unreachable(source, destination, protocol, **options):
     icmp, kind = (58, 1) if ":" in source else (1, 3)
     quoted = bytes(ip_packet(source, destination, protocol))
     return frame(destination, source, icmp, bytes([kind]) + bytes(7) + quoted, **options)
+
+
+def arp(address, to=b"\xff" * 6, sender=None):
+    sender = sender or mac_of(address)
+    request = dpkt.arp.ARP(sha=sender, spa=ip_address(address).packed, op=1 if to[0] & 1 else 2)
+    return to + sender + b"\x08\x06" + bytes(request)

@@ -1,23 +1,37 @@
 """A Guard joined to imaginary switches that count traffic and obey its commands."""
 
+import itertools
 from collections import defaultdict
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 
+import dpkt
 import numpy as np
 
-from sdn_guard.commands import CountFlow, DropSource, ForgetFlow, ReadCounters
+from sdn_guard.commands import (
+    CountFlow,
+    Drop,
+    ForgetFlow,
+    ReadCounters,
+    SampleFlow,
+    SendFrame,
+    Undrop,
+)
 from sdn_guard.detectors import Model, load_model
 from sdn_guard.detectors.tree import Leaf, Split
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.readings import FlowReading, PortReading
+from sdn_guard.features.tracker import Tracker
 from sdn_guard.guard import Guard
-from sdn_guard.identities import Direction, Flow, Port
+from sdn_guard.identities import Direction, Flow, Port, address_text
 from sdn_guard.polling import TICK_SECONDS
 from sdn_guard.settings import SHIPPED_MODEL, Settings
-from tests.frames import frame
+from tests.frames import arp, frame, mac_of
 
+SOURCE_PORTS = itertools.cycle(range(1024, 60000))
 PORTS = range(1, 9)
+A, V, N = "10.0.0.1", "10.0.0.2", "10.0.0.3"
+HOMES = {A: Port(1, 1), V: Port(2, 1), N: Port(1, 3)}
 
 
 def rate_model(threshold):
@@ -42,7 +56,15 @@ class Traffic:
     accepts: float = 0
     resets: float = 0
     size: int = 60
+    service: int = 80
     macs: dict = field(default_factory=dict)
+
+    def frame(self):
+        segment = None
+        if self.protocol == 6:
+            flags = 0x02 if self.requests > self.plain else 0x10
+            segment = dpkt.tcp.TCP(sport=next(SOURCE_PORTS), dport=self.service, flags=flags)
+        return frame(self.source, self.destination, self.protocol, segment, **self.macs)
 
     @property
     def rates(self):
@@ -55,40 +77,42 @@ class Traffic:
 
 
 class Simulation:
-    def __init__(self, model=None, switches=(1, 2), per_port=64, record=None, **settings):
-        self.table = FlowTable(limit=1000, per_port=per_port)
+    def __init__(self, model=None, switches=(1, 2), per_port=1000, record=None, **settings):
+        self.table = FlowTable(limit=5000)
+        tracker = Tracker(self.table, Settings(**settings).slowest_poll, per_port)
         self.guard = Guard(
-            Settings(**settings), model or load_model(SHIPPED_MODEL), record, self.table
+            Settings(**settings), model or load_model(SHIPPED_MODEL), record, tracker
         )
         self.now = 100.0
         self.entries = {}  # flow: [ticket, installed at, packets, bytes]
         self.port_packets = defaultdict(float)
         self.drops = []  # (time, command)
-        self.mute_switches = set()
+        self.answering = dict(HOMES)
+        self.mute_switches, self.sampled = set(), set()
         for switch in switches:
             self.obey(self.guard.switch_connected(switch, PORTS, self.now))
         self.run(1)
+        for address, port in HOMES.items():
+            self.packet_in(port, arp(address))
+
+    def rules(self):
+        return {drop.rule for time, drop in self.drops if self.now < time + drop.seconds}
 
     def blocked(self):
-        return {
-            (drop.source.port, str(ip_address(drop.source.address)))
-            for time, drop in self.drops
-            if self.now < time + drop.seconds
-        }
+        return {(rule.port, address_text(rule.source)) for rule in self.rules()}
 
-    def packet_in(self, port, data):
-        self.obey(self.guard.packet_in(port, data, True, self.now))
+    def packet_in(self, port, data, is_uncounted=True):
+        self.obey(self.guard.packet_in(port, data, is_uncounted, self.now))
 
     def run(self, seconds, *traffic):
         for _ in range(round(seconds / TICK_SECONDS)):
             for each in traffic:
-                if each.flow not in self.entries:
-                    self.packet_in(
-                        each.port, frame(each.source, each.destination, each.protocol, **each.macs)
-                    )
+                counted = [flow for flow in (each.flow, *each.flow.pools()) if flow in self.entries]
+                if counted[:1] != [each.flow] or each.flow in self.sampled:
+                    self.packet_in(each.port, each.frame(), is_uncounted=not counted)
                 packets = each.rates * TICK_SECONDS
                 self.port_packets[each.port] += packets.sum()
-                if entry := self.entries.get(each.flow):
+                if entry := counted and self.entries.get(counted[0]):
                     entry[2] += packets
                     entry[3] += packets * each.size
             self.now += TICK_SECONDS
@@ -101,7 +125,19 @@ class Simulation:
                     self.entries[flow] = [ticket, self.now, np.zeros(4), np.zeros(4)]
                 case ForgetFlow(_, ticket):
                     self.entries = {f: e for f, e in self.entries.items() if e[0] != ticket}
-                case DropSource():
+                case SampleFlow(flow, _, is_on):
+                    (self.sampled.add if is_on else self.sampled.discard)(flow)
+                case Undrop(_, serial):
+                    self.drops = [drop for drop in self.drops if drop[1].serial != serial]
+                case SendFrame(switch, numbers, data):
+                    for address, port in self.answering.items():
+                        if (
+                            port.switch == switch
+                            and port.number in numbers
+                            and data[:6] == mac_of(address)
+                        ):
+                            self.packet_in(port, arp(address, to=data[6:12]))
+                case Drop():
                     self.drops.append((self.now, command))
                     self.guard.block_answered(command.serial, None)
                 case ReadCounters(switch, with_flows) if switch not in self.mute_switches:

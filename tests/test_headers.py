@@ -7,7 +7,7 @@ import pytest
 
 from sdn_guard.identities import ICMP, TCP, UDP, Direction, Special
 from sdn_guard.network.headers import read_headers
-from tests.frames import frame, unreachable
+from tests.frames import arp, frame, unreachable
 
 V4, V6 = ("10.0.0.1", "10.0.0.2"), ("fd00::1", "fd00::2")
 HOP_BY_HOP = bytes([UDP, 0]) + bytes(6)
@@ -22,6 +22,7 @@ CASES = [
     (frame(*V6, 44, struct.pack("!BxHI", UDP, 1, 9) + bytes(8)), UDP),
     (frame(*V6, 44, struct.pack("!BxHI", UDP, 800, 9) + bytes(8)), Special.FRAGMENT),
     (frame(*V6, 58, b"\x87" + bytes(23)), Special.SOLICITATION),
+    (arp(V4[0]), Special.ARP),
     (unreachable(*V4, UDP), Special.UNREACHABLE),
 ]
 
@@ -46,5 +47,6 @@ def test_damaged_frames_give_whole_addresses_or_no_flow(seed):
         for _ in range(draw.randint(0, 6)):
             data[draw.randrange(len(data))] = draw.choice([0, 43, 44, 51, draw.getrandbits(8)])
         headers = read_headers(bytes(data[: draw.randint(0, len(data) + 20)]))
-        for direction in filter(None, headers[-2:] if headers else ()):
-            assert len(direction.source) == len(direction.destination) in (4, 16)
+        for direction in filter(None, (headers.direction, headers.refused) if headers else ()):
+            assert len(direction.source) in (4, 16)
+            assert len(direction.destination) in (1, len(direction.source))

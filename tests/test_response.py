@@ -4,13 +4,12 @@ import logging
 
 import pytest
 
-from sdn_guard.commands import DropSource
-from sdn_guard.identities import ICMP, TCP, UDP, Port
+from sdn_guard.commands import Drop
+from sdn_guard.identities import ICMP, TCP, UDP
 from tests.frames import mac_of, unreachable
-from tests.simulation import PORTS, Simulation, Traffic, rate_model
+from tests.simulation import HOMES, PORTS, A, N, Simulation, Traffic, V, rate_model
 
-A, V, N = "10.0.0.1", "10.0.0.2", "10.0.0.3"
-AT_A, AT_V, AT_N = Port(1, 1), Port(2, 1), Port(1, 3)
+AT_A, AT_V, AT_N = HOMES.values()
 SYN_FLOOD = Traffic(AT_A, A, V, TCP, requests=2000)
 RESETS = Traffic(AT_V, V, A, TCP, plain=2000)
 VIDEO = Traffic(AT_A, A, V, UDP, plain=3000, size=1300)
@@ -141,13 +140,15 @@ def test_a_switch_that_reconnects_gets_its_blocks_back():
     simulation = Simulation()
     simulation.run(1, SYN_FLOOD)
     commands = simulation.guard.switch_connected(1, PORTS, simulation.now)
-    assert [c.source for c in commands if isinstance(c, DropSource)] == [SYN_FLOOD.flow.source]
+    assert [c.rule.source for c in commands if isinstance(c, Drop)] == [
+        SYN_FLOOD.flow.direction.source
+    ]
 
 
 def test_flows_are_bounded_and_leave_nothing_behind():
     simulation = Simulation(per_port=10)
     simulation.run(0.5, *[Traffic(AT_A, A, f"10.1.0.{n}", UDP, plain=40) for n in range(30)])
-    assert 0 < len(simulation.entries) <= 10
+    assert 0 < sum(f.port == AT_A and not f.is_pool for f in simulation.entries) <= 10
     simulation.run(35)
     table = simulation.table
     assert not simulation.entries

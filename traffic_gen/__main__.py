@@ -34,6 +34,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--port", type=int, help="default: the kind's service, or a closed port for a flood")
     add("--sources", nargs="+", metavar="ADDRESS", help="send from these, or from `random` ones")
     add("--via", nargs="+", metavar="ADDRESS", help="reflectors")
+    add("--mac", metavar="ADDRESS", help="use the MAC of the host with this address, or `random`")
+    add("--vlan", type=int, help="tag the frames")
     add("--seed", type=int)
     add("--on-cue", action="store_true", help="say `ready`, then wait for a line of input")
     return parser

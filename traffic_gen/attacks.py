@@ -1,6 +1,7 @@
-"""Floods in the manner of hping3: packets are built beforehand, and sent from a raw socket."""
+"""Floods in the manner of hping3: frames are built beforehand, and sent from a raw socket."""
 
 import itertools
+import math
 import random
 import socket
 import struct
@@ -9,7 +10,7 @@ from contextlib import suppress
 from ipaddress import ip_address
 from typing import Any
 
-from dpkt import icmp, icmp6, ip, ip6, tcp, udp
+from dpkt import arp, icmp, icmp6, ip, ip6, tcp, udp
 
 from traffic_gen import services
 from traffic_gen.containment import Surroundings
@@ -17,7 +18,9 @@ from traffic_gen.pacing import batches
 from traffic_gen.stream import ATTACK_TTL, Outcome, Stream
 
 _MTU = 1500
-_POOL, _POOL_OF_VARIED = 512, 16384
+_POOL, _POOL_OF_VARIED, _LARGEST_POOL = 256, 16384, 65536
+_ETHERTYPE = {False: b"\x08\x00", True: b"\x86\xdd"}
+_NOBODYS_MAC = bytes.fromhex("020000dead01")
 _TCP_FLAGS = {
     "syn": [tcp.TH_SYN],
     "land": [tcp.TH_SYN],
@@ -45,44 +48,86 @@ def protocol_of(stream: Stream) -> int:
 
 
 def prepare_attack(stream: Stream, host: Surroundings) -> Callable[[Outcome], None]:
-    varied = stream.kind == "scan" or "random" in stream.sources
-    wanted = max(_POOL_OF_VARIED if varied else _POOL, len(stream.targets) * len(stream.sources))
+    is_varied = stream.kind in ("scan", "discovery") or "random" in (*stream.sources, stream.mac)
+    wanted = _POOL_OF_VARIED if is_varied else _POOL
+    routes = len(stream.targets) * len(stream.sources or [0]) * len(stream.via or [0])
+    wanted = min(math.ceil(wanted / routes) * routes, _LARGEST_POOL)
     if stream.rate:
         wanted = min(wanted, int(stream.rate * stream.seconds) + 1)
-    pool = itertools.cycle(list(itertools.islice(packets(stream, host), wanted)))
-    family = socket.AF_INET6 if stream.is_ipv6 else socket.AF_INET
-    raw = socket.socket(family, socket.SOCK_RAW, socket.IPPROTO_RAW)
-    raw.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
-    raw.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, host.interface.encode())
+    pool = itertools.cycle(list(itertools.islice(frames(stream, host), wanted)))
+    raw = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+    raw.bind((host.interface, 0))
     raw.setblocking(False)
 
     def send(outcome: Outcome) -> None:
         with raw:
             for count in batches(stream):
                 with suppress(OSError):  # a full queue costs the rest of the batch
-                    for packet, address in itertools.islice(pool, count):
-                        raw.sendto(packet, address)
+                    for frame in itertools.islice(pool, count):
+                        raw.send(frame)
                         outcome.sent += 1
 
     return send
 
 
-def packets(stream: Stream, host: Surroundings) -> Iterator[tuple[bytes, tuple[str, int]]]:
-    """The stream's packets, each with where it goes. The same seed gives the same packets."""
+def frames(stream: Stream, host: Surroundings) -> Iterator[bytes]:
+    """The stream's frames. The same seed gives the same ones."""
     draw = random.Random(stream.seed)
-    flags = flags_of(stream)
-    sources = stream.sources or (host.own_address_for(stream.targets[0]),)
-    routes = itertools.product(stream.targets, sources, stream.via or [None])
+    flags, own = flags_of(stream), host.own_address_for(stream.targets[0])
+    subnet = host.subnet_of(own)
+    tag = struct.pack("!HH", 0x8100, stream.vlan) if stream.vlan else b""
+    routes = itertools.product(stream.targets, stream.sources or (own,), stream.via or [None])
+
+    def anyone() -> str:
+        return str(subnet[draw.randrange(1, subnet.num_addresses - 1)])
+
     for number, (target, source, reflector) in enumerate(itertools.cycle(routes)):
-        if source == "random":
-            subnet = host.subnet_of(target)
-            source = str(subnet[draw.randrange(1, subnet.num_addresses - 1)])
+        source = anyone() if source == "random" else source
         if reflector or stream.kind == "land":
             source = target
         destination = reflector or target
+        if stream.mac == "random":
+            sender = b"\x02" + draw.randbytes(5)
+        else:
+            sender = _mac_for(stream.mac, host) if stream.mac else _packed_mac(host.mac)
+        if stream.kind == "discovery":
+            receiver, packet = _lookup(source, anyone())
+            yield receiver + sender + tag + packet
+            continue
+        link = _mac_for(destination, host) + sender + tag + _ETHERTYPE[stream.is_ipv6]
         segment = _segment(stream, flags, number, draw)
         for packet in _datagrams(stream, source, destination, segment, draw):
-            yield packet, (destination, 0)
+            yield link + packet
+
+
+def _packed_mac(mac: str) -> bytes:
+    return bytes.fromhex(mac.replace(":", ""))
+
+
+def _mac_for(text: str, host: Surroundings) -> bytes:
+    if mac := host.macs.get(text):
+        return _packed_mac(mac)
+    address = ip_address(text)
+    if str(address) != text:
+        return _mac_for(str(address), host)
+    if address.is_multicast and address.version == 6:
+        return b"\x33\x33" + address.packed[-4:]
+    if address.is_multicast or address == host.subnet_of(text).broadcast_address:
+        return b"\xff" * 6
+    return _NOBODYS_MAC
+
+
+def _lookup(source: str, wanted: str) -> tuple[bytes, bytes]:
+    """Where a request for an address's owner goes, and the request with its Ethernet type."""
+    asker, sought = ip_address(source).packed, ip_address(wanted).packed
+    if len(sought) == 4:
+        # ARP has no hop limit. This byte is where IPv4 keeps it.
+        marked_mac = bytes([ATTACK_TTL]) + bytes(5)
+        return b"\xff" * 6, b"\x08\x06" + bytes(arp.ARP(sha=marked_mac, spa=asker, tpa=sought))
+    group = ip_address("ff02::1:ff00:0").packed[:13] + sought[13:]
+    message = icmp6.ICMP6(type=135, data=bytes(4) + sought)
+    packet = ip6.IP6(src=asker, dst=group, nxt=58, hlim=ATTACK_TTL, plen=len(message), data=message)
+    return b"\x33\x33" + group[12:], _ETHERTYPE[True] + bytes(packet)
 
 
 def _segment(stream: Stream, flags: int, number: int, draw: random.Random) -> Any:

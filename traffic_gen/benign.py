@@ -24,6 +24,7 @@ _MAX_POOL = 1000
 # For each kind of UDP: its service, its default size, and the packets that a request draws.
 _UDP = {
     "dns": (services.DNS, 120, 1),
+    "dhcp": (services.DHCP, 300, 1),
     "voice": (services.VOICE, 172, 1),
     "quic": (services.QUIC, 1250, 4),
     "video": (services.VIDEO, 1316, 0),
@@ -60,6 +61,7 @@ class Client:
     def _socket(self, kind: int, source: str | None, protocol: int = 0) -> socket.socket:
         made = socket.socket(self._family, kind, protocol)
         made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, self._host.interface.encode())
+        made.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
         if source:
             made.bind((source, 0))
         return made

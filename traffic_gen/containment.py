@@ -10,6 +10,7 @@ import json
 import os
 import subprocess
 from dataclasses import dataclass
+from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_interface
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,21 @@ from traffic_gen.stream import Refused, Stream
 @dataclass(frozen=True)
 class Surroundings:
     interface: str
+    mac: str
     own_addresses: tuple[str, ...]
     subnets: tuple[IPv4Network | IPv6Network, ...]
     is_sealed: bool
     host_pids: tuple[int, ...]
+
+    @cached_property
+    def macs(self) -> dict[str, str]:
+        """Every emulated host's addresses, each with its MAC address."""
+        return {
+            str(interface.ip): link["address"]
+            for pid in self.host_pids
+            for link in _links(pid)
+            for interface in _addresses([link])
+        }
 
     def subnet_of(self, address: str) -> IPv4Network | IPv6Network:
         for subnet in self.subnets:
@@ -32,6 +44,8 @@ class Surroundings:
         raise Refused(f"{address} is not in this emulated host's subnets")
 
     def own_address_for(self, target: str) -> str:
+        if ip_address(target).is_multicast:
+            return next(own for own in self.own_addresses if (":" in own) == (":" in target))
         subnet = self.subnet_of(target)
         return next(own for own in self.own_addresses if ip_address(own) in subnet)
 
@@ -41,15 +55,14 @@ class Surroundings:
             raise Refused("benign traffic is sent only from this host's own addresses")
         if self.is_sealed:
             for address in stream.addresses:
-                if not (stream.kind == "multicast" and ip_address(address).is_multicast):
+                if not (address in stream.targets and ip_address(address).is_multicast):
                     self.subnet_of(address)
             return
-        if "random" in stream.sources:
-            raise Refused("random sources draw replies to unknown addresses: use a sealed lab")
-        emulated = {interface.ip for pid in self.host_pids for interface in _addresses(_links(pid))}
+        if "random" in (*stream.sources, stream.mac) or stream.kind == "discovery":
+            raise Refused("random addresses may belong to anyone: use a sealed lab")
         for address in stream.addresses:
             self.subnet_of(address)
-            if ip_address(address) not in emulated:
+            if str(ip_address(address)) not in self.macs:
                 raise Refused(f"{address} does not belong to a host of this Mininet")
 
 
@@ -78,8 +91,10 @@ def survey() -> Surroundings:
     addresses = _addresses(links)
     if not addresses:
         raise Refused("this host has no address")
+    main_link = next(link for link in links if _addresses([link]))
     return Surroundings(
-        interface=next(link["ifname"] for link in links if _addresses([link])),
+        interface=main_link["ifname"],
+        mac=main_link["address"],
         own_addresses=tuple(str(interface.ip) for interface in addresses),
         subnets=tuple(dict.fromkeys(interface.network for interface in addresses)),
         is_sealed=is_sealed,

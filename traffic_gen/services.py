@@ -11,14 +11,16 @@ from typing import cast
 from traffic_gen.stream import ATTACK_TTL, MAX_SIZE
 
 HTTP, SINK, STALLED = 80, 5001, 81  # TCP; STALLED never accepts, so it ignores SYNs
-DNS, NTP, QUIC, VOICE, VIDEO = 53, 123, 443, 5004, 5006  # UDP; VIDEO never answers
+DNS, DHCP, NTP, QUIC, VOICE, VIDEO = 53, 67, 123, 443, 5004, 5006  # UDP; VIDEO never answers
 CLOSED = 9
+_ANSWERING = (DNS, DHCP, NTP, QUIC, VOICE)
 TUNNEL_PROTOCOLS, UNSPOKEN_PROTOCOLS = (47, 254), (99, 253)
 
 # A UDP request says what it wants back: how many packets, how big, and if they are an attack.
 REQUEST = struct.Struct("!BH?")
 _MAX_REPLY_PACKETS = 32
 _ERROR_REPLY_BYTES = 12  # as a DNS server answers nonsense
+_SO_RCVBUFFORCE = 33
 _MAX_PAGE_BYTES = 1 << 22
 _PAGE = re.compile(rb"GET /(\d{0,7})")
 
@@ -60,7 +62,7 @@ def _answer(server: socket.socket) -> None:
             )
             marks = [(*option, struct.pack("i", ATTACK_TTL))] * is_attack
             # A reply reads as a request for one small packet, and two servers must not rally.
-            if client[1] not in (DNS, NTP, QUIC, VOICE):
+            if client[1] not in _ANSWERING:
                 for _ in range(min(count or 1, _MAX_REPLY_PACKETS)):
                     server.sendmsg(
                         [bytes(min(size or _ERROR_REPLY_BYTES, MAX_SIZE))], marks, 0, client
@@ -76,13 +78,14 @@ def _drain(sink: socket.socket) -> None:
 async def _serve(seconds: float) -> None:
     loop = asyncio.get_running_loop()
     with ExitStack() as sockets:
-        for port in (DNS, NTP, QUIC, VOICE):
+        for port in _ANSWERING:
             server = sockets.enter_context(_bound(socket.SOCK_DGRAM, port))
             loop.add_reader(server, _answer, server)
         sockets.enter_context(_bound(socket.SOCK_DGRAM, VIDEO))
         for family, tunnel in product((socket.AF_INET, socket.AF_INET6), TUNNEL_PROTOCOLS):
             # Unlike UDP, a raw socket that is left to fill up answers with errors.
             sink = sockets.enter_context(socket.socket(family, socket.SOCK_RAW, tunnel))
+            sink.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, 64 << 20)
             sink.setblocking(False)
             loop.add_reader(sink, _drain, sink)
         sockets.enter_context(_bound(socket.SOCK_STREAM, STALLED)).listen(0)

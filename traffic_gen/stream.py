@@ -10,8 +10,8 @@ MAX_SIZE = 60_000
 FLAT_OUT = 0.0
 
 # Attack packets carry this hop limit, so that a capture can tell them from the rest.
-# No switch counter can see it.
-ATTACK_TTL = 61
+# Some systems start from it, and Linux does not.
+ATTACK_TTL = 128
 
 ATTACKS = {
     "syn": "TCP SYN flood",
@@ -25,6 +25,7 @@ ATTACKS = {
     "protocol": "flood of an IP protocol that the target does not speak",
     "dns-reflection": "DNS-style queries to --via, forged from the target",
     "ntp-reflection": "NTP-style queries to --via, forged from the target",
+    "discovery": "ARP requests, or neighbour solicitations, for random addresses",
     "scan": "SYN scan of every port",
 }
 BENIGN = {
@@ -39,6 +40,7 @@ BENIGN = {
     "voice": "UDP both ways",
     "video": "one-way UDP",
     "quic": "a UDP download with acknowledgements",
+    "dhcp": "UDP requests to everyone, answered by the servers",
     "multicast": "one-way UDP to a group",
     "tunnel": "one-way traffic of another IP protocol that the target does speak",
     "ping": "ICMP echo to each target in turn",
@@ -63,6 +65,8 @@ class Stream:
     port: int | None = None
     sources: tuple[str, ...] = ()  # own or forged addresses to send from, or "random"
     via: tuple[str, ...] = ()  # reflectors
+    mac: str | None = None  # send from the MAC address of the host with this address, or "random"
+    vlan: int | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -77,6 +81,8 @@ class Stream:
             (0.01 <= self.period <= MAX_SECONDS, f"period must be from 0.01 to {MAX_SECONDS}"),
             (0 <= (self.size or 0) <= MAX_SIZE, f"size must be from 0 to {MAX_SIZE}"),
             (0 <= (self.port or 0) <= 65535, "port must be from 0 to 65535"),
+            (1 <= (1 if self.vlan is None else self.vlan) <= 4094, "vlan must be from 1 to 4094"),
+            (self.is_attack or not (self.mac or self.vlan), "mac and vlan are for attacks only"),
             (self.targets, "a stream needs a target"),
             (bool(self.via) == reflects, "via names the reflectors, for reflection and only that"),
         ):
@@ -91,7 +97,8 @@ class Stream:
 
     @property
     def addresses(self) -> tuple[str, ...]:
-        return (*self.targets, *self.via, *(s for s in self.sources if s != "random"))
+        claimed = (each for each in (*self.sources, self.mac) if each and each != "random")
+        return (*self.targets, *self.via, *claimed)
 
     @property
     def is_attack(self) -> bool:

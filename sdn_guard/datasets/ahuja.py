@@ -35,8 +35,11 @@ _GAP_BETWEEN_RUNS = 120
 
 
 def expressible(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows that the published format can hold: TCP, UDP and ICMP over IPv4."""
-    return rows[rows["Protocol"].isin(_PROTOCOLS) & ~rows["src"].str.contains(":")]
+    """The rows that the published format can hold: TCP, UDP and ICMP between IPv4 addresses."""
+    is_ipv4 = rows["src"].str.contains(".", regex=False) & rows["dst"].str.contains(
+        ".", regex=False
+    )
+    return rows[rows["Protocol"].isin(_PROTOCOLS) & is_ipv4]
 
 
 def published_columns(rows: pd.DataFrame, interval: float, starts_at: float) -> pd.DataFrame:

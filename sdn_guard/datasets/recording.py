@@ -2,21 +2,21 @@
 
 import logging
 import time
-from ipaddress import ip_address
 from pathlib import Path
 
 import numpy as np
 
 from sdn_guard.errors import UserError
 from sdn_guard.features.columns import FEATURE_SET, FEATURES, feature_matrix
-from sdn_guard.features.readings import RX_BYTES, TX_BYTES
+from sdn_guard.features.readings import RX_BYTES, TX_BYTES, Bools
 from sdn_guard.features.window import Window
+from sdn_guard.identities import address_text
 
 log = logging.getLogger(__name__)
 
 IDENTITY = ("feature_set", "dt", "window", "switch", "port_no", "src", "dst", "packet_kind")
 TOTALS = ("total_packets", "total_bytes", "total_packetins", "total_tx_bytes", "total_rx_bytes")
-_NUMBERS = ",".join(["%.0f"] * len(TOTALS) + ["%.8g"] * len(FEATURES))
+_NUMBERS = ",".join(["%.0f"] * (len(TOTALS) + 1) + ["%.8g"] * len(FEATURES))
 
 
 class Recorder:
@@ -28,11 +28,11 @@ class Recorder:
             raise UserError(f"will not record over {path}: it exists already") from error
         except OSError as error:
             raise UserError(f"cannot record to {path}: {error.strerror}") from error
-        print(*IDENTITY, *TOTALS, *FEATURES, sep=",", file=self._file, flush=True)
+        print(*IDENTITY, *TOTALS, "excused", *FEATURES, sep=",", file=self._file, flush=True)
         self._packet_ins = 0
         self._failed = False
 
-    def __call__(self, window: Window) -> None:
+    def __call__(self, window: Window, is_excused: Bools) -> None:
         self._packet_ins += window.packet_ins
         if self._failed or not len(window):
             return
@@ -43,6 +43,7 @@ class Recorder:
                 table.octets[rows].sum(axis=1),
                 np.full(len(rows), self._packet_ins),
                 window.ports.lookup(table.port[rows])[:, [TX_BYTES, RX_BYTES]],
+                is_excused,
                 feature_matrix(window, list(FEATURES)),
             ]
         )
@@ -53,7 +54,7 @@ class Recorder:
             port, (source, destination, kind) = table.flows.key(row)
             lines.append(
                 f"{FEATURE_SET},{ended:.3f},{seconds:.3f},{port.switch},{port.number},"
-                f"{ip_address(source)},{ip_address(destination)},{kind:d},"
+                f"{address_text(source)},{address_text(destination)},{kind:d},"
                 f"{_NUMBERS % tuple(values)}\n"
             )
         try:

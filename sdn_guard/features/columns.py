@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sdn_guard.features import signs
 from sdn_guard.features.numbering import NOBODY
 from sdn_guard.features.readings import RX_BYTES, SECONDS, TX_BYTES
 from sdn_guard.features.window import Window
@@ -18,6 +19,7 @@ FEATURE_SET = "sdn_guard/1"
 _PLAIN_PROTOCOL = np.arange(max(Special) + 1)
 _PLAIN_PROTOCOL[[ICMPV6, *ICMP_ERRORS, Special.SOLICITATION]] = ICMP
 _PLAIN_PROTOCOL[[Special.ODD_TCP, Special.FRAGMENT]] = TCP, socket.IPPROTO_FRAGMENT
+_PLAIN_PROTOCOL[Special.ARP] = 0
 
 
 def _packets(window: Window) -> NDArray[Any]:
@@ -35,9 +37,13 @@ def _kbps(window: Window, column: int) -> NDArray[Any]:
 
 def _crowd_rate(window: Window) -> NDArray[Any]:
     table, rows = window.table, window.rows
-    return np.maximum(
-        table.unwanted_from_source.around(rows), table.unwanted_at_target.around(rows)
+    own = table.unwanted_rate[rows]
+    crowd, at = np.zeros_like(own), np.flatnonzero(window.unwanted_rate)
+    crowd[at] = np.maximum(
+        signs.crowd(own[at], table.crowd_of_source.of(table.source[rows[at]])),
+        signs.crowd(own[at], table.crowd_of_target.of(table.target[rows[at]])),
     )
+    return crowd
 
 
 FEATURES: dict[str, Callable[[Window], NDArray[Any] | int]] = {
@@ -60,17 +66,14 @@ FEATURES: dict[str, Callable[[Window], NDArray[Any] | int]] = {
     # Our own.
     "bytes_per_packet": lambda w: w.payload,
     "request_share": lambda w: w.rates[:, Counter.REQUEST] / w.packet_rate,
-    "asking_seconds": lambda w: w.table.asking_seconds[w.rows],
     "unfinished_rate": lambda w: w.unfinished_rate,
     "reset_rate": lambda w: w.reset_rate,
     "refused_rate": lambda w: w.refused_rate,
-    "errors_back": lambda w: w.table.errors[w.rows],
+    "flooded_rate": lambda w: w.flooded_rate,
     "crowd_rate": _crowd_rate,
     "reverse_packets": lambda w: w.back_packet_rate / w.packet_rate,
     "reverse_bytes": lambda w: w.back_byte_rate / w.packet_rate,
     "spoke_first": lambda w: w.table.spoke_first[w.rows],
-    "fan_in": lambda w: w.table.targets.holders[w.table.target[w.rows]],
-    "fan_out": lambda w: w.table.sources.holders[w.table.source[w.rows]],
 }
 
 

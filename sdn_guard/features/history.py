@@ -7,14 +7,13 @@ from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.rates import Measured
 from sdn_guard.features.readings import Bools, Floats, Ints
 from sdn_guard.features.window import Window
-from sdn_guard.identities import Counter, Special
+from sdn_guard.identities import TCP, Counter, Special
 
 ERROR_HALF_LIFE = 4.0
 REFUSING_SECONDS = 2.5  # Linux sends a burst of ICMP errors, then one a second
 ACCEPTED_HALF_LIFE = 30.0
 LINGER_HALF_LIFE = 0.1
-# One loud flood is no crowd, and must not implicate the quiet flows around it.
-MOST_FROM_ONE_OF_A_CROWD = 150.0
+CROWD_SMOOTHING_SECONDS = 0.25
 
 
 def make_window(
@@ -33,8 +32,6 @@ def make_window(
     table.active_at[rows[rate > 0]] = now
     is_busiest = rate > table.packet_rate[table.busiest[direction]]
     table.busiest[direction[is_busiest]] = rows[is_busiest]
-    asking = rates[:, Counter.REQUEST] > rates[:, Counter.PLAIN]
-    table.asking_seconds[rows] = (table.asking_seconds[rows] + seconds) * asking
     _remember_refusals(table, rows, rate, seconds, dropped, now)
 
     # Each end is read at its own moment, so traffic explains its answers for a little longer.
@@ -44,21 +41,42 @@ def make_window(
     passing = zip((*rates.T, byte_rate), lingering, strict=True)
     table.direction_rates.set(rows, *(np.fmax(*both) * ~dropped for both in passing))
     table.pair_rate.set(rows, rate * (protocol != Special.FRAGMENT))
+    table.offered_bytes.set(rows, np.nan_to_num(byte_rate) * ~dropped)
     back = table.direction_rates.of(table.opposite[direction])
+    is_pool = table.is_pool[rows]
+    if len(pools := np.flatnonzero(is_pool)):
+        # A pool's answers are spread over flows of their own, so its samples must speak for it.
+        answered = (rate * table.answered_share[rows])[pools]
+        for counter in (Counter.PLAIN, Counter.ACCEPT):
+            back[pools, counter] = np.maximum(back[pools, counter], answered / 2)
     back_rates, back_byte_rate = back[:, :-1], back[:, -1]
     back_rate = back_rates.sum(axis=1)
-
-    whole = table.pair_rate.around(rows)
     payload = byte_rate / np.maximum(rate, np.float32(1e-9)) - table.header_bytes[rows]
-    unfinished = signs.unfinished(protocol, rates, back_rates, rate, back_rate, whole, payload)
-    resets = signs.resets(rates, back_rates, rate, back_rate) * _owns_its_resets(table, rows)
+    flows = signs.Exchange(protocol, rates, back_rates, rate, back_rate, payload)
+
+    is_established = table.is_established[rows]
+    unfinished = signs.unfinished(
+        flows,
+        table.pair_rate.around(rows),
+        is_established & ~dropped,
+        is_pool,
+        table.is_strangers[rows],
+    )
+    # A stalled server makes honest clients repeat their SYNs in bursts. So unless the SYNs
+    # are being turned away, they count only as far as the last window showed them too.
+    may_be_retries = (protocol == TCP) & (is_established | (signs.MARGIN * back_rate < unfinished))
+    lasting = np.where(may_be_retries, np.minimum(unfinished, table.last_unfinished[rows]), unfinished)
+    table.last_unfinished[rows] = unfinished
+    unconfirmed_rate, unfinished = float((unfinished - lasting).max(initial=0)), lasting
+    resets = signs.resets(flows)
+    resetting = np.flatnonzero(resets)
+    resets[resetting] *= _owns_its_resets(table, rows[resetting])
     answers = back_rate * ~table.is_disowned[rows]
     refused = signs.refused(rate, answers, table.accepted_rate[rows], table.errors[rows])
-    unwanted = np.minimum(
-        np.maximum(np.maximum(unfinished, resets), refused), MOST_FROM_ONE_OF_A_CROWD
-    )
-    table.unwanted_from_source.set(rows, unwanted)
-    table.unwanted_at_target.set(rows, unwanted)
+    flooded = rate * table.receiver_is_flooded[table.receiver[rows]]
+    unwanted = np.maximum(np.maximum(unfinished, resets), np.maximum(refused, flooded))
+    table.is_established[rows] = is_established | ((back_rate > 0) & (2 * unwanted < rate))
+    _remember_crowds(table, rows, unwanted, seconds)
 
     active = slice(None) if rate.all() else np.flatnonzero(rate)
     return Window(
@@ -66,6 +84,7 @@ def make_window(
         switch=switch,
         now=now,
         packet_ins=packet_ins,
+        unconfirmed_rate=unconfirmed_rate,
         ports=measured.ports,
         port_gains=measured.port_gain,
         rows=rows[active],
@@ -81,7 +100,22 @@ def make_window(
         unfinished_rate=unfinished[active],
         reset_rate=resets[active],
         refused_rate=refused[active],
+        flooded_rate=flooded[active],
+        unwanted_rate=unwanted[active],
     )
+
+
+def _remember_crowds(table: FlowTable, rows: Ints, unwanted: Floats, seconds: Floats) -> None:
+    # Smoothed, since one packet in a short window looks like twenty a second.
+    earlier = table.unwanted_rate[rows]
+    change = np.minimum(unwanted, signs.MOST_FROM_ONE_OF_A_CROWD) - earlier
+    rate = (earlier + change * np.minimum(seconds / CROWD_SMOOTHING_SECONDS, 1)).astype(np.float32)
+    rate[rate < 0.1] = 0
+    changed = np.flatnonzero(rate != earlier)
+    rows, rate = rows[changed], rate[changed]
+    table.unwanted_rate[rows] = rate
+    for totals in (table.crowd_of_source, table.crowd_of_target):
+        totals.set(rows, rate, rate * rate)
 
 
 def _owns_its_resets(table: FlowTable, rows: Ints) -> Bools:
@@ -112,3 +146,9 @@ def _remember_refusals(
         table.accepted_rate[rows] * np.exp2(-seconds / ACCEPTED_HALF_LIFE),
         rate * ~(refusing | dropped),
     )
+
+
+def presume_refused(table: FlowTable, row: int, now: float) -> None:
+    """For a flow found under a block: the errors that convicted it cannot come again."""
+    if row and table.protocol[row] != TCP:
+        table.errors[row], table.refused_at[row] = 2 * signs.ERRORS_OF_A_REFUSAL, now

@@ -18,6 +18,7 @@ class Numbering(Generic[Key]):
         self._keys: dict[int, Key] = {}
         self._free: list[int] = []
         self.holders = np.zeros(limit + 1, np.int32)
+        self.tenant = np.zeros(limit + 1, np.int32)  # counts the keys that have had each number
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -33,6 +34,7 @@ class Numbering(Generic[Key]):
         if number == NOBODY:
             number = self._free.pop() if self._free else len(self._numbers) + 1
             self._numbers[key], self._keys[number] = number, key
+            self.tenant[number] += 1
         self.holders[number] += 1
         return number
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.numbering import NOBODY
-from sdn_guard.identities import Direction, Port
+from sdn_guard.identities import Direction, Port, any_like
 
 MAX_WAITING = 4096
 # An error can reach us before the packet that caused it, by way of another switch.
@@ -34,11 +34,17 @@ class Refusals:
                 self._charge(direction, error)
             elif now - error.time < WAIT_SECONDS:
                 self._waiting.append(error)
+            elif pool := self._table.directions.number(_pool_of(error.refused)):
+                self._charge(pool, error)
 
     def _charge(self, direction: int, error: _Error) -> None:
         table = self._table
         row = table.busiest[direction]
-        if row == NOBODY or table.receiver_mac[row] != int.from_bytes(error.reporter_mac, "big"):
+        # A flow that was counted before any packet of it was seen has no known receiver.
+        if row == NOBODY or table.receiver_mac[row] not in (
+            0,
+            int.from_bytes(error.reporter_mac, "big"),
+        ):
             return  # only its receiver can refuse a packet
         asking = table.opposite[direction]
         impostors = [
@@ -54,3 +60,7 @@ class Refusals:
             return  # the sender's address enters at several ports: a forger may be at work
         table.errors[row] += 1
         table.refused_at[row] = error.time
+
+
+def _pool_of(direction: Direction) -> Direction:
+    return direction._replace(destination=any_like(direction.source))

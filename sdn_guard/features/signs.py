@@ -4,61 +4,68 @@ These are measurements: how much of each makes a flood is for the model to say. 
 a conversation are read at different moments, so one explains the other with a margin.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from sdn_guard.features.readings import Floats, Ints
-from sdn_guard.identities import ICMP, ICMPV6, TCP, UDP, Counter, Special
-
+from sdn_guard.features.readings import Bools, Floats, Ints
+from sdn_guard.identities import TCP, UDP, Counter, Special
 
 MARGIN = 2
-UDP_HEADER_BYTES = 8
 REPLIES_PER_REQUEST = 8  # packets that one request may draw from a server
 PACKETS_PER_ACKNOWLEDGEMENT = 200  # receive offload acknowledges some 45 segments at a time
 FRAGMENTS_PER_DATAGRAM = 45 * MARGIN
+UDP_HEADER_BYTES = 8
+# Linux answers a stream at a closed port with six errors at once, and a stray lookup with fewer.
+ERRORS_OF_A_REFUSAL = 3.5
+# One loud flood is no crowd, and must not implicate the quiet flows around it.
+MOST_FROM_ONE_OF_A_CROWD = 150.0
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """Rates of some flows and of their reverse traffic. `own` and `back` are by Counter."""
+
+    protocol: Ints
+    own: Floats
+    back: Floats
+    rate: Floats
+    back_rate: Floats
+    payload: Floats  # mean bytes after the IP headers
 
 
 def unfinished(
-    protocol: Ints,
-    own: Floats,
-    back: Floats,
-    rate: Floats,
-    back_rate: Floats,
-    whole: Floats,
-    payload: Floats,
+    flows: Exchange, whole: Floats, has_history: Bools, is_pool: Bools, is_strangers: Bools
 ) -> Floats:
     """Packets that begin or continue something which never takes place.
 
-    `own` and `back` hold a rate per Counter; `whole` is the rate of unfragmented packets and
-    first fragments between the same two addresses; `payload` is the mean size after IP headers.
+    `whole` is the rate of other packets between the same two addresses: a fragment needs a
+    first one. A connection with a history may close or stall unacknowledged.
     """
-    requests = own[:, Counter.REQUEST]
-    handshakes = np.minimum(back[:, Counter.ACCEPT], own[:, Counter.PLAIN])
-    unacknowledged = rate - PACKETS_PER_ACKNOWLEDGEMENT * back_rate
-    sign = np.select(
-        [
-            protocol == TCP,
-            (protocol == ICMP) | (protocol == ICMPV6),
-            protocol == Special.FRAGMENT,
-            (protocol == UDP) & (payload < UDP_HEADER_BYTES + 1),
-            (protocol == Special.ODD_TCP) | (protocol == Special.SOLICITATION),
-        ],
-        [
-            np.maximum(requests - MARGIN * handshakes, unacknowledged),
-            requests,
-            rate - FRAGMENTS_PER_DATAGRAM * whole,
-            rate,
-            rate,
-        ],
-    )
-    return np.clip(sign, 0, None)
+    protocol, rate, back_rate = flows.protocol, flows.rate, flows.back_rate
+    handshakes = np.minimum(flows.back[:, Counter.ACCEPT], flows.own[:, Counter.PLAIN])
+    is_tcp = protocol == TCP
+    # A pool of one source's pings may be a monitor's round of many hosts, if they answer.
+    explained = np.where(is_tcp, MARGIN * handshakes, back_rate * (is_pool & ~is_strangers))
+    sign: Floats = np.maximum(flows.own[:, Counter.REQUEST] - explained, 0)
+    is_empty = (protocol == UDP) & (flows.payload < UDP_HEADER_BYTES + 1)
+    for applies, packets in (
+        (is_tcp & ~has_history, rate - PACKETS_PER_ACKNOWLEDGEMENT * back_rate),
+        (protocol == Special.FRAGMENT, rate - FRAGMENTS_PER_DATAGRAM * whole),
+        ((protocol == Special.ODD_TCP) | is_empty, rate),
+        (is_strangers & (protocol < min(Special)), rate - REPLIES_PER_REQUEST * back_rate),
+    ):
+        sign = np.maximum(sign, packets * applies)
+    return sign
 
 
-def resets(own: Floats, back: Floats, rate: Floats, back_rate: Floats) -> Floats:
+def resets(flows: Exchange) -> Floats:
     """TCP packets that belong to no connection, by the word of either end."""
+    own, back = flows.own, flows.back
     disowned = np.minimum(own[:, Counter.REQUEST], own[:, Counter.RESET])
     connections = back[:, Counter.REQUEST] + back[:, Counter.ACCEPT]
-    rejected = np.minimum(back[:, Counter.RESET] - MARGIN * connections, rate)
-    unprovoked = own[:, Counter.RESET] - MARGIN * back_rate
+    rejected = np.minimum(back[:, Counter.RESET] - MARGIN * connections, flows.rate)
+    unprovoked = own[:, Counter.RESET] - MARGIN * flows.back_rate
     sign: Floats = np.maximum(np.maximum(disowned, rejected), unprovoked)
     return sign
 
@@ -70,5 +77,16 @@ def refused(rate: Floats, back_rate: Floats, accepted_rate: Floats, errors: Floa
     explained by the queries.
     """
     unexplained = rate - np.maximum(MARGIN * accepted_rate, REPLIES_PER_REQUEST * back_rate)
-    sign: Floats = np.maximum(unexplained, 0) * (errors >= 0.5)
+    sign: Floats = np.maximum(unexplained, 0) * (errors >= ERRORS_OF_A_REFUSAL)
+    return sign
+
+
+def crowd(own: Floats, sums: Floats) -> Floats:
+    """The unwanted rate of the rest of a group, discounted for a flow slower than they are.
+
+    `sums` holds the sum of all the members' rates, and the sum of their squares.
+    """
+    others, squares = sums[:, 0] - own, sums[:, 1] - own * own
+    typical = squares / np.maximum(others, 1)
+    sign: Floats = np.maximum(others, 0) * np.minimum(own / np.maximum(typical, 1), 1) ** 2
     return sign

@@ -17,13 +17,14 @@ from sdn_guard.features.readings import Bools, Floats, Ints
 from sdn_guard.lab.network import Host
 from sdn_guard.lab.sandbox import SCRATCH, child_of
 
-_SNAP_BYTES = 54  # Ethernet and IPv6 headers
+_SNAP_BYTES = 62  # the Ethernet, IPv6 and fragment headers
+_ARP_FRAME_BYTES = 42
 _FLUSH_SECONDS = 1.2  # the kernel hands tcpdump a partly filled buffer after one second
 
 
 @dataclass(frozen=True)
 class Packets:
-    """Delivered IP packets, as columns."""
+    """Delivered packets, as columns."""
 
     time: Floats
     headers: NDArray[np.uint8]
@@ -39,14 +40,19 @@ class Packets:
         return self._field(22, 21)
 
     @property
-    def protocol(self) -> Ints:
-        return self._field(23, 20)
-
-    @property
     def size(self) -> Ints:
         not_counted = np.where(self.headers[:, 12] == 0x86, 14 + 40, 14)
         size: Ints = self._field(16, 18) * 256 + self._field(17, 19) + not_counted
-        return size
+        return np.where(self.headers[:, 13] == 0x06, _ARP_FRAME_BYTES, size)
+
+    @property
+    def begins_datagram(self) -> Bools:
+        """Not TCP, ICMP or ARP, nor a fragment but the first."""
+        head, protocol = self.headers, self._field(23, 20)
+        offset = self._field(20, 56) * 256 + self._field(21, 57)
+        is_later = np.where(head[:, 12] == 0x86, (protocol == 44) & (offset >= 8), offset & 0x1FFF)
+        begins: Bools = ~np.isin(protocol, (1, 6, 58)) & (head[:, 13] != 0x06) & (is_later == 0)
+        return begins
 
     def _equals(self, offset: int, value: bytes) -> Bools:
         wanted = np.frombuffer(value, np.uint8)
@@ -62,12 +68,12 @@ class Packets:
 
 
 class Capture:
-    def __init__(self, host: Host, expression: str = "ip or ip6") -> None:
+    def __init__(self, host: Host, expression: str = "ip or ip6 or arp") -> None:
         self._host = host
         self._file = SCRATCH / f"{uuid.uuid4().hex}.pcap"
         self._tcpdump = host.start(
             *("tcpdump", "-i", host.interface, "-Z", "root", "-s", _SNAP_BYTES, "-B", 32768),
-            *("-w", self._file, f"inbound and ({expression})"),
+            *("-w", self._file, "-Q", "in", expression),
         )
         assert self._tcpdump.stdout
         said = self._tcpdump.stdout.readline()
@@ -86,7 +92,8 @@ class Capture:
         with open(path, "rb") as file:
             for arrival, frame in dpkt.pcap.Reader(file):
                 times.append(arrival)
-                headers += frame.ljust(_SNAP_BYTES, b"\0")
+                untagged = frame[:12] + frame[16:] if frame[12:14] == b"\x81\0" else frame
+                headers += untagged.ljust(_SNAP_BYTES, b"\0")
         os.remove(path)
         return Packets(np.array(times), np.frombuffer(headers, np.uint8).reshape(-1, _SNAP_BYTES))
 

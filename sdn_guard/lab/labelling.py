@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from sdn_guard.features.admission import NEW_FLOW_BURST
 from sdn_guard.identities import Special
 from sdn_guard.lab.generators import Sent
 from sdn_guard.lab.scenario import Scenario
@@ -48,17 +49,23 @@ def _carries(rows: pd.DataFrame, scenario: Scenario, attack: Sent) -> pd.Series:
     own = scenario.address_of(attack.host)
     sources = stream.targets if stream.via or stream.kind == "land" else stream.sources or (own,)
     from_source = rows["src"] != own if "random" in sources else rows["src"].isin(sources)
+    # A pool holds an attack's packets only while they have no entries of their own.
+    is_pool = (rows["src"] == "any") | (rows["dst"] == "any")
+    is_pooled = "random" in sources or len(sources) * len(stream.targets) > NEW_FLOW_BURST
     return (
         (rows["switch"] == switch)
         & (rows["port_no"] == port)
-        & from_source
-        & rows["dst"].isin(stream.via or stream.targets)
+        & (from_source | (rows["src"] == "any"))
+        & rows["dst"].isin([*(stream.via or stream.targets), "any"])
+        & (~is_pool | is_pooled | (stream.kind == "discovery"))
         & rows["packet_kind"].isin(_packet_kinds(attack))
     )
 
 
 def _packet_kinds(attack: Sent) -> list[int]:
     stream = attack.stream
+    if stream.kind == "discovery":
+        return [Special.SOLICITATION if stream.is_ipv6 else Special.ARP]
     if stream.kind == "fragments":
         return [Special.FRAGMENT]
     if stream.kind == "odd-flags" and not flags_of(stream) & SYN:

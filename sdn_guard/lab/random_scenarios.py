@@ -15,13 +15,29 @@ from traffic_gen.stream import FLAT_OUT
 TOPOLOGIES = ("single,16", "linear,4,3", "tree,2,4", "leafspine,3,2,4", "edge,11,60", "edge,13,90")
 UNSEEN_TOPOLOGIES = ("ring,5,2", "fattree,4", "tree,3,2", "linear,2,5", "leafspine,5,3,2")
 SLOWEST_FLOOD, FASTEST_PACED = 500, 20_000
+BUSIEST_MONITOR = 750
 SIZES = (0, 8, 32, 64, 120, 200, 512, 800, 1200, 1400)
 DIRECT_FLOODS = ("syn", "ack", "rst", "odd-flags", "udp", "icmp", "fragments", "land", "protocol")
-_FLOODS = (*DIRECT_FLOODS, "syn", "udp", "udp", "scan", "reflection", "carpet", "crowd", "empty")
+_FLOODS = (
+    *DIRECT_FLOODS,
+    "syn",
+    "udp",
+    "udp",
+    "scan",
+    "reflection",
+    "carpet",
+    "crowd",
+    "empty",
+    "forged",
+    "forged",
+    "discovery",
+    "astray",
+    "astray",
+)
 _BENIGN = (
     *("web", "http", "http", "http-reset", "connect", "connect", "upload", "download", "rpc"),
     *("dns", "dns", "voice", "video", "video", "video", "quic", "multicast", "tunnel", "ping"),
-    *("ping", "ping", "mistaken", "mistaken"),
+    *("ping", "ping", "mistaken", "mistaken", "dhcp", "dhcp"),
 )
 Entry = dict[str, Any]
 
@@ -55,14 +71,15 @@ def random_scenario(
         start = math.floor(draw.uniform(0, seconds - length) * 99) / 100
         return [{"start": start, "seconds": length, **entry} for entry in entries]
 
+    monitor = {"kind": "ping", "to": "all"}
     traffic: list[Entry] = [
-        {"kind": "ping", "from": monitor, "to": "all", "rate": len(hosts) * draw.between(2, 10)}
-        for monitor in others[-2:]
+        {**monitor, "from": others[-1], "rate": len(hosts) * draw.between(2, 10)},
+        *timed([{**monitor, "from": others[-2], "rate": draw.uniform(300, BUSIEST_MONITOR)}], 0.3, 0.5),
     ]
     if has_outside:
         outside = {"from": UPLINK, "to": victims[0], "source": "o51-o60"}
         traffic += timed(
-            [{"kind": "ping", "from": others[-1], "to": "o1-o60", "rate": draw.between(200, 700)}],
+            [{"kind": "ping", "from": others[-3], "to": "o1-o60", "rate": draw.uniform(300, BUSIEST_MONITOR)}],
             0.2,
             0.4,
         )
@@ -83,6 +100,8 @@ def random_scenario(
             0.25,
             0.35,
         )
+        if entries[0]["rate"] == FLAT_OUT:  # undefended, it drowns all else in the lab
+            entries[0]["seconds"] = min(entries[0]["seconds"], 2)
         if draw.chance(0.3):  # a host that was behaving well, and goes on doing so
             cover = {"kind": draw.choice(("upload", "download", "rpc")), "rate": 1000}
             if kind in ("syn", "icmp", "udp"):
@@ -132,6 +151,18 @@ def _flood(
     elif kind == "reflection":
         flood |= {"kind": draw.choice(("dns-reflection", "ntp-reflection")), "size": None}
         flood |= {"via": draw.choice(bystanders), "rate": draw.between(SLOWEST_FLOOD, 2000)}
+    elif kind == "forged":
+        flood |= {"kind": draw.choice(("syn", "udp", "icmp", "ack")), "source": "random"}
+        flood["rate"] = draw.between(SLOWEST_FLOOD, 1500)
+    elif kind == "discovery":
+        flood["rate"] = draw.between(SLOWEST_FLOOD, 2000)
+    elif kind == "astray":
+        flood |= {
+            "kind": "udp",
+            "to": draw.choice(("broadcast", "unused")),
+            "size": draw.choice(SIZES[1:]),
+        }
+        flood["rate"] = draw.between(SLOWEST_FLOOD, 1500)
     elif kind == "empty":  # at an open port, nothing else gives a UDP flood away
         flood |= {"kind": "udp", "port": draw.choice(("silent", "dns")), "size": 0}
     elif kind in ("carpet", "crowd"):
@@ -166,6 +197,8 @@ def _benign(draw: _Draw, sender: str, receiver: str) -> list[Entry]:
         entry["rate"] = FLAT_OUT if draw.chance(0.4) else fast
     elif kind == "ping":
         entry |= {"rate": draw.choice((1, 20, 100, 200, 250, 300)), "size": draw.choice(SIZES)}
+    elif kind == "dhcp":
+        entry |= {"to": "broadcast", "rate": draw.choice((2, 20, 100, 200, 300))}
     elif kind == "mistaken":  # a stream, and a stray packet or two at a closed port
         stray = {
             **entry,

@@ -58,6 +58,8 @@ class Traffic(BaseModel):
     port: Annotated[int | None, BeforeValidator(lambda v: PORTS.get(str(v), v))] = None
     source: Names = []
     via: Names = []
+    mac: str | None = None
+    vlan: int | None = None
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ class Scenario(BaseModel):
         own = self.address_of(self._host(host, "from"))
         if traffic.start >= self.seconds or traffic.start + (traffic.seconds or 0) > self.seconds:
             raise ValueError(f"it runs past the scenario's {self.seconds:g} seconds")
-        default = "group" if traffic.kind == "multicast" else self.victim
+        default = {"multicast": "group", "dhcp": "broadcast"}.get(traffic.kind, self.victim)
         targets = tuple(t for t in self._addresses(traffic.to or [default], "to") if t != own)
         if not targets:
             raise ValueError(f"{host} would only send to itself")
@@ -128,12 +130,13 @@ class Scenario(BaseModel):
             raise ValueError("multicast, and nothing else, goes to `group`")
         return Stream(
             **traffic.model_dump(
-                include={"kind", "rate", "size", "start", "shape", "period", "port"}
+                include={"kind", "rate", "size", "start", "shape", "period", "port", "vlan"}
             ),
             targets=targets,
             seconds=self.seconds - traffic.start if traffic.seconds is None else traffic.seconds,
             sources=sources,
             via=self._addresses(traffic.via, "via"),
+            mac=self._addresses([traffic.mac], "mac")[0] if traffic.mac else None,
             seed=seed,
         )
 
@@ -145,7 +148,7 @@ class Scenario(BaseModel):
                 addresses.append(networks.outside_address(int(outside[1]), self.ipv6))
             elif name == "all":
                 addresses += map(self.address_of, self.layout.hosts)
-            elif (field, name) == ("source", "random"):
+            elif field in ("source", "mac") and name == "random":
                 addresses.append(name)
             elif field == "to" and name in _NOT_HOSTS:
                 addresses.append(_NOT_HOSTS[name][self.ipv6])

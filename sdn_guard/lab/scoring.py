@@ -1,5 +1,6 @@
 """Score a run from what was sent and what arrived. It works for anybody's controller."""
 
+import re
 from dataclasses import dataclass
 from statistics import median
 
@@ -10,6 +11,7 @@ from sdn_guard.lab.capture import Packets
 from sdn_guard.lab.controller import logged_blocks
 from sdn_guard.lab.generators import Sent
 from sdn_guard.lab.runner import Run
+from traffic_gen.pacing import due_by, seconds_sending
 from traffic_gen.stream import ATTACK_TTL
 
 # An attack is blocked if nothing of it arrives for at least this long before it ends.
@@ -17,6 +19,8 @@ QUIET_SECONDS = 0.5
 # An innocent is cut off if a stream that it keeps sending stops arriving for this long.
 CUT_OFF_SECONDS = 1.0
 STEP_SECONDS = 0.1
+DEADLINES = (1, 3)
+_UNANSWERED = ("video", "multicast", "tunnel")
 _SENT_WHATEVER_HAPPENS = ("ping", "dns", "voice", "video", "quic", "tunnel")
 
 
@@ -27,6 +31,17 @@ class AttackScore:
     sent: int
     let_through: int
     time_to_block: float | None  # from the first packet delivered to the last
+    share_let_through_after: dict[str, float]  # by seconds since it began
+
+
+@dataclass(frozen=True)
+class StreamScore:
+    """A paced benign stream. All that it lost is taken to have been lost during the attack."""
+
+    host: str
+    kind: str
+    starts_during_attack: bool
+    share_kept: float
 
 
 @dataclass(frozen=True)
@@ -57,6 +72,7 @@ class Score:
     rules_during: int
     drop_rules_added: int
     attacks: list[AttackScore]
+    streams: list[StreamScore]
     blocks: list[str]  # as sdn_guard logged them
     timeline: Timeline
 
@@ -76,7 +92,10 @@ def score(run: Run) -> Score:
         rules_during=len(run.rules_during),
         drop_rules_added=_drop_rules(run.rules_during) - _drop_rules(run.rules_before),
         attacks=attacks,
-        blocks=[block.line for block in logged_blocks(run.log)],
+        streams=[
+            _score_stream(run, s) for s in run.sent if not s.stream.is_attack and s.stream.rate
+        ],
+        blocks=re.findall(r"(?:BLOCKED|METERED) .*", run.log),
         timeline=_timeline(run),
     )
 
@@ -89,6 +108,7 @@ def attack_arrivals(run: Run, attack: Sent) -> Floats:
     times = []
     for packets in (run.delivered[receiver] for receiver in receivers):
         is_carried = np.any([packets.from_mac(run.macs[host]) for host in carriers], axis=0)
+        is_carried |= attack.stream.mac is not None
         in_time = (packets.time >= attack.outcome.started) & (packets.time <= attack.outcome.ended)
         times.append(packets.time[is_carried & in_time & (packets.hop_limit == ATTACK_TTL)])
     return np.sort(np.concatenate(times))
@@ -102,7 +122,52 @@ def _score_attack(run: Run, attack: Sent) -> AttackScore:
         time_to_block = 0.0 if attack.outcome.sent else None
     elif attack.outcome.ended - arrivals[-1] >= quiet:
         time_to_block = round(float(arrivals[-1] - arrivals[0]), 3)
-    return AttackScore(attack.host, stream.kind, attack.outcome.sent, len(arrivals), time_to_block)
+    late = {}
+    for deadline in DEADLINES:
+        measure = due_by if stream.rate else seconds_sending
+        share_sent_later = 1 - measure(stream, min(deadline, stream.seconds)) / measure(
+            stream, stream.seconds
+        )
+        arrived_later = int((arrivals > attack.outcome.started + deadline).sum())
+        late[str(deadline)] = round(
+            arrived_later / max(attack.outcome.sent * share_sent_later, 1), 4
+        )
+    sent = attack.outcome.sent
+    return AttackScore(attack.host, stream.kind, sent, len(arrivals), time_to_block, late)
+
+
+def _score_stream(run: Run, sent: Sent) -> StreamScore:
+    stream, outcome = sent.stream, sent.outcome
+    due = outcome.sent if stream.kind in _SENT_WHATEVER_HAPPENS else due_by(stream, stream.seconds)
+    kept = outcome.answered
+    if stream.kind in _UNANSWERED:
+        due, kept = outcome.sent, _delivered_one_way(run, sent)
+    first, last = _attack_span(run)
+    overlap = min(last, outcome.ended) - max(first, outcome.started)
+    exposed = due * (overlap / stream.seconds if overlap > 0 else 1)
+    share = 1 - max(due - kept, 0) / max(exposed, 1)
+    return StreamScore(
+        sent.host, stream.kind, first < outcome.started < last, round(max(share, 0), 4)
+    )
+
+
+def _delivered_one_way(run: Run, sent: Sent) -> int:
+    """Datagrams at their receivers, or at the victim if they were for a group."""
+    owners, count = run.scenario.hosts_by_address(), 0
+    for target in sent.stream.targets:
+        packets = run.delivered[owners.get(target, run.scenario.victim)]
+        is_ours = packets.from_mac(run.macs[sent.host]) & (packets.hop_limit != ATTACK_TTL)
+        count += int((is_ours & packets.begins_datagram).sum())
+    return count
+
+
+def _attack_span(run: Run) -> tuple[float, float]:
+    attacks = [sent.outcome for sent in run.sent if sent.stream.is_attack]
+    end = run.began + run.scenario.seconds
+    return (
+        min((outcome.started for outcome in attacks), default=end),
+        max((outcome.ended for outcome in attacks), default=end),
+    )
 
 
 def _attackers(run: Run) -> set[str]:
@@ -173,10 +238,7 @@ def _is_benign(run: Run, packets: Packets) -> Bools:
 
 
 def _phases(run: Run) -> dict[str, Phase]:
-    attacks = [sent.outcome for sent in run.sent if sent.stream.is_attack]
-    end = run.began + run.scenario.seconds
-    first = min((outcome.started for outcome in attacks), default=end)
-    last = max((outcome.ended for outcome in attacks), default=end)
+    (first, last), end = _attack_span(run), run.began + run.scenario.seconds
     owners = run.scenario.hosts_by_address()
     # These also receive the victim's answers to the flood, which are no throughput.
     imitated = {owners.get(a) for host in _attackers(run) for a in _attacking_addresses(run, host)}

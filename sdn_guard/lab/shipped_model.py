@@ -16,11 +16,17 @@ from sdn_guard.settings import SHIPPED_MODEL
 
 # A window that an attack only touches shows mostly what came before or after it.
 LEAST_OVERLAP = 0.9
+ROWS_PER_ATTACK = 100
 
 
 def clear_rows(dataset: Path) -> pd.DataFrame:
+    """The rows that have one right answer, and on which the controller would ask for it."""
     rows = pd.read_parquet(dataset)
-    return rows[(rows["label"] == BENIGN) | (rows["attack_overlap"] >= LEAST_OVERLAP)]
+    is_clear = (rows["label"] == BENIGN) | (rows["attack_overlap"] >= LEAST_OVERLAP)
+    rows = rows[is_clear & (rows["excused"] == 0)].sample(frac=1, random_state=0)
+    # An attack on fifty flows is one example, and must not outweigh fifty attacks on one.
+    nth = rows.groupby(["run_id", "switch", "port_no", "attack_kind"]).cumcount()
+    return rows[(rows["label"] == BENIGN) | (nth < ROWS_PER_ATTACK)].sort_index()
 
 
 def train(rows: pd.DataFrame, features: Sequence[str]) -> GreedyDecisionTreeClassifier:
@@ -28,9 +34,9 @@ def train(rows: pd.DataFrame, features: Sequence[str]) -> GreedyDecisionTreeClas
         max_features=8,
         max_leaf_nodes=40,
         # These keep out features and branches that fit only a single recorded stream.
-        tol=5e-4,
+        tol=3e-3,
         min_samples_leaf=30,
-        min_impurity_decrease=1e-4,
+        min_impurity_decrease=3e-4,
         class_weight={BENIGN: 3, ATTACK: 1},  # blocking an innocent is the worse mistake
         cv=4,
         n_jobs=-1,
@@ -48,7 +54,7 @@ def main(dataset: Path) -> None:
         "labels": card["labels"],
         "runs": len(card["runs"]),
         "rows": len(rows),
-        "rows_left_out_at_the_edges_of_attacks": card["rows"] - len(rows),
+        "rows_left_out": card["rows"] - len(rows),
         "rows_by_kind": rows["attack_kind"].value_counts().to_dict(),
     }
     model = train(rows, list(FEATURES)).to_model(FEATURE_SET, training)

@@ -25,6 +25,10 @@ def describe(score: Score) -> dict[str, str]:
         )
         title = f"Benign traffic {name}" if score.attacks else "Benign traffic"
         lines[title] = f"{phase.throughput_mbps:,.1f} Mbit/s, {latency}"
+    for title, is_new in (("Worst-served stream", False), ("Worst-served newcomer", True)):
+        if streams := [each for each in score.streams if each.starts_during_attack == is_new]:
+            worst = min(streams, key=lambda each: each.share_kept)
+            lines[title] = f"{worst.kind} from {worst.host} kept {worst.share_kept:.1%}"
     lines["Controller CPU"] = f"{score.controller_cpu:.0%} of a core"
     lines["Rules used"] = (
         f"{score.rules_during:,} ({score.rules_before:,} at the start; "

@@ -51,11 +51,13 @@ class Discovery:
             if (far := self._ports.get(state.peer)) and far.peer == port
         }
 
-    def port_up(self, port: Port, now: float) -> list[Command]:
+    def port_up(self, port: Port, now: float, known_as: Role | None = None) -> list[Command]:
+        """A role that the switch still holds from before a reconnection spares the wait."""
         if port in self._ports:
             return []
-        self._ports[port] = _PortState(Role.PROBING, next_probe=now)
-        return self._assign(port, Role.PROBING)
+        self._ports[port] = _PortState(Role.PROBING, next_probe=now, heard_at=now)
+        commands = self._assign(port, Role.PROBING)
+        return commands + self._assign(port, known_as) if known_as else commands
 
     def port_down(self, port: Port) -> list[Command]:
         if self._ports.pop(port, None) is None:

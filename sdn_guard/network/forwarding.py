@@ -23,6 +23,9 @@ class Forwarding:
     def location(self, mac: bytes) -> Port | None:
         return self._locations.get(mac)
 
+    def host_count(self, port: Port) -> int:
+        return len(self._hosts_at.get(port, ()))
+
     def learn(self, mac: bytes, port: Port) -> list[Command]:
         is_group_address = mac[0] & 1
         if is_group_address or self._locations.get(mac) == port:
@@ -31,8 +34,9 @@ class Forwarding:
         neighbours = self._hosts_at[port]
         if len(neighbours) >= HOSTS_PER_PORT:
             # An evicted host stays reachable by flooding, and is learnt again when it speaks.
-            oldest = next(iter(neighbours))
-            commands += self._remove(oldest) + self._route(oldest)
+            # The newest goes, so that forged addresses cannot push out the real ones.
+            newest = next(reversed(neighbours))
+            commands += self._remove(newest) + self._route(newest)
         self._locations[mac] = port
         neighbours[mac] = None
         return [*commands, *self._route(mac), SetHost(port, mac, known=True)]
@@ -40,6 +44,7 @@ class Forwarding:
     def forget_switch(self, switch: int) -> None:
         """The switch's rules are gone, so whatever it needs must be sent again."""
         self._flooding.pop(switch, None)
+        self._version = -1
         for routes in self._routes.values():
             routes.pop(switch, None)
 

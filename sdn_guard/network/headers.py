@@ -6,10 +6,24 @@ never be hit. Anything cut short or odd is simply not a flow.
 
 from typing import NamedTuple
 
-from sdn_guard.identities import ICMP, ICMP_ERRORS, ICMPV6, TCP, Direction, Special
+from sdn_guard.identities import (
+    ICMP,
+    ICMP_ERRORS,
+    ICMPV6,
+    RESOLUTION,
+    TCP,
+    UDP,
+    Counter,
+    Direction,
+    Signature,
+    Special,
+    any_like,
+)
 
 ETHERNET_BYTES = 14
-IPV4, IPV6 = 0x0800, 0x86DD
+IPV4, IPV6, ARP = 0x0800, 0x86DD, 0x0806
+ARP_FOR_IPV4, ARP_REQUEST = bytes.fromhex("0001 0800 06 04"), 1
+ECHO_REQUEST = {ICMP: 8, ICMPV6: 128}
 SPECIAL_ICMP = {  # by family, protocol and type
     (IPV4, ICMP, 3): Special.UNREACHABLE,
     (IPV6, ICMPV6, 1): Special.UNREACHABLE,
@@ -20,42 +34,87 @@ SYN, RST, ACK = 0x02, 0x04, 0x10
 _VLAN_TAGS = (0x8100, 0x88A8)
 _FRAGMENT, _AUTHENTICATION = 44, 51
 _EXTENSION_HEADERS = (0, 43, 60, _FRAGMENT, _AUTHENTICATION)
-_ICMP_HEADER_BYTES, _TCP_HEADER_BYTES = 8, 20
+_ICMP_HEADER_BYTES, _TCP_HEADER_BYTES, _ARP_BYTES = 8, 20, 28
 
 
 class Headers(NamedTuple):
     destination_mac: bytes
     source_mac: bytes
+    vlan_tag: bytes
     ethertype: int
-    direction: Direction | None
-    refused: Direction | None  # the traffic that an ICMP error quotes
+    direction: Direction | None = None
+    signature: Signature = Signature()
+    hop_limit: int | None = None
+    claim: bytes | None = None  # the address that an ARP or a solicitation gives as its sender's
+    refused: Direction | None = None  # the traffic that an ICMP error quotes
 
 
 def read_headers(frame: bytes) -> Headers | None:
     if len(frame) < ETHERNET_BYTES:
         return None
-    ethertype, start = _u16(frame, 12), ETHERNET_BYTES
-    if ethertype in _VLAN_TAGS:  # Open vSwitch looks past one tag by default
-        ethertype, start = _u16(frame, 16), start + 4
-    direction, transport = _read_ip(ethertype, frame[start:])
+    # Open vSwitch looks past one tag by default.
+    tag = frame[12:16] if _u16(frame, 12) in _VLAN_TAGS else b""
+    ethertype, packet = _u16(frame, 12 + len(tag)), frame[ETHERNET_BYTES + len(tag) :]
+    link = frame[:6], frame[6:12], tag, ethertype
+    group_request = Signature(Counter.REQUEST if frame[0] & 1 else Counter.PLAIN)
+
+    if ethertype == ARP and len(packet) >= _ARP_BYTES and packet.startswith(ARP_FOR_IPV4):
+        sender, wanted = packet[14:18], packet[24:28]
+        signature = group_request if _u16(packet, 6) == ARP_REQUEST else Signature()
+        direction = Direction(sender, any_like(sender), Special.ARP)
+        return Headers(*link, direction, signature, claim=sender if any(sender) else wanted)
+
+    ends, transport = _read_ip(ethertype, packet)
+    if ends is None:
+        return Headers(*link)
+    source, destination, protocol = (
+        ends.source,
+        ends.destination,
+        _refine(ethertype, ends, transport),
+    )
+    if protocol in RESOLUTION:
+        # Checking for a duplicate, a host names its new address and sends from none.
+        claim = source if any(source) or len(transport) < 24 else transport[8:24]
+        direction = Direction(source, any_like(source), protocol)
+        return Headers(*link, direction, group_request, claim=claim)
     refused = None
-    if direction:
-        direction = direction._replace(protocol=_refine(ethertype, direction.protocol, transport))
-    if direction and direction.protocol in ICMP_ERRORS:
+    if protocol in ICMP_ERRORS:
         quoted, _ = _read_ip(ethertype, transport[_ICMP_HEADER_BYTES:])
-        if quoted and quoted.source == direction.destination:
+        if quoted and quoted.source == destination:
             refused = quoted
-    return Headers(frame[:6], frame[6:12], ethertype, direction, refused)
+    return Headers(
+        *link,
+        Direction(source, destination, protocol),
+        _signature(protocol, transport),
+        hop_limit=packet[8 if ethertype == IPV4 else 7],
+        refused=refused,
+    )
 
 
-def _refine(ethertype: int, protocol: int, transport: bytes) -> int:
+def _refine(ethertype: int, ends: Direction, transport: bytes) -> int:
     # The switch takes the fields of a cut-short header to be zero.
-    if protocol == TCP:
-        flags = transport[13] if len(transport) >= _TCP_HEADER_BYTES else 0
-        return TCP if flags & (SYN | RST | ACK) else Special.ODD_TCP
+    if ends.protocol == TCP:
+        return TCP if _tcp_flags(transport) & (SYN | RST | ACK) else Special.ODD_TCP
     if len(transport) >= _ICMP_HEADER_BYTES:
-        return SPECIAL_ICMP.get((ethertype, protocol, transport[0]), protocol)
-    return protocol
+        return SPECIAL_ICMP.get((ethertype, ends.protocol, transport[0]), ends.protocol)
+    return ends.protocol
+
+
+def _signature(protocol: int, transport: bytes) -> Signature:
+    if protocol in ECHO_REQUEST and transport[:1] == bytes([ECHO_REQUEST[protocol]]):
+        return Signature(Counter.REQUEST)
+    if protocol not in (TCP, UDP, Special.ODD_TCP) or len(transport) < 4:
+        return Signature()
+    counter, flags = Counter.PLAIN, _tcp_flags(transport) if protocol == TCP else 0
+    if flags & SYN:
+        counter = Counter.ACCEPT if flags & ACK else Counter.REQUEST
+    elif flags & (RST | ACK) == RST:
+        counter = Counter.RESET
+    return Signature(counter, _u16(transport, 0), _u16(transport, 2))
+
+
+def _tcp_flags(transport: bytes) -> int:
+    return transport[13] if len(transport) >= _TCP_HEADER_BYTES else 0
 
 
 def _u16(data: bytes, offset: int) -> int:

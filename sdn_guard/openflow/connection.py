@@ -1,27 +1,27 @@
 """One switch's connection: what we have asked of it, and the replies that belong to us."""
 
 import logging
-import socket
 import struct
 from collections import OrderedDict
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass
 from typing import Any
 
-from sdn_guard.commands import Command, DropSource, ReadCounters
+from sdn_guard.commands import Command, Drop, Leftovers, ReadCounters, ReadRules
 from sdn_guard.features.readings import FlowReading, PortReading
 from sdn_guard.openflow.counters import MalformedReply, decode_flows, decode_ports
 from sdn_guard.openflow.encoding import encode
-from sdn_guard.openflow.framework import ofp
+from sdn_guard.openflow.framework import hang_up, ofp
+from sdn_guard.openflow.leftovers import decode_leftovers
+from sdn_guard.openflow.pipeline import COUNTER_BITS, DETAIL_BITS, KIND_MASK, Kind, cookie
 
 log = logging.getLogger(__name__)
 
-MAX_OPEN_REQUESTS = 1024
-MAX_BUFFERED_BYTES = 1 << 30
+MAX_OPEN_REQUESTS = 4096
+MAX_REPLY_BYTES = 1 << 30
 MAX_UNSENT_BYTES = 64 << 20
 _BODY_OFFSET = 16
-_TYPE_AND_FLAGS = struct.Struct("!8xHH")
+_TYPE_AND_FLAGS = struct.Struct("!8xHH")  # of a multipart message; of an error, type and code
+_QUOTED_FLOW_MOD = struct.Struct("!13xB6xQ")  # an error quotes the message: its type and cookie
 
 
 @dataclass(frozen=True)
@@ -34,35 +34,54 @@ class Counters:
 class BlockAnswer:
     serial: int
     refusal: str | None
+    is_full: bool = False
+
+
+@dataclass(frozen=True)
+class NoRoomToCount:
+    ticket: int
+
+
+@dataclass(frozen=True)
+class NoMeters:
+    pass
+
+
+Answer = Counters | Leftovers | BlockAnswer | NoRoomToCount | NoMeters
 
 
 @dataclass
-class _Poll:
+class _Reading:
     xid: int
     parts: dict[int, list[bytes]]  # by multipart type
-    unfinished: set[int] = field(default_factory=set)
+    unfinished: set[int]
     size: int = 0
 
 
 class Connection:
-    def __init__(self, datapath: Any) -> None:
+    def __init__(self, datapath: Any, now: float = 0.0) -> None:
         self.datapath = datapath
+        self.heard_at = now
+        self.is_ready = False
         self._requests: OrderedDict[int, Command] = OrderedDict()
         self._request_count = 0
-        self._poll: _Poll | None = None
+        self._routine_xid = self._next_xid()  # for messages that get no reply but an error
+        self._reading: _Reading | None = None
         self._unsent = bytearray()
+        self._complaints: set[str] = set()
 
     def queue(self, command: Command) -> None:
-        if isinstance(command, ReadCounters):
-            # A newer poll supersedes one that never finished.
-            kinds = {ofp.OFPMP_PORT_STATS, *[ofp.OFPMP_FLOW] * command.with_flows}
-            self._poll = _Poll(self._open(command), {kind: [] for kind in kinds}, kinds)
-            for request in _requests(command.with_flows):
-                self._unsent += request[:4] + self._poll.xid.to_bytes(4, "big") + request[8:]
-        elif isinstance(command, DropSource):
-            self._unsent += encode(command, self._open(command))
-        else:
-            self._unsent += encode(command)
+        messages = encode(command)
+        xids = [self._routine_xid] * len(messages)
+        if isinstance(command, ReadCounters | ReadRules):
+            # A newer reading supersedes one that never finished.
+            kinds = {_TYPE_AND_FLAGS.unpack_from(message)[0] for message in messages}
+            self._reading = _Reading(self._open(command), {kind: [] for kind in kinds}, kinds)
+            xids = [self._reading.xid] * len(messages)
+        elif isinstance(command, Drop):
+            xids[0] = xids[-1] = self._open(command)
+        for message, xid in zip(messages, xids, strict=True):
+            self._unsent += message[:4] + xid.to_bytes(4, "big") + message[8:]
 
     def flush(self) -> None:
         """Send what is queued, but never wait for a switch that is not reading."""
@@ -71,77 +90,84 @@ class Connection:
             self.datapath.send(bytes(self._unsent))
             self._unsent.clear()
         elif len(self._unsent) > MAX_UNSENT_BYTES:
-            log.error("switch %d has stopped reading: closing its connection", self.datapath.id)
-            self.close()
-
-    def close(self) -> None:
-        self._unsent.clear()
-        with suppress(OSError):
-            self.datapath.socket.shutdown(socket.SHUT_RDWR)
+            self._complain("has stopped reading: closing its connection")
+            self._unsent.clear()
+            hang_up(self.datapath)
 
     def owns(self, kind: int, xid: int) -> bool:
         replies = (ofp.OFPT_MULTIPART_REPLY, ofp.OFPT_BARRIER_REPLY, ofp.OFPT_ERROR)
-        return kind in replies and xid in self._requests
+        return kind in replies and (xid == self._routine_xid or xid in self._requests)
 
-    def receive(self, kind: int, xid: int, data: bytes) -> Counters | BlockAnswer | None:
+    def receive(self, kind: int, xid: int, data: bytes) -> Answer | None:
         request = self._requests.get(xid)
-        refusal = describe_error(data) if kind == ofp.OFPT_ERROR else None
-        if isinstance(request, DropSource):
-            if kind == ofp.OFPT_BARRIER_REPLY:
-                del self._requests[xid]
-            return BlockAnswer(request.serial, refusal)
-        if self._poll is None or self._poll.xid != xid:
+        if kind == ofp.OFPT_ERROR:
+            return self._refused(request, data.ljust(_QUOTED_FLOW_MOD.size, b"\0"))
+        if isinstance(request, Drop):
+            del self._requests[xid]
+            return BlockAnswer(request.serial, None)
+        if self._reading is None or self._reading.xid != xid:
             return None
         try:
-            if refusal:
-                raise MalformedReply(f"the request was refused with {refusal}")
-            return self._join(self._poll, data)
+            return self._join(self._reading, data)
         except MalformedReply as error:
-            log.warning("ignoring a poll of switch %d: %s", self.datapath.id, error)
-            self._poll = None
-            return None
+            self._complain(f"sent a reply that is being ignored: {error}")
+            self._reading = None
+            return Leftovers() if isinstance(request, ReadRules) else None
 
-    def _join(self, poll: _Poll, data: bytes) -> Counters | None:
-        poll.size += len(data)
-        if len(data) < _BODY_OFFSET or poll.size > MAX_BUFFERED_BYTES:
-            raise MalformedReply("the reply has an impossible size")
+    def _refused(self, request: Command | None, data: bytes) -> Answer | None:
+        error = _TYPE_AND_FLAGS.unpack_from(data)
+        reason = str(ofp.ofp_error_code_to_str(*error))
+        is_full = error == (ofp.OFPET_FLOW_MOD_FAILED, ofp.OFPFMFC_TABLE_FULL)
+        if isinstance(request, Drop):
+            return BlockAnswer(request.serial, reason, is_full)
+        quoted_kind, marked = _QUOTED_FLOW_MOD.unpack_from(data)
+        if quoted_kind == ofp.OFPT_METER_MOD or error[0] == ofp.OFPET_METER_MOD_FAILED:
+            self._complain(
+                "has no meters for us: floods are still blocked, but its copies to the "
+                "controller are not rate-limited and it can throttle nothing"
+            )
+            return NoMeters()
+        self._complain(f"refused a message: {reason}")
+        if is_full and marked & KIND_MASK == cookie(Kind.COUNT):
+            return NoRoomToCount(marked % 2**DETAIL_BITS >> COUNTER_BITS)
+        return Leftovers() if isinstance(request, ReadRules) else None
+
+    def _join(self, reading: _Reading, data: bytes) -> Counters | Leftovers | None:
+        reading.size += len(data)
+        if len(data) < _BODY_OFFSET or reading.size > MAX_REPLY_BYTES:
+            raise MalformedReply("it has an impossible size")
         kind, flags = _TYPE_AND_FLAGS.unpack_from(data)
-        if kind not in poll.unfinished:
-            raise MalformedReply("the reply is not of the kind asked for")
-        poll.parts[kind].append(data[_BODY_OFFSET:])
+        if kind not in reading.unfinished:
+            raise MalformedReply("it is not of the kind asked for")
+        reading.parts[kind].append(data[_BODY_OFFSET:])
         if not flags & ofp.OFPMPF_REPLY_MORE:
-            poll.unfinished.remove(kind)
-        if poll.unfinished:
+            reading.unfinished.remove(kind)
+        if reading.unfinished:
             return None
-        self._poll = None
-        del self._requests[poll.xid]
-        flows = poll.parts.get(ofp.OFPMP_FLOW)
+        self._reading = None
+        bodies = {kind: b"".join(parts) for kind, parts in reading.parts.items()}
+        if isinstance(self._requests.pop(reading.xid, None), ReadRules):
+            return decode_leftovers(self.datapath.id, bodies[ofp.OFPMP_FLOW])
+        flows = bodies.get(ofp.OFPMP_FLOW)
         return Counters(
-            decode_ports(b"".join(poll.parts[ofp.OFPMP_PORT_STATS])),
-            None if flows is None else decode_flows(b"".join(flows)),
+            decode_ports(bodies.get(ofp.OFPMP_PORT_STATS, b"")),
+            None if flows is None else decode_flows(flows),
         )
 
-    def _open(self, request: Command) -> int:
+    def _next_xid(self) -> int:
         # Half the ring away from the framework's own xids: no clash with other apps, and no lock.
-        self._request_count = (self._request_count + 1) % 2**24
-        xid: int = (self.datapath.xid + 2**31 + self._request_count) % 2**32 or 1
+        xid: int = (self.datapath.xid + 2**31 + self._request_count) % 2**32
+        self._request_count = self._request_count % 2**24 + 1
+        return xid
+
+    def _open(self, request: Command) -> int:
+        xid = self._next_xid()
         self._requests[xid] = request
         if len(self._requests) > MAX_OPEN_REQUESTS:
             self._requests.popitem(last=False)
         return xid
 
-
-def describe_error(data: bytes) -> str:
-    kind, code = _TYPE_AND_FLAGS.unpack_from(data.ljust(_TYPE_AND_FLAGS.size, b"\0"))
-    return str(ofp.ofp_error_code_to_str(kind, code))
-
-
-@lru_cache
-def _requests(with_flows: bool) -> list[bytes]:
-    """Encoded once: polls differ only in their xid."""
-    data, messages = encode(ReadCounters(0, with_flows)), []
-    while data:
-        length = int.from_bytes(data[2:4], "big")
-        messages.append(data[:length])
-        data = data[length:]
-    return messages
+    def _complain(self, complaint: str) -> None:
+        if complaint not in self._complaints and len(self._complaints) < 32:
+            self._complaints.add(complaint)
+            log.warning("switch %d %s", self.datapath.id, complaint)

@@ -4,6 +4,8 @@ Every entry is a whole number of 64-bit words, and all that we need lies in its 
 so an entry reads the same whatever its match and instructions are.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -75,11 +77,16 @@ def _find_entries(body: bytes) -> Ints:
         return starts
 
     is_start = np.zeros(len(lengths), np.bool_)
-    word = 0
-    while word < len(lengths):
-        span, spare_bytes = divmod(int(lengths[word]), 8)
-        if spare_bytes or not _SHORTEST_ENTRY_WORDS <= span <= len(lengths) - word:
-            raise MalformedReply(f"the flow entry at byte {word * 8} has an impossible length")
-        is_start[word] = True
-        word += span
+    is_start[np.fromiter(walk_entries(body), np.intp)] = True
     return starts[is_start[starts]]
+
+
+def walk_entries(body: bytes) -> Iterator[int]:
+    """The first word of every entry."""
+    offset = 0
+    while offset < len(body):
+        length = int.from_bytes(body[offset : offset + 2], "big")
+        if length % 8 or not _SHORTEST_ENTRY_WORDS * 8 <= length <= len(body) - offset:
+            raise MalformedReply("a flow entry has an impossible length")
+        yield offset // 8
+        offset += length

@@ -4,6 +4,7 @@ import functools
 import importlib
 import logging
 import os
+import socket
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
@@ -79,17 +80,27 @@ def listen_safely(on_ready: Callable[[str], None]) -> None:
     _explain_version_mismatch()
 
 
-def divert_messages(take: Callable[[Any, int, int, bytes], bool]) -> None:
+def divert_messages(take: Callable[[Any, bytes], bool]) -> None:
     """Offer each message's bytes to `take`, and parse only those that it leaves."""
-    parsers = module("ofproto.ofproto_parser")._MSG_PARSERS
-    parse = parsers[ofp.OFP_VERSION]
+    parsers = module("ofproto.ofproto_parser")
+    parse = parsers.msg
 
     def offer(datapath: Any, version: int, kind: int, length: int, xid: int, data: bytes) -> Any:
-        if take(datapath, kind, xid, data):
+        if take(datapath, bytes(data)):
             return None
         return parse(datapath, version, kind, length, xid, data)
 
-    parsers[ofp.OFP_VERSION] = offer
+    parsers.msg = offer
+
+
+def hang_up(datapath: Any) -> None:
+    with suppress(OSError):
+        datapath.socket.shutdown(socket.SHUT_RDWR)
+
+
+def has_other_apps() -> bool:
+    ourselves_and_the_handshake = 2
+    return len(app_manager.SERVICE_BRICKS) > ourselves_and_the_handshake
 
 
 def _explain_version_mismatch() -> None:

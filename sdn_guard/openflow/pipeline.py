@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+from sdn_guard.commands import THROTTLES_PER_PORT
+
 
 class Table(IntEnum):
     ADMIT = 0
@@ -24,7 +26,21 @@ class Report(IntEnum):
 
     NEW_HOST = 1
     UNCOUNTED = 2
-    SIGNAL = 4  # probes and ICMP errors, which have a meter of their own
+    SIGNAL = 4  # probes, answers to enquiries and ICMP errors
+    SAMPLE = 8
+    EVEN_IF_DROPPED = 16
+    STRANGER = 32  # not a reason but a mark: what a rule against strangers matches
+
+
+class Plumbing(IntEnum):
+    """The detail of a PLUMBING cookie."""
+
+    OTHER = 0
+    SPARE_LINK = 1
+    EDGE_PORT = 2
+    LINK_PORT = 3
+    HOST = 4
+    THROTTLE = 5
 
 
 # A cookie is a 22-bit tag, a 2-bit Kind and 40 bits of detail.
@@ -34,6 +50,7 @@ TAG_MASK = (2**22 - 1) << 42
 KIND_MASK = (2**24 - 1) << DETAIL_BITS
 WHOLE_MASK = 2**64 - 1
 COUNTER_BITS = 2  # a count entry's detail is its flow's ticket, then its Counter
+SPECIAL_PRIORITY = 30  # in COUNT, where the packets of a Special escape all lower entries
 
 # Copies per second and per port, so that one port's flood cannot crowd out the others.
 REPORT_RATE, REPORT_BURST = 300, 50
@@ -43,6 +60,12 @@ def cookie(kind: Kind, detail: int = 0) -> int:
     return OUR_TAG | kind << DETAIL_BITS | detail
 
 
-def meter_id(port_number: int, for_signals: bool) -> int:
+# Each port has a meter for each of these reasons, one for the other reasons, and its throttles.
+METERED_APART = (Report.SIGNAL, Report.SAMPLE)
+REPORT_METERS = len(METERED_APART) + 1
+METERS_PER_PORT = REPORT_METERS + THROTTLES_PER_PORT
+
+
+def meter_id(port_number: int, slot: int) -> int:
     is_local_port = port_number > 0xFFFF
-    return 1 + 2 * (0 if is_local_port else port_number) + for_signals
+    return 1 + METERS_PER_PORT * (0 if is_local_port else port_number) + slot

@@ -7,17 +7,20 @@ from sdn_guard.features.readings import Floats, Ints
 # One row weighs at most half, so a conviction takes three polls of a certain flood.
 ROW_WEIGHT = 0.5
 CONVICTION = 0.85
-HALF_LIFE_SECONDS = 0.15
+HALF_LIFE_SECONDS = 0.5
 
 
 class Evidence:
-    """Sources are numbers below `limit`. One that is handed on must have been quiet a while."""
+    """Keeps a level for each number up to `limit`: a source's, or a flow's."""
 
     def __init__(self, limit: int) -> None:
         self._level = np.zeros(limit + 1)
         self._updated_at = np.zeros(limit + 1)
+        self._tenant = np.zeros(limit + 1, np.int64)
 
-    def add(self, sources: Ints, scores: Floats, seconds: Floats, now: float) -> Floats:
+    def add(
+        self, sources: Ints, tenants: Ints, scores: Floats, seconds: Floats, now: float
+    ) -> Floats:
         """Weigh one suspicious window of each of these distinct sources; return their levels.
 
         Evidence decays for the time that was not spent flooding, so that the outcome does not
@@ -25,6 +28,8 @@ class Evidence:
         """
         blameless = np.maximum(now - self._updated_at[sources] - seconds * scores, 0)
         earlier = self._level[sources] * np.exp2(-blameless / HALF_LIFE_SECONDS)
+        earlier *= self._tenant[sources] == tenants  # numbers are reused, and guilt is not
+        self._tenant[sources] = tenants
         weight = ROW_WEIGHT * scores
         levels: Floats = weight + earlier * (1 - weight)
         self._level[sources], self._updated_at[sources] = levels, now

@@ -1,81 +1,95 @@
-"""From a window of flows to the sources that are flooding."""
+"""From a window of flows to those that are flooding."""
 
 from dataclasses import dataclass
-from ipaddress import ip_address
 
 import numpy as np
 
 from sdn_guard.detectors.model_file import ATTACK, Model
 from sdn_guard.detectors.tree import Condition
+from sdn_guard.features.admission import Admission
 from sdn_guard.features.columns import feature_matrix
+from sdn_guard.features.readings import Ints
 from sdn_guard.features.window import Window
-from sdn_guard.identities import PROTOCOL_NAMES, TCP, Counter, Flow
+from sdn_guard.identities import Counter, Flow, address_text, packet_name
+from sdn_guard.response import excuses
 from sdn_guard.response.evidence import CONVICTION, Evidence
 
-CONVICTIONS_PER_POLL = 256  # the rest keep their evidence, and come up in the next polls
+FLOWS_PER_VERDICT = 256  # the rest keep their evidence, and come up in the next polls
 
 
 @dataclass(frozen=True)
 class Conviction:
     flow: Flow
-    kind: str
+    counter: Counter  # the packets that make the flood; PLAIN if it is not one special kind
     packet_rate: float
     conditions: list[Condition]
+    is_proven_alone: bool  # by this flow's own record, and not only by its source's
 
     def __str__(self) -> str:
+        direction = self.flow.direction
         return (
-            f"{self.flow.source}: {self.kind} flood on "
-            f"{ip_address(self.flow.direction.destination)} at {self.packet_rate:,.0f} packets/s, "
+            f"{self.flow.source}: {packet_name(direction.protocol, self.counter)} flood on "
+            f"{address_text(direction.destination)} at {self.packet_rate:,.0f} packets/s, "
             f"because {' and '.join(map(str, self.conditions))}"
         )
 
 
 @dataclass(frozen=True)
 class Verdict:
+    suspects: list[int]  # rows
     convictions: list[Conviction]
     watch: set[int]  # switches to read again soon
 
 
 class Judge:
-    def __init__(self, model: Model, source_limit: int) -> None:
-        self._model = model
-        self._evidence = Evidence(source_limit)
+    def __init__(self, model: Model, admission: Admission, limit: int) -> None:
+        self._model, self._admission = model, admission
+        self._against_sources, self._against_flows = Evidence(limit), Evidence(limit)
 
     def judge(self, window: Window) -> Verdict:
-        table = window.table
+        table, now = window.table, window.now
         matrix = feature_matrix(window, self._model.features)
         scores = self._model.predict_proba(matrix)[:, ATTACK]
-        suspects = np.flatnonzero(scores > 0.5)
-        if not len(suspects):
-            return Verdict([], set())
+        at: Ints = np.flatnonzero(scores > 0.5)
+        if not len(at):
+            return Verdict([], [], set())
 
-        unread = window.peers(suspects[window.peer_is_unread(suspects)])
+        unread = excuses.peers_of(window, at[excuses.peer_is_unread(window, at)])
         watch = set(np.unique(table.switch[unread]).tolist())
-        # Whatever model is loaded, a victim's replies are never held against it.
-        suspects = suspects[~window.is_excused(suspects)]
+        at = at[~excuses.is_excused(window, at, self._admission)]
+        at = at[np.lexsort((-window.packet_rate[at], -scores[at]))]
+        rows, seconds = window.rows[at], window.seconds[at]
 
-        # Each source answers for its worst flow.
-        rates = window.packet_rate
-        suspects = suspects[np.lexsort((-rates[suspects], -scores[suspects]))]
-        sources, first = np.unique(table.source[window.rows[suspects]], return_index=True)
-        suspects = suspects[first]
-        levels = self._evidence.add(sources, scores[suspects], window.seconds[suspects], window.now)
+        # A source answers for its worst flow.
+        sources, worst, owner = np.unique(
+            table.source[rows], return_index=True, return_inverse=True
+        )
+        tenants = table.sources.tenant[sources]
+        levels = self._against_sources.add(sources, tenants, scores[at[worst]], seconds[worst], now)
+        own_levels = self._against_flows.add(rows, table.ticket[rows], scores[at], seconds, now)
 
-        blocked_until = table.dropped_until[sources]
-        if (blocked_until <= window.now).any():
+        blocked_until = np.maximum(table.dropped[rows, 1], table.source_dropped[sources[owner], 1])
+        if (blocked_until <= now).any():
             watch.add(window.switch)
-        guilty = np.flatnonzero(levels >= CONVICTION)
-        most_urgent = guilty[np.argsort(blocked_until[guilty])[:CONVICTIONS_PER_POLL]]
-        convictions = []
-        for at in suspects[most_urgent].tolist():
-            flow = table.flows.key(int(window.rows[at]))
-            conditions = self._model.conditions(matrix[at])
-            convictions.append(Conviction(flow, _kind(window, at, flow), rates[at], conditions))
-        return Verdict(convictions, watch)
+        urgent = np.argsort(blocked_until, kind="stable")
+        guilty = urgent[levels[owner][urgent] >= CONVICTION][:FLOWS_PER_VERDICT]
+        convictions = [
+            Conviction(
+                table.flows.key(int(rows[index])),
+                _guilty_counter(window, int(at[index])),
+                float(window.packet_rate[at[index]]),
+                self._model.conditions(matrix[at[index]]),
+                bool(own_levels[index] >= CONVICTION),
+            )
+            for index in guilty.tolist()
+        ]
+        return Verdict(rows[urgent[:FLOWS_PER_VERDICT]].tolist(), convictions, watch)
 
 
-def _kind(window: Window, at: int, flow: Flow) -> str:
-    protocol = flow.direction.protocol
-    if protocol == TCP and window.rates[at, Counter.REQUEST] > 0:
-        return "SYN"
-    return PROTOCOL_NAMES.get(protocol, f"IP protocol {protocol}")
+def _guilty_counter(window: Window, at: int) -> Counter:
+    """The first kind of packet that is frequent enough to account for the flood."""
+    unwanted = window.unwanted_rate[at] or window.packet_rate[at]
+    for counter in (Counter.REQUEST, Counter.ACCEPT, Counter.RESET):
+        if window.rates[at, counter] >= 0.45 * unwanted:
+            return counter
+    return Counter.PLAIN

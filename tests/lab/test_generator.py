@@ -29,12 +29,14 @@ def refusal(place, *arguments):
 @pytest.mark.parametrize("family", ["ip", "ip6"])
 def test_every_kind_arrives_at_its_rate_and_stops_by_itself(lab, family):
     server, client, other = lab.network.hosts
-    capture, sent = Capture(server, family), {}
+    capture, sent = Capture(server, f"{family} or arp"), {}
     for kind in (*ATTACKS, *BENIGN):
         target = getattr(server, family)
         arguments = [target]
         if kind == "multicast":
             arguments = ["239.1.1.1" if family == "ip" else "ff15::1"]
+        elif kind == "dhcp":
+            arguments = ["10.255.255.255" if family == "ip" else "ff02::1"]
         elif kind.endswith("reflection"):
             arguments = [getattr(other, family), "--via", target]
         rate = 20 if kind in ("web", "connect") else 200
@@ -72,10 +74,10 @@ def test_it_refuses_on_a_host_with_a_route_out(lab):
 def test_under_a_users_own_mininet_it_reaches_only_the_other_hosts(lab):
     server, client, _ = lab.network.hosts
     # An address beside the switches is how a machine on a real network looks to the generator.
-    lab.sandbox.run("ip", "address", "add", "10.9.9.9/32", "dev", "s1")
+    lab.sandbox.run("ip", "address", "add", "10.9.9.9/32", "dev", "s1-eth3")
     try:
         assert json.loads(client.run(*GENERATOR, "syn", server.ip, "--seconds", 0.1))["sent"]
         assert "does not belong to a host" in refusal(client.place, "syn", "10.9.9.9")
         assert "sealed lab" in refusal(client.place, "syn", server.ip, "--sources", "random")
     finally:
-        lab.sandbox.run("ip", "address", "flush", "dev", "s1")
+        lab.sandbox.run("ip", "address", "flush", "dev", "s1-eth3")

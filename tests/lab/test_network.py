@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from benchmarks.stock_tools import stock_lab
+from benchmarks.stock_tools import cut_link, stock_lab
 from sdn_guard.lab.capture import Capture, finish
 from sdn_guard.lab.controller import Controller
 from sdn_guard.lab.network import Network
@@ -44,12 +44,7 @@ def test_traffic_finds_another_way_when_a_link_fails(is_silent):
         near, far = lab.network["h1x1"], lab.network["h1x2"]
         ping = near.start("ping", "-i0.02", "-c250", "-W1", far.ip)
         time.sleep(0.5)
-        if is_silent:
-            ends = re.search(r"(s1x1-eth\d)<->(s1x2-eth\d)", lab.network.cli("links")).groups()
-            for end in ends:
-                lab.sandbox.run("tc", "qdisc", "replace", "dev", end, "root", "pfifo", "limit", 0)
-        else:
-            lab.network.cli("link s1x1 s1x2 down")
+        cut_link(lab, "s1x1", "s1x2", is_silent)
         answered = [int(n) for n in re.findall(r"icmp_seq=(\d+) ttl", ping.communicate()[0])]
         assert answered[-1] == 250
         assert len(answered) < 250 or not is_silent

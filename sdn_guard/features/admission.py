@@ -1,0 +1,187 @@
+"""Which flows get count entries.
+
+While new flows come to a port at an ordinary pace, each gets its own. Beyond that pace they are
+counted together in a few pools, and a flow leaves its pool only by turning up again in the
+pool's samples. Forged sources therefore cost a handful of entries, however many there are.
+"""
+
+from collections import Counter as Tally
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sdn_guard.allowance import Allowance
+from sdn_guard.commands import Command, CountFlow, ForgetFlow
+from sdn_guard.features.flow_table import UNKNOWN_MAC, FlowTable
+from sdn_guard.features.numbering import NOBODY
+from sdn_guard.features.readings import Ints
+from sdn_guard.identities import Flow, Packet, Port, is_any
+
+FLOWS_PER_PORT, FLOWS_PER_SWITCH = 4096, 200_000
+POOLS_PER_PORT = 64
+NEW_FLOWS_PER_SECOND, NEW_FLOW_BURST = 50, 100  # per port and protocol
+SIGHTINGS_FOR_A_POOL, SIGHTINGS_FOR_THE_WIDEST_POOL = 8, 40
+REMEMBERED_SIGHTINGS = 128
+REINSTALL_AFTER_SECONDS = 1.0
+EVICTABLE_AFTER_SECONDS = 2.0
+POOLED_MEMORY_SECONDS = 2.0
+# A host that many new sources reach has to look them up, and retries for some seconds.
+SOURCES_THAT_BESIEGE, BESIEGED_SECONDS = 20, 5.0
+
+
+def _allowance() -> Allowance:
+    return Allowance(NEW_FLOWS_PER_SECOND, NEW_FLOW_BURST)
+
+
+@dataclass
+class _Gate:
+    """For one protocol at one port."""
+
+    newcomers: Allowance = field(default_factory=_allowance)
+    returners: Allowance = field(default_factory=_allowance)
+    seen_once: dict[Flow, None] = field(default_factory=dict)  # oldest first
+    sightings: Tally[Flow] = field(default_factory=Tally)  # by pool, since the last sweep
+
+
+class Admission:
+    def __init__(self, table: FlowTable, per_port: int = FLOWS_PER_PORT) -> None:
+        self._table, self._per_port = table, per_port
+        self._gates: dict[Port, dict[int, _Gate]] = {}
+        self._switch_budgets: dict[int, int] = {}
+        self._arrivals: Tally[bytes] = Tally()
+        # When each address and protocol last sent, or received, traffic that has no entry.
+        self.sent_pooled: dict[tuple[bytes, int], float] = {}
+        self.received_pooled: dict[tuple[bytes, int], float] = {}
+        self.besieged: dict[bytes, float] = {}
+
+    def see(self, packet: Packet, is_uncounted: bool, now: float) -> list[Command]:
+        table, flow = self._table, packet.flow
+        if row := table.flows.number(flow):
+            return self._reinstall(row, now) if is_uncounted else []
+
+        source, destination, protocol = flow.direction
+        self._arrivals[destination] += 1
+        if self._arrivals[destination] >= SOURCES_THAT_BESIEGE:
+            self.besieged[destination] = now
+        gates = self._gates.setdefault(flow.port, {})
+        gate = gates.get(protocol) or gates.setdefault(protocol, _Gate())
+        pools = flow.pools()
+        pool = self.pool_of(flow)
+        is_answer = table.directions.number(flow.direction.reverse()) != NOBODY
+        if pool:
+            table.answered_share[pool] += (is_answer - table.answered_share[pool]) / 8
+
+        is_welcome = gate.newcomers.take(now) or (
+            flow in gate.seen_once and gate.returners.take(now)
+        )
+        # While strangers are being dropped, an entry would be a way through.
+        is_closed = table.is_strangers[pool] and now < table.dropped[pool, 1]
+        if is_welcome and not is_closed:
+            commands = self._make_room(flow.port, now)
+            if self._has_room(flow.port):
+                return commands + self._add(flow, packet, now)
+
+        self.sent_pooled[source, protocol] = self.received_pooled[destination, protocol] = now
+        gate.seen_once[flow] = None
+        if len(gate.seen_once) > REMEMBERED_SIGHTINGS:
+            del gate.seen_once[next(iter(gate.seen_once))]
+        if pool and is_uncounted:
+            return self._reinstall(pool, now)
+        for each in pools:
+            if table.flows.number(each):
+                break
+            gate.sightings[each] += 1
+            is_widest = each == pools[-1]
+            if gate.sightings[each] >= (
+                SIGHTINGS_FOR_THE_WIDEST_POOL if is_widest else SIGHTINGS_FOR_A_POOL
+            ) and (is_widest or table.is_pool[table.port_rows(flow.port)].sum() < POOLS_PER_PORT):
+                return self._add(each, packet, now)
+        return []
+
+    def pool_of(self, flow: Flow) -> int:
+        """The row that counts this flow's packets if it has none of its own."""
+        return next(filter(None, map(self._table.flows.number, flow.pools())), NOBODY)
+
+    def count(self, flow: Flow, now: float) -> list[Command]:
+        """Give a flow its entries, without having seen a packet of it."""
+        return [] if self._table.flows.number(flow) else self._add(flow, None, now)
+
+    def evict(self, rows: Ints) -> list[Command]:
+        commands: list[Command] = []
+        for row in rows.tolist():
+            commands.append(ForgetFlow(int(self._table.switch[row]), int(self._table.ticket[row])))
+            self._table.remove(row)
+        return commands
+
+    def table_is_full(self, switch: int, ticket: int) -> list[Command]:
+        """The switch refused an entry. Keep to fewer than it holds, leaving room for pools."""
+        table = self._table
+        refused = table.rows_of(np.array([ticket]))
+        if refused[0] == NOBODY:
+            return []
+        commands = self.evict(refused)
+        rows = table.live_rows()
+        rows = rows[table.switch[rows] == switch]
+        self._switch_budgets[switch] = budget = max(len(rows) * 9 // 10, 1)
+        return commands + self.evict(self._stalest(rows)[: len(rows) - budget])
+
+    def sweep(self, now: float) -> None:
+        self._arrivals.clear()
+        for gates in self._gates.values():
+            for gate in gates.values():
+                gate.sightings.clear()
+        self.besieged = {k: t for k, t in self.besieged.items() if now - t < BESIEGED_SECONDS}
+        self.sent_pooled, self.received_pooled = (
+            {key: time for key, time in times.items() if now - time < POOLED_MEMORY_SECONDS}
+            for times in (self.sent_pooled, self.received_pooled)
+        )
+
+    def forget_port(self, port: Port) -> list[Command]:
+        self._gates.pop(port, None)
+        return self.evict(self._table.port_rows(port))
+
+    def forget_switch(self, switch: int) -> None:
+        self._switch_budgets.pop(switch, None)
+
+    def _add(self, flow: Flow, packet: Packet | None, now: float) -> list[Command]:
+        table = self._table
+        if len(table.flows) >= table.limit:
+            return []
+        has_receiver = packet is not None and not is_any(flow.direction.destination)
+        macs = (
+            (packet.sender_mac, packet.receiver_mac)
+            if packet and has_receiver
+            else (UNKNOWN_MAC,) * 2
+        )
+        row = table.add(flow, *macs, now)
+        table.receiver_is_flooded[table.receiver[row]] = (
+            packet and has_receiver and packet.is_flooded
+        )
+        return [CountFlow(flow, int(table.ticket[row]))]
+
+    def _reinstall(self, row: int, now: float) -> list[Command]:
+        """Packets that still match no entry long after it was sent mean that it has gone."""
+        table = self._table
+        if now - table.installed_at[row] < REINSTALL_AFTER_SECONDS:
+            return []
+        table.installed_at[row] = now
+        return [CountFlow(table.flows.key(row), int(table.ticket[row]))]
+
+    def _has_room(self, port: Port) -> bool:
+        table, budget = self._table, self._switch_budgets.get(port.switch, FLOWS_PER_SWITCH)
+        return (
+            len(table.rows_at.get(port, ())) < self._per_port
+            and table.at_switch[port.switch] < budget
+            and len(table.flows) < table.limit * 0.95
+        )
+
+    def _make_room(self, port: Port, now: float) -> list[Command]:
+        """A port can push out only its own idle flows."""
+        if self._has_room(port):
+            return []
+        stalest = self._stalest(self._table.port_rows(port))[:1]
+        return self.evict(stalest[now - self._table.active_at[stalest] > EVICTABLE_AFTER_SECONDS])
+
+    def _stalest(self, rows: Ints) -> Ints:
+        rows = rows[~self._table.is_pool[rows]]
+        return rows.take(np.argsort(self._table.active_at[rows]))

@@ -1,0 +1,151 @@
+"""Decide what to believe about hosts. Anyone can write any address into a frame."""
+
+import math
+from dataclasses import dataclass, field
+
+from sdn_guard.allowance import Allowance
+from sdn_guard.commands import Command, Role, SendFrame
+from sdn_guard.identities import Port, any_like
+from sdn_guard.network.discovery import Discovery
+from sdn_guard.network.enquiries import OUR_MAC, enquiry
+from sdn_guard.network.forwarding import Forwarding
+from sdn_guard.network.headers import Headers
+
+ENQUIRIES_BEFORE_A_MOVE, ENQUIRY_SECONDS = 5, 0.1
+CONFIRMED_SECONDS = 1.0
+MAX_CHALLENGES = 256
+CLAIMS_PER_PORT = 16
+_INITIAL_HOP_LIMITS = (None, 1, 32, 64, 128, 255)
+_BROADCAST, _ALL_NODES = b"\xff" * 6, b"\xff\x02" + bytes(13) + b"\1"
+_LINK_LOCAL = (b"\xfe\x80", b"\xa9\xfe")
+
+
+@dataclass
+class _Residents:
+    """What is known of those behind one edge port."""
+
+    learning: Allowance = field(default_factory=lambda: Allowance(per_second=50, burst=100))
+    enquiries: dict[bytes, tuple[bytes, bytes]] = field(default_factory=dict)  # MAC: address, tag
+    claims: list[bytes] = field(default_factory=list)
+    first_address: dict[bytes, bytes] = field(default_factory=dict)  # by family
+    is_shared: bool = False
+
+
+@dataclass
+class _Challenge:
+    claimant: Port
+    next_step: float
+    asked: int = 0
+    is_answered: bool = False
+
+
+class Hosts:
+    def __init__(self, discovery: Discovery, forwarding: Forwarding) -> None:
+        self._discovery, self._forwarding = discovery, forwarding
+        self._residents: dict[Port, _Residents] = {}
+        self._challenges: dict[bytes, _Challenge] = {}
+        self._searches: dict[bytes, tuple[bytes, float]] = {}  # oldest first
+        self._searching = Allowance(per_second=50, burst=50)
+
+    def is_shared(self, port: Port) -> bool:
+        """Whether several hosts may be behind this port. Any sign of it is enough."""
+        return port in self._residents and self._residents[port].is_shared
+
+    def claims(self, port: Port) -> list[bytes]:
+        return self._residents[port].claims if port in self._residents else []
+
+    def is_flooded(self, mac: bytes, address: bytes) -> bool:
+        """Whether frames to it go everywhere, and not because hosts have joined its group."""
+        if mac[0] & 1:
+            return mac == _BROADCAST or address == _ALL_NODES
+        return self._forwarding.location(mac) is None
+
+    def forget(self, port: Port) -> None:
+        self._residents.pop(port, None)
+
+    def hear(self, port: Port, headers: Headers, now: float) -> list[Command]:
+        residents = self._residents.get(port) or self._residents.setdefault(port, _Residents())
+        mac, commands = headers.source_mac, []
+        known_at = self._forwarding.location(mac)
+        if known_at == port:
+            if challenge := self._challenges.get(mac):
+                challenge.is_answered = True
+        elif known_at and mac in self._residents.get(known_at, _Residents()).enquiries:
+            if len(self._challenges) < MAX_CHALLENGES:
+                self._challenges.setdefault(mac, _Challenge(port, next_step=now))
+        elif headers.destination_mac == OUR_MAC or residents.learning.take(now):
+            commands = self._forwarding.learn(mac, port)
+        if headers.direction:
+            self._note(port, residents, headers, headers.direction.source)
+        return commands
+
+    def claim(self, port: Port, address: bytes) -> bool:
+        """Note that the port gives this address as its own, and say if that is news."""
+        claims = self._residents[port].claims
+        if address in claims:
+            return False
+        if len(claims) >= CLAIMS_PER_PORT:
+            del claims[CLAIMS_PER_PORT // 2]  # the first few are kept whatever follows
+        claims.append(address)
+        return True
+
+    def search(
+        self, mac: bytes, address: bytes, vlan_tag: bytes | None, now: float
+    ) -> list[Command]:
+        """Ask everywhere for a receiver that has never spoken: it may be silent, not absent.
+
+        With no tag given, ask as last time.
+        """
+        last_tag, asked_at = self._searches.get(mac, (b"", -math.inf))
+        if mac[0] & 1 or now - asked_at < ENQUIRY_SECONDS / 2 or not self._searching.take(now):
+            return []
+        vlan_tag = last_tag if vlan_tag is None else vlan_tag
+        self._searches.pop(mac, None)
+        self._searches[mac] = vlan_tag, now
+        if len(self._searches) > MAX_CHALLENGES:
+            del self._searches[next(iter(self._searches))]
+        edges: dict[int, list[int]] = {}
+        for port, role in self._discovery.roles().items():
+            if role is Role.EDGE:
+                edges.setdefault(port.switch, []).append(port.number)
+        frame = enquiry(mac, address, vlan_tag)
+        return [SendFrame(switch, tuple(numbers), frame) for switch, numbers in edges.items()]
+
+    def tick(self, now: float) -> list[Command]:
+        """A host has moved only if it no longer answers where it was."""
+        commands: list[Command] = []
+        for mac, challenge in list(self._challenges.items()):
+            if now < challenge.next_step:
+                continue
+            home = self._forwarding.location(mac)
+            asking = self._residents[home].enquiries.get(mac) if home in self._residents else None
+            if challenge.is_answered and challenge.asked:
+                challenge.asked, challenge.next_step = 0, now + CONFIRMED_SECONDS
+            elif challenge.is_answered:
+                del self._challenges[mac]
+            elif home and asking and challenge.asked < ENQUIRIES_BEFORE_A_MOVE:
+                commands.append(SendFrame(home.switch, (home.number,), enquiry(mac, *asking)))
+                challenge.asked, challenge.next_step = challenge.asked + 1, now + ENQUIRY_SECONDS
+            else:
+                del self._challenges[mac]
+                if home in self._residents:
+                    self._residents[home].enquiries.pop(mac, None)
+                if self._discovery.role(challenge.claimant) is Role.EDGE:
+                    commands += self._forwarding.learn(mac, challenge.claimant)
+        return commands
+
+    def _note(self, port: Port, residents: _Residents, headers: Headers, address: bytes) -> None:
+        mac, enquiries = headers.source_mac, residents.enquiries
+        if not any(address):
+            return
+        # A router sends from many addresses, and answers only for those that it claims.
+        if self._forwarding.location(mac) == port and (headers.claim or mac not in enquiries):
+            enquiries[mac] = address, headers.vlan_tag
+            if len(enquiries) > 2 * self._forwarding.host_count(port):
+                residents.enquiries = {
+                    m: e for m, e in enquiries.items() if self._forwarding.location(m) == port
+                }
+        if not address.startswith(_LINK_LOCAL):
+            is_another = residents.first_address.setdefault(any_like(address), address) != address
+            was_routed = headers.hop_limit not in _INITIAL_HOP_LIMITS
+            residents.is_shared |= is_another or was_routed

@@ -1,0 +1,91 @@
+"""The rules that count, sample, drop and meter."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sdn_guard.commands import CountFlow, Drop, SampleFlow, Throttle
+from sdn_guard.identities import ICMP_ERRORS, RESOLUTION, Counter, Flow, Special, is_any
+from sdn_guard.openflow import matches, pipeline
+from sdn_guard.openflow.framework import ofp, parser
+from sdn_guard.openflow.messages import add, add_meter, barrier, delete, delete_meter, goto, mark
+from sdn_guard.openflow.pipeline import COUNTER_BITS, Kind, Plumbing, Report, Table, cookie
+
+DROP_PRIORITY = 10
+_TICKET_MASK = pipeline.WHOLE_MASK >> COUNTER_BITS << COUNTER_BITS
+_THROTTLE_BURST_SECONDS = 0.02
+
+
+def count_entries(command: CountFlow) -> Iterator[Any]:
+    source, destination, protocol = command.flow.direction
+    narrowness = 2 * (not is_any(source)) + (not is_any(destination))
+    floor = pipeline.SPECIAL_PRIORITY if protocol >= min(Special) else 1
+    for counter, match in matches.of_counters(command.flow).items():
+        yield add(
+            Table.COUNT,
+            floor + 1 + 2 * narrowness + (counter is not Counter.PLAIN),
+            match,
+            *_after_counting(command.flow, is_sampled=False),
+            cookie=cookie(Kind.COUNT, command.ticket << COUNTER_BITS | counter),
+            flags=ofp.OFPFF_RESET_COUNTS,
+        )
+
+
+def sampling(command: SampleFlow) -> Any:
+    """Modifying entries keeps their counters and their age."""
+    return add(
+        Table.COUNT,
+        0,
+        {},
+        *_after_counting(command.flow, command.is_on),
+        command=ofp.OFPFC_MODIFY,
+        cookie=cookie(Kind.COUNT, command.ticket << COUNTER_BITS),
+        cookie_mask=_TICKET_MASK,
+    )
+
+
+def forgetting(ticket: int) -> Any:
+    return delete(Table.COUNT, {}, cookie(Kind.COUNT, ticket << COUNTER_BITS), _TICKET_MASK)
+
+
+def _after_counting(flow: Flow, is_sampled: bool) -> list[Any]:
+    source, _, protocol = flow.direction
+    bits = Report.STRANGER * is_any(source)
+    # A pool is always sampled, to find the flows that deserve entries of their own.
+    if is_sampled or flow.is_pool:
+        bits |= Report.SAMPLE | Report.EVEN_IF_DROPPED
+    # We read each error for the traffic that it refuses, and each probe for its new address.
+    elif protocol in ICMP_ERRORS or (protocol in RESOLUTION and not any(source)):
+        bits |= Report.SIGNAL
+    return [mark(bits), goto(Table.GUARD)] if bits else [goto(Table.GUARD)]
+
+
+def block_rules(command: Drop) -> Iterator[Any]:
+    """The first message is the block. The last asks the switch to confirm it."""
+    match = matches.of_rule(command.rule)
+    timed = {"cookie": cookie(Kind.BLOCK, command.serial), "hard_timeout": command.seconds}
+    yield add(Table.GUARD, DROP_PRIORITY, match, **timed)
+    # Dropped too, but reported: a flood that changes its kind or its victim is noticed.
+    bits = match.get("metadata", [0])[0] | Report.EVEN_IF_DROPPED
+    reported = match | {"metadata": (bits, bits)}
+    yield add(Table.GUARD, DROP_PRIORITY + 1, reported, goto(Table.REPORT), **timed)
+    yield barrier()
+
+
+def unblocking(serial: int) -> Any:
+    return delete(Table.GUARD, {}, cookie(Kind.BLOCK, serial), pipeline.WHOLE_MASK)
+
+
+def throttle_rules(command: Throttle) -> Iterator[Any]:
+    meter = pipeline.meter_id(command.flow.port.number, pipeline.REPORT_METERS + command.slot)
+    burst_kilobits = max(round(command.kbps * _THROTTLE_BURST_SECONDS), 128)
+    yield delete_meter(meter)
+    yield add_meter(meter, ofp.OFPMF_KBPS, command.kbps, burst_kilobits)
+    yield add(
+        Table.GUARD,
+        DROP_PRIORITY - 1,
+        matches.of_counters(command.flow)[Counter.PLAIN],
+        parser.OFPInstructionMeter(meter),
+        goto(Table.FORWARD),
+        cookie=cookie(Kind.PLUMBING, Plumbing.THROTTLE),
+        hard_timeout=command.seconds,
+    )

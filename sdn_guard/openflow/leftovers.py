@@ -1,0 +1,62 @@
+"""Read back the rules that an earlier connection left in a switch."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from sdn_guard.commands import Leftovers, Role
+from sdn_guard.identities import Direction, Flow
+from sdn_guard.openflow import matches
+from sdn_guard.openflow.counters import walk_entries
+from sdn_guard.openflow.framework import parser
+from sdn_guard.openflow.guarding import DROP_PRIORITY
+from sdn_guard.openflow.pipeline import COUNTER_BITS, KIND_MASK, Kind, Plumbing, cookie
+
+_HEADER = struct.Struct("!H2xI4xH2xH6xQ16x")
+_ROLES = {
+    cookie(Kind.PLUMBING, Plumbing.EDGE_PORT): Role.EDGE,
+    cookie(Kind.PLUMBING, Plumbing.LINK_PORT): Role.LINK,
+}
+# A rule that we did not write, whatever its cookie says, is not adopted.
+_NOT_OURS = (KeyError, ValueError, TypeError, AttributeError, AssertionError, struct.error)
+
+
+class _Entry(NamedTuple):
+    age: int
+    priority: int
+    hard_timeout: int
+    cookie: int
+    data: bytes
+
+    def match(self) -> matches.Match:
+        return dict(parser.OFPMatch.parser(self.data, _HEADER.size).items())
+
+
+def decode_leftovers(switch: int, body: bytes) -> Leftovers:
+    found, entries = Leftovers(), list(_entries(body))
+    for entry in entries:
+        with suppress(*_NOT_OURS):
+            if entry.cookie in _ROLES:
+                found.roles[entry.match()["in_port"]] = _ROLES[entry.cookie]
+            elif entry.cookie == cookie(Kind.PLUMBING, Plumbing.HOST):
+                match = entry.match()
+                found.hosts[bytes.fromhex(match["eth_src"].replace(":", ""))] = match["in_port"]
+            elif entry.cookie & KIND_MASK == cookie(Kind.BLOCK) and entry.priority == DROP_PRIORITY:
+                found.blocks[matches.to_rule(switch, entry.match())] = (
+                    entry.hard_timeout - entry.age
+                )
+    blocked_ports = {rule.port for rule in found.blocks}
+    for entry in entries if blocked_ports else ():
+        if entry.cookie & KIND_MASK == cookie(Kind.COUNT) and not entry.cookie % 2**COUNTER_BITS:
+            with suppress(*_NOT_OURS):
+                port, source, destination, protocol, _ = matches.to_rule(switch, entry.match())
+                if port in blocked_ports and protocol is not None:
+                    found.flows.append(Flow(port, Direction(source, destination, protocol)))
+    return found
+
+
+def _entries(body: bytes) -> Iterator[_Entry]:
+    for word in walk_entries(body):
+        length, age, priority, hard_timeout, marked = _HEADER.unpack_from(body, word * 8)
+        yield _Entry(age, priority, hard_timeout, marked, body[word * 8 : word * 8 + length])

@@ -1,0 +1,172 @@
+"""From verdicts to rules in the switches."""
+
+import logging
+import math
+
+import numpy as np
+
+from sdn_guard.commands import Command, Leftovers
+from sdn_guard.features.history import presume_refused
+from sdn_guard.features.tracker import Tracker
+from sdn_guard.identities import Flow, Packet, Rule, Source, Special, is_any
+from sdn_guard.network.hosts import Hosts
+from sdn_guard.response import rules
+from sdn_guard.response.blocks import Block, Blocks
+from sdn_guard.response.exemptions import Exemptions, pool_for
+from sdn_guard.response.judge import Conviction, Verdict
+from sdn_guard.response.samples import Samples
+from sdn_guard.settings import Settings
+
+log = logging.getLogger(__name__)
+
+DRAIN_SECONDS = 0.5  # replies to a flood go on for a moment after its block
+SECONDS_TO_JUDGE_AGAIN = 3  # an adopted block lasts at least this long
+
+
+class Responder:
+    def __init__(self, settings: Settings, tracker: Tracker, hosts: Hosts) -> None:
+        self._table, self._admission, self._hosts = tracker.table, tracker.admission, hosts
+        self._blocks = Blocks(settings)
+        self._samples = Samples(tracker.table)
+        self._exemptions = Exemptions(tracker, hosts)
+        self._kept_flows: dict[int, list[Flow]] = {}  # of absent switches that have blocks
+
+    def sample(self, packet: Packet, now: float) -> None:
+        table = self._table
+        if row := table.flows.number(packet.flow) or self._admission.pool_of(packet.flow):
+            self._samples.add(table.flows.key(row), packet.signature, now)
+
+    def address_claimed(self, source: Source, now: float) -> list[Command]:
+        return [
+            command
+            for block in self._blocks.at(source.port)
+            for command in self._exemptions.exempt(source.address, block.rule, now)
+        ]
+
+    def respond(self, verdict: Verdict, now: float) -> list[Command]:
+        table, commands = self._table, []
+        for row in verdict.suspects:
+            if self._hosts.is_shared(table.flows.key(row).port) or table.is_strangers[row]:
+                commands += self._samples.watch(row, now)
+        for conviction in verdict.convictions:
+            commands += self._convict(conviction, now)
+        return commands
+
+    def block_answered(self, serial: int, refusal: str | None, is_full: bool = False) -> None:
+        block = self._blocks.answered(serial, refusal, is_full)
+        if block and refusal:
+            self._unmark(block.rule)
+
+    def switch_lost(self, switch: int) -> None:
+        """Without these flows' entries, a rule against strangers would drop them too."""
+        table, ports = self._table, {block.rule.port for block in self._blocks.on(switch)}
+        if flows := [table.flows.key(row) for port in ports for row in table.rows_at.get(port, ())]:
+            self._kept_flows[switch] = flows
+        self._blocks.forget_switch(switch)
+
+    def switch_connected(self, switch: int, found: Leftovers, now: float) -> list[Command]:
+        """Give a switch its blocks back, and take over those that it still holds."""
+        commands: list[Command] = []
+        known = {block.rule for block in self._blocks.on(switch)}
+        for rule in found.blocks.keys() - known:
+            source = Source(rule.port, rule.source)
+            block = self._blocks.open(rule, f"{source}: found in the switch", math.inf, now)
+            block.until, block.is_confirmed = now + found.blocks[rule], True
+            log.warning("ADOPTED the block of %s, dropping %s", source, rule)
+        flows = dict.fromkeys(found.flows + self._kept_flows.pop(switch, []))
+        for flow in flows:
+            commands += self._admission.count(flow, now)
+        for block in self._blocks.on(switch):
+            left = max(math.ceil(block.until - now), SECONDS_TO_JUDGE_AGAIN)
+            commands += self._blocks.send(block, now, left)
+        for flow in flows:
+            whole = Rule(flow.port, *flow.direction)
+            for block in self._blocks.at(flow.port):
+                if block.rule._replace(signature=whole.signature).covers(whole):
+                    self._mark(block, flow, since=now - DRAIN_SECONDS)
+                    presume_refused(self._table, self._table.flows.number(flow), now)
+        return commands
+
+    def sweep(self, now: float) -> list[Command]:
+        self._blocks.expire(now)
+        self._kept_flows = {s: flows for s, flows in self._kept_flows.items() if self._blocks.on(s)}
+        return self._samples.expire(now)
+
+    def _convict(self, conviction: Conviction, now: float) -> list[Command]:
+        table, flow = self._table, conviction.flow
+        row = table.flows.number(flow)
+        is_shared = self._hosts.is_shared(flow.port)
+        if not row or (is_shared and not conviction.is_proven_alone):
+            return []
+        signature = self._samples.signature(flow, conviction.counter, now)
+        rule = rules.narrowest(flow, signature, is_shared)
+        # Only where innocent packets may share the flow is a sample worth a delay.
+        has_innocents = table.is_established[row] or (table.is_strangers[row] and is_shared)
+        if has_innocents and self._samples.is_worth_waiting_for(flow, conviction.counter, now):
+            return []
+        commands = self._enforce(rule, conviction, flow, now)
+
+        # Later fragments carry no ports, and would arrive without their first.
+        fragments = Flow(flow.port, flow.direction._replace(protocol=Special.FRAGMENT))
+        if rule.protocol is not None and table.packet_rate[table.flows.number(fragments)] > 0:
+            commands += self._enforce(
+                Rule(flow.port, *fragments.direction), conviction, fragments, now
+            )
+        return commands
+
+    def _enforce(self, rule: Rule, conviction: Conviction, flow: Flow, now: float) -> list[Command]:
+        blocks, commands = self._blocks, []
+        block = blocks.covering(rule)
+        if block is None or (block.refusal and blocks.is_due(block, now)):
+            rivals = blocks.rivals_for_room(rule.port)
+            others = [other for other in blocks.at(rule.port) if other is not block]
+            wider, replaced = rules.widened(rule, [other.rule for other in others], bool(rivals))
+            if replaced:
+                rule, block = wider, blocks.covering(wider)
+                commands += self._absorb(
+                    wider, [b for b in others if b.rule in replaced and b is not block], flow
+                )
+            elif rivals:
+                weakest = min(rivals, key=lambda rival: rival.packet_rate)
+                if 2 * conviction.packet_rate < weakest.packet_rate < math.inf:
+                    return []
+                self._unmark(weakest.rule)
+                commands += blocks.lift(weakest, "to make room")
+        if block is None:
+            block = blocks.open(rule, str(conviction), conviction.packet_rate, now)
+            if is_any(rule.source):
+                commands += self._exemptions.prepare(rule, now)
+        block.packet_rate = conviction.packet_rate
+        if blocks.is_due(block, now):
+            if is_any(rule.source):
+                self._exemptions.keep(rule, now)
+            commands += blocks.send(block, now)
+        self._mark(block, pool_for(rule) if is_any(rule.source) else flow, block.since)
+        return commands
+
+    def _absorb(self, wider: Rule, replaced: list[Block], latest: Flow) -> list[Command]:
+        """Lift the rules that a wider one replaces. If it is for strangers, make their flows so."""
+        table, commands = self._table, []
+        for block in replaced:
+            commands += self._blocks.lift(block, "in favour of a wider rule")
+        if is_any(wider.source):
+            flows = {latest, *(pool_for(block.rule) for block in replaced)}
+            rows = [table.flows.number(flow) for flow in flows if not flow.is_pool]
+            commands += self._admission.evict(np.array([row for row in rows if row], np.int64))
+        return commands
+
+    def _mark(self, block: Block, flow: Flow, since: float) -> None:
+        table, span = self._table, (since + DRAIN_SECONDS, block.until)
+        if not self._blocks.is_in_force(block):
+            return
+        if block.rule.protocol is None:
+            if source := table.sources.number(flow.source):
+                table.source_dropped[source] = span
+        elif row := table.flows.number(flow):
+            table.dropped[row] = span
+
+    def _unmark(self, rule: Rule) -> None:
+        table = self._table
+        table.source_dropped[table.sources.number(Source(rule.port, rule.source))] = 0
+        if rule.protocol is not None:
+            table.dropped[table.flows.number(pool_for(rule))] = 0

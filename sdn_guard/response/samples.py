@@ -1,0 +1,87 @@
+"""Short, rate-limited samples of suspect flows, and the signature that they show."""
+
+from collections import Counter as Tally
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sdn_guard.commands import Command, SampleFlow
+from sdn_guard.features.flow_table import FlowTable
+from sdn_guard.identities import TCP, UDP, Counter, Flow, Signature, Special
+
+SAMPLE_SIZE, ENOUGH = 32, 8
+FRESH_SECONDS = 1.0
+AGREEMENT = 0.85
+MAX_SAMPLED_FLOWS = 1024
+WATCH_SECONDS = 2.0
+LONGEST_WAIT_SECONDS = 0.4
+_HAVE_PORTS = (TCP, UDP, Special.ODD_TCP)
+
+
+@dataclass
+class _Sample:
+    ticket: int
+    began: float
+    wanted_until: float
+    packets: deque[tuple[float, Signature]] = field(
+        default_factory=lambda: deque(maxlen=SAMPLE_SIZE)
+    )
+
+
+class Samples:
+    def __init__(self, table: FlowTable) -> None:
+        self._table = table
+        self._samples: dict[Flow, _Sample] = {}
+
+    def watch(self, row: int, now: float) -> list[Command]:
+        flow, ticket = self._table.flows.key(row), int(self._table.ticket[row])
+        sample = self._samples.get(flow)
+        if sample and sample.ticket == ticket:
+            sample.wanted_until = now + WATCH_SECONDS
+        elif flow.direction.protocol in _HAVE_PORTS and len(self._samples) < MAX_SAMPLED_FLOWS:
+            self._samples[flow] = _Sample(ticket, now, now + WATCH_SECONDS)
+            return [] if flow.is_pool else [SampleFlow(flow, ticket, is_on=True)]
+        return []
+
+    def add(self, flow: Flow, signature: Signature, now: float) -> None:
+        if sample := self._samples.get(flow):
+            sample.packets.append((now, signature))
+
+    def is_worth_waiting_for(self, flow: Flow, counter: Counter, now: float) -> bool:
+        sample = self._samples.get(flow)
+        is_young = sample is not None and now - sample.began < LONGEST_WAIT_SECONDS
+        return is_young and len(self._guilty(flow, counter, now)) < ENOUGH
+
+    def signature(self, flow: Flow, counter: Counter, now: float) -> Signature:
+        packets = self._guilty(flow, counter, now)
+        if len(packets) < ENOUGH:
+            return Signature(counter)
+        # A real connection repeats its ports, and a flood mostly does not. So where there are
+        # enough pairs of ports, each pair has one vote, however busy it is.
+        pairs = list(set(packets))
+        voters = pairs if len(pairs) >= ENOUGH else packets
+        return Signature(
+            counter,
+            _agreed([voter.source_port for voter in voters]),
+            _agreed([voter.destination_port for voter in voters]),
+        )
+
+    def expire(self, now: float) -> list[Command]:
+        commands: list[Command] = []
+        for flow, sample in list(self._samples.items()):
+            if now >= sample.wanted_until:
+                del self._samples[flow]
+                if not flow.is_pool:
+                    commands.append(SampleFlow(flow, sample.ticket, is_on=False))
+        return commands
+
+    def _guilty(self, flow: Flow, counter: Counter, now: float) -> list[Signature]:
+        packets = self._samples[flow].packets if flow in self._samples else ()
+        return [
+            each for time, each in packets if each.counter == counter and now - time < FRESH_SECONDS
+        ]
+
+
+def _agreed(votes: Sequence[int | None]) -> int | None:
+    value, count = Tally(votes).most_common(1)[0]
+    return value if count >= AGREEMENT * len(votes) else None
