@@ -25,7 +25,7 @@ bench: setup
 
 model: setup
 	mkdir -p build
-	$(AS_ROOT) $(BIN)/sdn-guard dataset generate -o build/training.parquet --overwrite --runs 36
+	$(AS_ROOT) $(BIN)/sdn-guard dataset generate -o build/training.parquet --overwrite
 	$(BIN)/python -m sdn_guard.lab.shipped_model build/training.parquet
 
 setup:

@@ -34,7 +34,7 @@ def run() -> Iterator[Result]:
     yield Result(
         f"Soak, {MINUTES:g} minutes of random sources flat out",
         f"memory {memory[0]:.1f} MB after {MINUTES / 6:g} minutes, "
- f"at most {max(memory):.1f} MB later; "
+        f"at most {max(memory):.1f} MB later; "
         f"{lost} disconnections; {blocks} block(s); a bystander lost {loss} of its pings",
         "memory within 5%, no disconnection",
         max(memory) <= 1.05 * memory[0] and not lost and "Traceback" not in log,

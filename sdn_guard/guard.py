@@ -10,7 +10,7 @@ from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.readings import Bools, FlowReading, PortReading
 from sdn_guard.features.tracker import Tracker
 from sdn_guard.features.window import Window
-from sdn_guard.identities import Flow, Packet, Port, Source, is_any
+from sdn_guard.identities import Counter, Flow, Packet, Port, Source, is_any
 from sdn_guard.network.discovery import Discovery
 from sdn_guard.network.enquiries import OUR_MAC
 from sdn_guard.network.forwarding import Forwarding
@@ -147,15 +147,17 @@ class Guard:
             self._poller.flow_added(flow.port.switch, now)
             if is_flooded:
                 commands += self._hosts.search(receiver, destination, headers.vlan_tag, now)
-        # A claim that came too fast to be counted is part of a flood.
-        is_credible = headers.claim and self._table.flows.number(flow)
+        # A host that wants to talk asks for its peer. One that asks too fast to count is flooding.
+        is_credible = headers.signature.counter is Counter.REQUEST and self._table.flows.number(
+            flow
+        )
         if headers.claim and is_credible and self._hosts.claim(flow.port, headers.claim):
             commands += self._responder.address_claimed(Source(flow.port, headers.claim), now)
         return commands
 
     def _delivered_to(self, mac: bytes) -> float:
         port = self._forwarding.location(mac)
-        return self._poller.delivered_to(port) if port else 0.0
+        return self._poller.delivered_to(port) if port else np.nan
 
     def _follow(self, commands: list[Command]) -> list[Command]:
         """Keep counting in step with the network: flows are counted at edge ports only."""

@@ -27,7 +27,6 @@ UNREFRESHED_POLL_SECONDS = 1.0  # twice the life of cached counters
 BUSY_SECONDS = 1.0
 HURRY_SECONDS = 0.3
 REPLY_TIMEOUT = 2.0
-DELIVERY_SMOOTHING_SECONDS = 0.12
 BUSY_PACKET_RATE = 150.0  # decides only how often a port's flows are read
 SECONDS_PER_FLOW = 20e-6  # the refresh budget: a big table is refreshed less often
 
@@ -37,7 +36,6 @@ class _Schedule:
     edge_ports: set[int] = field(default_factory=set)
     ports: PortReading = NO_PORTS
     usual_rate: Floats = field(default_factory=lambda: np.empty(0))
-    delivered: Floats = field(default_factory=lambda: np.empty(0))
     ports_asked_at: float = -np.inf
     flows_asked_at: float = -np.inf
     awaiting_until: float = -np.inf
@@ -71,10 +69,9 @@ class Poller:
             self.hurry(switch, now)
 
     def delivered_to(self, port: Port) -> float:
-        """Bytes per second that this port has lately sent to its hosts; 0 if unknown."""
+        """The bytes that this port has ever sent to its hosts; NaN if unknown."""
         schedule = self._switches.get(port.switch) or _Schedule()
-        slot = schedule.ports.slots(np.array([port.number]))[0]
-        return float(schedule.delivered[slot]) if slot < len(schedule.delivered) else 0.0
+        return float(schedule.ports.lookup(np.array([port.number]))[0, TX_BYTES])
 
     def replied(self, switch: int, ports: PortReading, now: float) -> None:
         schedule = self._switches[switch]
@@ -87,9 +84,7 @@ class Poller:
         rate[np.isnan(ports.totals[:, RX_PACKETS] + ports.totals[:, SECONDS])] = BUSY_PACKET_RATE
         rate = np.nan_to_num(rate)
         if len(schedule.usual_rate) != len(rate):
-            schedule.usual_rate, schedule.delivered = np.zeros((2, len(rate)))
-        change = np.nan_to_num(gained[:, TX_BYTES] / seconds - schedule.delivered)
-        schedule.delivered += change * np.fmin(1, seconds / DELIVERY_SMOOTHING_SECONDS)
+            schedule.usual_rate = np.zeros(len(rate))
         for slot in np.flatnonzero(rate >= BUSY_PACKET_RATE).tolist():
             if int(ports.numbers[slot]) in schedule.edge_ports:
                 schedule.busy_until = now + BUSY_SECONDS

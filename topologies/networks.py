@@ -10,6 +10,7 @@ from typing import Any
 
 MAX_NODES = 512
 MAX_OUTSIDE_ADDRESSES = 2000
+QUEUE_PACKETS = 40
 UPLINK = "uplink"
 
 
@@ -129,7 +130,7 @@ LAYOUTS: dict[str, Callable[..., Layout]] = {
 
 
 def _topo(shape: Callable[..., Layout], *sizes: int, bw: float | None = None, **named: int) -> Any:
-    from mininet.link import TCLink
+    from mininet.link import TCIntf, TCLink
     from mininet.node import Host
     from mininet.topo import Topo
 
@@ -147,6 +148,16 @@ def _topo(shape: Callable[..., Layout], *sizes: int, bw: float | None = None, **
             self.popen(["ip", "-batch", "-"], stdin=-1).communicate(lines.encode())
             return configured
 
+    class ShortQueue(TCIntf):
+        """The userspace datapath has one send buffer for all ports. No queue may fill it."""
+
+        def config(self, **parameters: Any) -> Any:
+            configured = super().config(**parameters)
+            if self.node.name in layout.switches:
+                self.cmd(f"tc qdisc replace dev {self} parent 5:1 pfifo limit {QUEUE_PACKETS}")
+            return configured
+
+    limited = {"cls": TCLink, "bw": bw, "cls1": ShortQueue, "cls2": ShortQueue} if bw else {}
     topo = Topo()
     for number, host in enumerate(layout.hosts, 1):
         kind = {"cls": Uplink} if host == UPLINK else {}
@@ -154,7 +165,7 @@ def _topo(shape: Callable[..., Layout], *sizes: int, bw: float | None = None, **
     for switch in layout.switches:
         topo.addSwitch(switch)
     for link in layout.links:
-        topo.addLink(*link, **({"cls": TCLink, "bw": bw} if bw else {}))
+        topo.addLink(*link, **limited)
     return topo
 
 

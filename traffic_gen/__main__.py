@@ -32,6 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--shape", choices=SHAPES)
     add("--period", type=float, help="seconds from one pulse to the next (default 1)")
     add("--port", type=int, help="default: the kind's service, or a closed port for a flood")
+    add("--source-port", type=int, help="as a reflector would: from this port, to random ones")
     add("--sources", nargs="+", metavar="ADDRESS", help="send from these, or from `random` ones")
     add("--via", nargs="+", metavar="ADDRESS", help="reflectors")
     add("--mac", metavar="ADDRESS", help="use the MAC of the host with this address, or `random`")

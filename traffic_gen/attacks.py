@@ -134,6 +134,8 @@ def _segment(stream: Stream, flags: int, number: int, draw: random.Random) -> An
     payload = bytes(stream.size or 0)
     source_port = draw.randrange(1024, 32768)  # below the range that the hosts' sockets use
     port = services.CLOSED if stream.port is None else stream.port
+    if stream.source_port is not None:
+        source_port, port = stream.source_port, stream.port or source_port
     if stream.kind in _TCP_FLAGS:
         return tcp.TCP(
             sport=port if stream.kind == "land" else source_port,

@@ -63,6 +63,7 @@ class Stream:
     shape: str = "steady"
     period: float = 1.0  # of a pulse, which is on for the first half
     port: int | None = None
+    source_port: int | None = None  # fixes it, and the destination port is then random
     sources: tuple[str, ...] = ()  # own or forged addresses to send from, or "random"
     via: tuple[str, ...] = ()  # reflectors
     mac: str | None = None  # send from the MAC address of the host with this address, or "random"
@@ -82,7 +83,11 @@ class Stream:
             (0 <= (self.size or 0) <= MAX_SIZE, f"size must be from 0 to {MAX_SIZE}"),
             (0 <= (self.port or 0) <= 65535, "port must be from 0 to 65535"),
             (1 <= (1 if self.vlan is None else self.vlan) <= 4094, "vlan must be from 1 to 4094"),
-            (self.is_attack or not (self.mac or self.vlan), "mac and vlan are for attacks only"),
+            (
+                self.is_attack or not (self.mac or self.vlan or self.source_port),
+                "mac, vlan and source_port are for attacks only",
+            ),
+            (0 <= (self.source_port or 0) <= 65535, "source_port must be from 0 to 65535"),
             (self.targets, "a stream needs a target"),
             (bool(self.via) == reflects, "via names the reflectors, for reflection and only that"),
         ):

@@ -61,7 +61,7 @@ class Admission:
 
         source, destination, protocol = flow.direction
         self._arrivals[destination] += 1
-        if self._arrivals[destination] >= SOURCES_THAT_BESIEGE:
+        if self._arrivals[destination] >= SOURCES_THAT_BESIEGE and not is_any(destination):
             self.besieged[destination] = now
         gates = self._gates.setdefault(flow.port, {})
         gate = gates.get(protocol) or gates.setdefault(protocol, _Gate())
@@ -82,12 +82,12 @@ class Admission:
                 return commands + self._add(flow, packet, now)
 
         self.sent_pooled[source, protocol] = self.received_pooled[destination, protocol] = now
-        gate.seen_once[flow] = None
+        is_new, gate.seen_once[flow] = flow not in gate.seen_once, None
         if len(gate.seen_once) > REMEMBERED_SIGHTINGS:
             del gate.seen_once[next(iter(gate.seen_once))]
         if pool and is_uncounted:
             return self._reinstall(pool, now)
-        for each in pools:
+        for each in pools if is_new and not is_closed else ():
             if table.flows.number(each):
                 break
             gate.sightings[each] += 1

@@ -65,7 +65,9 @@ def make_window(
     # A stalled server makes honest clients repeat their SYNs in bursts. So unless the SYNs
     # are being turned away, they count only as far as the last window showed them too.
     may_be_retries = (protocol == TCP) & (is_established | (signs.MARGIN * back_rate < unfinished))
-    lasting = np.where(may_be_retries, np.minimum(unfinished, table.last_unfinished[rows]), unfinished)
+    lasting = np.where(
+        may_be_retries, np.minimum(unfinished, table.last_unfinished[rows]), unfinished
+    )
     table.last_unfinished[rows] = unfinished
     unconfirmed_rate, unfinished = float((unfinished - lasting).max(initial=0)), lasting
     resets = signs.resets(flows)

@@ -61,7 +61,10 @@ def _command(stream: Stream) -> list[str]:
     command = [*GENERATOR, options.pop("kind"), *options.pop("targets"), "--on-cue"]
     for name, value in options.items():
         if value not in (None, ()):
-            command += [f"--{name}", *map(str, value if isinstance(value, tuple) else [value])]
+            command += [
+                f"--{name.replace('_', '-')}",
+                *map(str, value if isinstance(value, tuple) else [value]),
+            ]
     return command
 
 

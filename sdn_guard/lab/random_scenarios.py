@@ -37,7 +37,7 @@ _FLOODS = (
 _BENIGN = (
     *("web", "http", "http", "http-reset", "connect", "connect", "upload", "download", "rpc"),
     *("dns", "dns", "voice", "video", "video", "video", "quic", "multicast", "tunnel", "ping"),
-    *("ping", "ping", "mistaken", "mistaken", "dhcp", "dhcp"),
+    *("ping", "ping", "mistaken", "mistaken", "dhcp", "dhcp", "early", "early"),
 )
 Entry = dict[str, Any]
 
@@ -74,12 +74,21 @@ def random_scenario(
     monitor = {"kind": "ping", "to": "all"}
     traffic: list[Entry] = [
         {**monitor, "from": others[-1], "rate": len(hosts) * draw.between(2, 10)},
-        *timed([{**monitor, "from": others[-2], "rate": draw.uniform(300, BUSIEST_MONITOR)}], 0.3, 0.5),
+        *timed(
+            [{**monitor, "from": others[-2], "rate": draw.uniform(300, BUSIEST_MONITOR)}], 0.3, 0.5
+        ),
     ]
     if has_outside:
         outside = {"from": UPLINK, "to": victims[0], "source": "o51-o60"}
         traffic += timed(
-            [{"kind": "ping", "from": others[-3], "to": "o1-o60", "rate": draw.uniform(300, BUSIEST_MONITOR)}],
+            [
+                {
+                    "kind": "ping",
+                    "from": others[-3],
+                    "to": "o1-o60",
+                    "rate": draw.uniform(300, BUSIEST_MONITOR),
+                }
+            ],
             0.2,
             0.4,
         )
@@ -197,6 +206,13 @@ def _benign(draw: _Draw, sender: str, receiver: str) -> list[Entry]:
         entry["rate"] = FLAT_OUT if draw.chance(0.4) else fast
     elif kind == "ping":
         entry |= {"rate": draw.choice((1, 20, 100, 200, 250, 300)), "size": draw.choice(SIZES)}
+    elif kind == "early":  # a modest stream whose receiver is not yet listening
+        entry |= {
+            "kind": "video",
+            "port": "closed",
+            "rate": draw.choice((50, 200, 300)),
+            "size": 200,
+        }
     elif kind == "dhcp":
         entry |= {"to": "broadcast", "rate": draw.choice((2, 20, 100, 200, 300))}
     elif kind == "mistaken":  # a stream, and a stray packet or two at a closed port

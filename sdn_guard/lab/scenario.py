@@ -56,6 +56,7 @@ class Traffic(BaseModel):
     shape: str = "steady"
     period: float = 1
     port: Annotated[int | None, BeforeValidator(lambda v: PORTS.get(str(v), v))] = None
+    source_port: int | None = None
     source: Names = []
     via: Names = []
     mac: str | None = None
@@ -129,9 +130,7 @@ class Scenario(BaseModel):
         if (traffic.kind == "multicast") != (targets == self._addresses(["group"], "to")):
             raise ValueError("multicast, and nothing else, goes to `group`")
         return Stream(
-            **traffic.model_dump(
-                include={"kind", "rate", "size", "start", "shape", "period", "port", "vlan"}
-            ),
+            **traffic.model_dump(exclude={"senders", "to", "seconds", "source", "via", "mac"}),
             targets=targets,
             seconds=self.seconds - traffic.start if traffic.seconds is None else traffic.seconds,
             sources=sources,

@@ -47,7 +47,7 @@ def empty_pipeline() -> Iterator[Any]:
 
 def refresh() -> Any:
     """Any change of rule makes Open vSwitch collect its datapath's counters."""
-    return add(Table.REPORT, 0, {"metadata": _NO_SUCH_METADATA})
+    return add(Table.GUARD, 1, {"metadata": _NO_SUCH_METADATA}, goto(Table.FORWARD))
 
 
 def port_rules(number: int, role: Role) -> Iterator[Any]:

@@ -14,6 +14,7 @@ from sdn_guard.network.hosts import Hosts
 MAX_EXEMPT_SOURCES = 64
 # Flows that came this shortly before their pool, and have not talked since, came with the flood.
 ONSET_SECONDS = 1.0
+PART_OF_THE_FLOOD = 50.0  # unwanted packets per second, in a flow that has never talked
 
 
 class Exemptions:
@@ -33,10 +34,17 @@ class Exemptions:
         claimed = self._hosts.claims(rule.port)
 
         onset = table.installed_at[table.flows.number(pool)] - ONSET_SECONDS
-        rows = rows[(table.installed_at[rows] >= onset) & ~table.is_established[rows]]
+        rows = rows[~table.is_established[rows]]
         came_with_it = [
-            pool in flow.pools() and flow.direction.source not in (*talking, *claimed)
-            for flow in map(table.flows.key, rows.tolist())
+            pool in flow.pools()
+            and flow.direction.source not in claimed
+            and (is_new or is_flooding)
+            for flow, is_new, is_flooding in zip(
+                map(table.flows.key, rows.tolist()),
+                table.installed_at[rows] >= onset,
+                table.unwanted_rate[rows] > PART_OF_THE_FLOOD,
+                strict=True,
+            )
         ]
         commands += self._admission.evict(rows[came_with_it] if len(rows) else rows)
 

@@ -98,13 +98,19 @@ class Responder:
         is_shared = self._hosts.is_shared(flow.port)
         if not row or (is_shared and not conviction.is_proven_alone):
             return []
-        signature = self._samples.signature(flow, conviction.counter, now)
+        its_blocks = [b for b in self._blocks.at(flow.port) if b.rule[1:4] == flow.direction]
+        dropped = [block.rule.signature for block in its_blocks]
+        signature = self._samples.signature(flow, conviction.counter, dropped, now)
         rule = rules.narrowest(flow, signature, is_shared)
         # Only where innocent packets may share the flow is a sample worth a delay.
         has_innocents = table.is_established[row] or (table.is_strangers[row] and is_shared)
         if has_innocents and self._samples.is_worth_waiting_for(flow, conviction.counter, now):
             return []
         commands = self._enforce(rule, conviction, flow, now)
+        for block in its_blocks:
+            # Two vectors may share one flow, and each has its own rule to renew.
+            if block.rule != rule and self._samples.shows(flow, block.rule.signature, now):
+                commands += self._enforce(block.rule, conviction, flow, now)
 
         # Later fragments carry no ports, and would arrive without their first.
         fragments = Flow(flow.port, flow.direction._replace(protocol=Special.FRAGMENT))
@@ -133,7 +139,10 @@ class Responder:
                 self._unmark(weakest.rule)
                 commands += blocks.lift(weakest, "to make room")
         if block is None:
-            block = blocks.open(rule, str(conviction), conviction.packet_rate, now)
+            reason = str(conviction)
+            if rule.source != conviction.flow.direction.source:
+                reason = f"{Source(rule.port, rule.source)}: too many like {reason}"
+            block = blocks.open(rule, reason, conviction.packet_rate, now)
             if is_any(rule.source):
                 commands += self._exemptions.prepare(rule, now)
         block.packet_rate = conviction.packet_rate

@@ -1,7 +1,7 @@
 """Short, rate-limited samples of suspect flows, and the signature that they show."""
 
 from collections import Counter as Tally
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -9,7 +9,8 @@ from sdn_guard.commands import Command, SampleFlow
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.identities import TCP, UDP, Counter, Flow, Signature, Special
 
-SAMPLE_SIZE, ENOUGH = 32, 8
+SAMPLE_SIZE, ENOUGH = 48, 8  # per kind of packet
+SHARE_OF_A_SECOND_VECTOR = 0.25
 FRESH_SECONDS = 1.0
 AGREEMENT = 0.85
 MAX_SAMPLED_FLOWS = 1024
@@ -23,8 +24,8 @@ class _Sample:
     ticket: int
     began: float
     wanted_until: float
-    packets: deque[tuple[float, Signature]] = field(
-        default_factory=lambda: deque(maxlen=SAMPLE_SIZE)
+    packets: dict[Counter, deque[tuple[float, Signature]]] = field(
+        default_factory=lambda: defaultdict(lambda: deque(maxlen=SAMPLE_SIZE))
     )
 
 
@@ -45,15 +46,22 @@ class Samples:
 
     def add(self, flow: Flow, signature: Signature, now: float) -> None:
         if sample := self._samples.get(flow):
-            sample.packets.append((now, signature))
+            sample.packets[signature.counter].append((now, signature))
 
     def is_worth_waiting_for(self, flow: Flow, counter: Counter, now: float) -> bool:
         sample = self._samples.get(flow)
         is_young = sample is not None and now - sample.began < LONGEST_WAIT_SECONDS
         return is_young and len(self._guilty(flow, counter, now)) < ENOUGH
 
-    def signature(self, flow: Flow, counter: Counter, now: float) -> Signature:
-        packets = self._guilty(flow, counter, now)
+    def signature(
+        self, flow: Flow, counter: Counter, dropped: list[Signature], now: float
+    ) -> Signature:
+        """What the flood looks like. One that is `dropped` already stands, unless much escapes."""
+        sampled = self._guilty(flow, counter, now)
+        dropped = [each for each in dropped if each.counter in (Counter.PLAIN, counter)]
+        packets = [packet for packet in sampled if not any(d.covers(packet) for d in dropped)]
+        if dropped and len(packets) < max(SHARE_OF_A_SECOND_VECTOR * len(sampled), 1.5 * ENOUGH):
+            return max(dropped, key=lambda each: sum(map(each.covers, sampled)))
         if len(packets) < ENOUGH:
             return Signature(counter)
         # A real connection repeats its ports, and a flood mostly does not. So where there are
@@ -66,6 +74,9 @@ class Samples:
             _agreed([voter.destination_port for voter in voters]),
         )
 
+    def shows(self, flow: Flow, signature: Signature, now: float) -> bool:
+        return sum(map(signature.covers, self._guilty(flow, signature.counter, now))) >= ENOUGH
+
     def expire(self, now: float) -> list[Command]:
         commands: list[Command] = []
         for flow, sample in list(self._samples.items()):
@@ -76,10 +87,8 @@ class Samples:
         return commands
 
     def _guilty(self, flow: Flow, counter: Counter, now: float) -> list[Signature]:
-        packets = self._samples[flow].packets if flow in self._samples else ()
-        return [
-            each for time, each in packets if each.counter == counter and now - time < FRESH_SECONDS
-        ]
+        packets = self._samples[flow].packets[counter] if flow in self._samples else ()
+        return [packet for time, packet in packets if now - time < FRESH_SECONDS]
 
 
 def _agreed(votes: Sequence[int | None]) -> int | None:

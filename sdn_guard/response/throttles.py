@@ -12,12 +12,12 @@ from sdn_guard.features.readings import Floats, Ints
 from sdn_guard.features.signs import REPLIES_PER_REQUEST
 from sdn_guard.features.window import Window
 from sdn_guard.identities import TCP, Flow, Port, address_text
+from sdn_guard.response.congestion import FORGOTTEN_AFTER_SECONDS, Congestion
 from sdn_guard.settings import Settings
 
 log = logging.getLogger(__name__)
 
-OVERLOAD = 1.15  # offered to a receiver, against what its port delivers
-OVERLOAD_SECONDS = 0.6
+OVERLOAD = 1.15  # offered against delivered: at this much, everyone loses packets
 LEAST_SHARE = 0.1  # of what is offered: a smaller flow is not the cause
 LEAST_BYTE_RATE = 100_000  # below it, single packets swamp the comparison
 HEADROOM = 0.92
@@ -34,9 +34,9 @@ class _Throttled:
 
 class Throttles:
     def __init__(self, settings: Settings, delivered: Callable[[bytes], float]) -> None:
-        """`delivered` gives the bytes per second that reach a MAC address's port."""
+        """`delivered` gives the bytes that a MAC address's port has ever sent."""
         self._settings, self._delivered = settings, delivered
-        self._overloaded: dict[bytes, tuple[float, float]] = {}  # since when, and last seen
+        self._receivers: dict[bytes, Congestion] = {}
         self._throttled: dict[Port, dict[Flow, _Throttled]] = {}
         self.meterless: set[int] = set()
 
@@ -63,8 +63,10 @@ class Throttles:
         return commands
 
     def expire(self, now: float) -> None:
-        self._overloaded = {
-            m: t for m, t in self._overloaded.items() if now - t[1] < OVERLOAD_SECONDS
+        self._receivers = {
+            mac: each
+            for mac, each in self._receivers.items()
+            if now - each.updated_at < FORGOTTEN_AFTER_SECONDS
         }
         self._throttled = {
             port: running
@@ -84,20 +86,16 @@ class Throttles:
             )
             return self._send(flow, throttled, now) if is_needed else []
 
-        capacity = self._delivered(mac)
-        if not 0 < capacity * OVERLOAD < offered:
-            self._overloaded.pop(mac, None)
-            return []
-        since, _ = self._overloaded.get(mac, (now, now))
-        self._overloaded[mac] = since, now
+        congestion = self._receivers.setdefault(mac, Congestion(now, now, self._delivered(mac)))
+        congestion.update(offered, self._delivered(mac), now)
         slots = set(range(THROTTLES_PER_PORT)) - {each.slot for each in at_port.values()}
-        if (
-            now - since < OVERLOAD_SECONDS
-            or not slots
-            or not len(others := _others(table, row, now))
-        ):
+        if not (slots and congestion.is_proven(offered)):
             return []
+        others, capacity = _others(table, row, now), congestion.capacity
         is_tcp = table.protocol[others] == TCP
+        has_given_way = is_tcp & (2 * table.packet_rate[others] < table.accepted_rate[others])
+        if not (has_given_way.any() or (len(others) and offered > OVERLOAD * capacity)):
+            return []
         demands = np.append(table.offered_bytes.parts(others[~is_tcp])[0], byte_rate)
         # Starved TCP hides what it wants, so half is kept for it.
         share = fair_share(demands, capacity * HEADROOM * (0.5 if is_tcp.any() else 1))

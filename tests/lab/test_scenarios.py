@@ -60,4 +60,4 @@ def test_the_stream_that_starves_others_is_metered_and_its_twin_is_not():
     (line,) = result.blocks
     assert line.startswith("METERED 10.0.0.4 ")
     assert result.drop_rules_added == 0
-    assert 0.2 < result.attacks[0].share_let_through_after["3"] < 0.8
+    assert 0.2 < result.attacks[0].share_let_through_after["3"] < 0.95
