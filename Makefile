@@ -21,12 +21,13 @@ lint: setup
 	$(BIN)/lint-imports
 
 bench: setup
-	$(AS_ROOT) $(BIN)/python -m benchmarks
+	$(AS_ROOT) $(BIN)/python -m benchmarks $(ONLY)
 
 model: setup
 	mkdir -p build
 	$(AS_ROOT) $(BIN)/sdn-guard dataset generate -o build/training.parquet --overwrite
 	$(BIN)/python -m sdn_guard.lab.shipped_model build/training.parquet
+	$(BIN)/python -m sdn_guard.lab.model_card build/training.parquet
 
 setup:
 	@scripts/install-system.sh

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from benchmarks.results import Result
 from sdn_guard.lab.runner import Defence, run_scenario
@@ -14,10 +16,16 @@ METERED = ("silent-port",)
 
 def run() -> Iterator[Result]:
     for name in os.environ.get("SCENARIOS", "").split() or shipped_names():
-        for ipv6 in (False, True):
-            scenario = load_scenario(name).model_copy(update={"ipv6": ipv6})
-            result = score(run_scenario(scenario, 0, Defence(), lambda _: None))
-            yield _judge(name, f"{name}, IPv{6 if ipv6 else 4}", result)
+        is_flat_out = any(not traffic.rate for traffic in load_scenario(name).traffic)
+        # Paced scenarios leave room for their two families side by side.
+        with ThreadPoolExecutor(1 if is_flat_out else 2) as pool:
+            yield from pool.map(partial(_play, name), (False, True))
+
+
+def _play(name: str, ipv6: bool) -> Result:
+    scenario = load_scenario(name).model_copy(update={"ipv6": ipv6})
+    result = score(run_scenario(scenario, 0, Defence(), lambda _: None))
+    return _judge(name, f"{name}, IPv{6 if ipv6 else 4}", result)
 
 
 def _judge(name: str, title: str, result: Score) -> Result:

@@ -55,6 +55,7 @@ def prepare_attack(stream: Stream, host: Surroundings) -> Callable[[Outcome], No
     if stream.rate:
         wanted = min(wanted, int(stream.rate * stream.seconds) + 1)
     pool = itertools.cycle(list(itertools.islice(frames(stream, host), wanted)))
+    _resolve([target for target in stream.targets if target in host.macs], stream.is_ipv6)
     raw = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
     raw.bind((host.interface, 0))
     raw.setblocking(False)
@@ -68,6 +69,14 @@ def prepare_attack(stream: Stream, host: Surroundings) -> Callable[[Outcome], No
                         outcome.sent += 1
 
     return send
+
+
+def _resolve(targets: list[str], is_ipv6: bool) -> None:
+    """Have the kernel look the targets up, as it would for hping3. They learn of us by that."""
+    for target in targets:
+        with socket.socket(socket.AF_INET6 if is_ipv6 else socket.AF_INET) as knock:
+            knock.setblocking(False)
+            knock.connect_ex((target, services.CLOSED))
 
 
 def frames(stream: Stream, host: Surroundings) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""Every feature, defined once for detection and for recording. docs/features.md explains them."""
+"""Every feature, defined once for detection and for recording. datasets/meanings.py explains them."""
 
 import socket
 from collections.abc import Callable, Sequence
@@ -46,8 +46,10 @@ def _crowd_rate(window: Window) -> NDArray[Any]:
     return crowd
 
 
-FEATURES: dict[str, Callable[[Window], NDArray[Any] | int]] = {
-    # After Ahuja, Singal and Mukhopadhyay, with counts taken per window.
+Feature = Callable[[Window], NDArray[Any] | int]
+
+# After Ahuja, Singal and Mukhopadhyay, with counts taken per window.
+_AHUJA: dict[str, Feature] = {
     "pktcount": _packets,
     "bytecount": _bytes,
     "pktperflow": _packets,
@@ -63,7 +65,10 @@ FEATURES: dict[str, Callable[[Window], NDArray[Any] | int]] = {
     "tx_kbps": lambda w: _kbps(w, TX_BYTES),
     "rx_kbps": lambda w: _kbps(w, RX_BYTES),
     "tot_kbps": lambda w: _kbps(w, TX_BYTES) + _kbps(w, RX_BYTES),
-    # Our own.
+}
+AHUJA_FEATURES = list(_AHUJA)
+FEATURES: dict[str, Feature] = {
+    **_AHUJA,
     "bytes_per_packet": lambda w: w.payload,
     "request_share": lambda w: w.rates[:, Counter.REQUEST] / w.packet_rate,
     "unfinished_rate": lambda w: w.unfinished_rate,

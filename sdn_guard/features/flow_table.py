@@ -78,6 +78,7 @@ class FlowTable:
         self.is_established = column(np.bool_)
         self.accepted_rate = column(np.float32)
         self.unwanted_rate = column(np.float32)
+        self.last_resets = column(np.float32)
         self.last_unfinished = column(np.float32)
         self.answered_share = column(np.float32)  # of a pool's samples
         self.dropped = column(np.float64, 2)  # when its block takes hold, and when that ends

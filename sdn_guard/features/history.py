@@ -62,22 +62,26 @@ def make_window(
         is_pool,
         table.is_strangers[rows],
     )
-    # A stalled server makes honest clients repeat their SYNs in bursts. So unless the SYNs
-    # are being turned away, they count only as far as the last window showed them too.
-    may_be_retries = (protocol == TCP) & (is_established | (signs.MARGIN * back_rate < unfinished))
-    lasting = np.where(
-        may_be_retries, np.minimum(unfinished, table.last_unfinished[rows]), unfinished
-    )
-    table.last_unfinished[rows] = unfinished
-    unconfirmed_rate, unfinished = float((unfinished - lasting).max(initial=0)), lasting
     resets = signs.resets(flows)
     resetting = np.flatnonzero(resets)
     resets[resetting] *= _owns_its_resets(table, rows[resetting])
+
+    # Honest clients repeat SYNs to a stalled server, and abandon connections, in bursts. Where
+    # that may be the case, a sign counts only as far as the last window showed it too.
+    may_be_burst = (protocol == TCP) & (is_established | (signs.MARGIN * back_rate < unfinished))
+    unconfirmed_rate = 0.0
+    for sign, last in ((unfinished, table.last_unfinished), (resets, table.last_resets)):
+        unconfirmed = np.maximum(sign - last[rows], 0) * may_be_burst
+        last[rows] = sign
+        sign -= unconfirmed
+        unconfirmed_rate = max(unconfirmed_rate, float(unconfirmed.max(initial=0)))
+
     answers = back_rate * ~table.is_disowned[rows]
     refused = signs.refused(rate, answers, table.accepted_rate[rows], table.errors[rows])
     flooded = rate * table.receiver_is_flooded[table.receiver[rows]]
     unwanted = np.maximum(np.maximum(unfinished, resets), np.maximum(refused, flooded))
-    table.is_established[rows] = is_established | ((back_rate > 0) & (2 * unwanted < rate))
+    talks = (back_rate > 0) & (2 * np.maximum(table.last_unfinished[rows], unwanted) < rate)
+    table.is_established[rows] = is_established | talks
     _remember_crowds(table, rows, unwanted, seconds)
 
     active = slice(None) if rate.all() else np.flatnonzero(rate)

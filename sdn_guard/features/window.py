@@ -12,7 +12,7 @@ class Window:
     switch: int
     now: float
     packet_ins: int
-    unconfirmed_rate: float  # the most that any flow's unfinished rate awaits a second window
+    unconfirmed_rate: float  # the most that any flow's sign awaits a second window
     ports: PortReading
     port_gains: Floats  # one row per port
 

@@ -20,24 +20,13 @@ SIZES = (0, 8, 32, 64, 120, 200, 512, 800, 1200, 1400)
 DIRECT_FLOODS = ("syn", "ack", "rst", "odd-flags", "udp", "icmp", "fragments", "land", "protocol")
 _FLOODS = (
     *DIRECT_FLOODS,
-    "syn",
-    "udp",
-    "udp",
-    "scan",
-    "reflection",
-    "carpet",
-    "crowd",
-    "empty",
-    "forged",
-    "forged",
-    "discovery",
-    "astray",
-    "astray",
+    *("syn", "udp", "udp", "scan", "reflection", "carpet", "crowd", "empty"),
+    *("forged", "forged", "discovery", "astray", "astray"),
 )
 _BENIGN = (
     *("web", "http", "http", "http-reset", "connect", "connect", "upload", "download", "rpc"),
-    *("dns", "dns", "voice", "video", "video", "video", "quic", "multicast", "tunnel", "ping"),
-    *("ping", "ping", "mistaken", "mistaken", "dhcp", "dhcp", "early", "early"),
+    *("dns", "dns", "voice", "video", "video", "video", "quic", "multicast", "tunnel"),
+    *("ping", "mistaken", "dhcp", "early", "retrying") * 2,
 )
 Entry = dict[str, Any]
 
@@ -205,7 +194,7 @@ def _benign(draw: _Draw, sender: str, receiver: str) -> list[Entry]:
     elif kind in ("upload", "download"):
         entry["rate"] = FLAT_OUT if draw.chance(0.4) else fast
     elif kind == "ping":
-        entry |= {"rate": draw.choice((1, 20, 100, 200, 250, 300)), "size": draw.choice(SIZES)}
+        entry |= {"rate": draw.choice((1, 20, 100, 200, 250)), "size": draw.choice(SIZES)}
     elif kind == "early":  # a modest stream whose receiver is not yet listening
         entry |= {
             "kind": "video",
@@ -213,6 +202,8 @@ def _benign(draw: _Draw, sender: str, receiver: str) -> list[Entry]:
             "rate": draw.choice((50, 200, 300)),
             "size": 200,
         }
+    elif kind == "retrying":  # a client whose server is down
+        entry |= {"kind": "http", "port": "closed", "rate": draw.choice((150, 250, 300))}
     elif kind == "dhcp":
         entry |= {"to": "broadcast", "rate": draw.choice((2, 20, 100, 200, 300))}
     elif kind == "mistaken":  # a stream, and a stray packet or two at a closed port
