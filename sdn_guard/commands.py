@@ -155,6 +155,7 @@ class Leftovers:
     """The answer to ReadRules."""
 
     roles: dict[int, Role] = field(default_factory=dict)
+    spare_links: set[int] = field(default_factory=set)
     hosts: dict[bytes, int] = field(default_factory=dict)
     blocks: dict[Rule, float] = field(default_factory=dict)  # seconds left
     flows: list[Flow] = field(default_factory=list)  # at the ports that have blocks

@@ -25,6 +25,7 @@ from sdn_guard.response.throttles import Throttles
 from sdn_guard.settings import Settings
 
 SWEEP_SECONDS = 0.5
+RECONNECTION_SECONDS = 20.0  # Open vSwitch backs off for up to 8 s
 
 
 class Guard:
@@ -55,6 +56,10 @@ class Guard:
         self._poller.add(switch)
         for number in ports:
             commands += self._discovery.port_up(Port(switch, number), now, found.roles.get(number))
+        if links := {number for number, role in found.roles.items() if role is Role.LINK}:
+            # Its neighbours may take a while to reconnect, and their hosts are unknown till then.
+            self._forwarding.inherit_tree({Port(switch, n) for n in links - found.spare_links})
+            self._hosts.settling_until = now + RECONNECTION_SECONDS
         for mac, number in found.hosts.items():
             if self._discovery.role(Port(switch, number)) is Role.EDGE:
                 commands += self._forwarding.learn(mac, Port(switch, number))
@@ -75,8 +80,9 @@ class Guard:
         return commands
 
     def port_changed(self, port: Port, is_up: bool, now: float) -> list[Command]:
-        discovery = self._discovery
-        return self._follow(discovery.port_up(port, now) if is_up else discovery.port_down(port))
+        if is_up:
+            return self._follow(self._discovery.port_up(port, now))
+        return self._responder.port_down(port) + self._follow(self._discovery.port_down(port))
 
     def packet_in(self, port: Port, frame: bytes, is_uncounted: bool, now: float) -> list[Command]:
         headers = read_headers(frame)
@@ -89,7 +95,9 @@ class Guard:
         self._tracker.count_packet_in(port.switch)
         commands = self._follow(self._hosts.hear(port, headers, now))
         if headers.refused and self._forwarding.location(headers.source_mac) in (port, None):
-            self._tracker.refusals.report(headers.refused, port, headers.source_mac, now)
+            self._tracker.refusals.report(
+                headers.refused, port, headers.source_mac, now, self._hosts.claims
+            )
         if headers.direction and headers.destination_mac != OUR_MAC:
             commands += self._count(Flow(port, headers.direction), headers, is_uncounted, now)
         return commands
@@ -134,12 +142,14 @@ class Guard:
         if now >= self._next_sweep:
             self._next_sweep = now + SWEEP_SECONDS
             self._throttles.expire(now)
+            if now > self._hosts.settling_until:
+                self._forwarding.drop_inherited_tree()
             commands += self._responder.sweep(now) + self._tracker.sweep(now)
         return commands + self._poller.tick(self._table.at_switch, now)
 
     def _count(self, flow: Flow, headers: Headers, is_uncounted: bool, now: float) -> list[Command]:
         receiver, destination = headers.destination_mac, flow.direction.destination
-        is_flooded = not is_any(destination) and self._hosts.is_flooded(receiver, destination)
+        is_flooded = not is_any(destination) and self._hosts.is_flooded(receiver, destination, now)
         packet = Packet(flow, headers.signature, headers.source_mac, receiver, is_flooded)
         self._responder.sample(packet, now)
         commands = self._admission.see(packet, is_uncounted, now)

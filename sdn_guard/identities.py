@@ -65,11 +65,12 @@ class Counter(IntEnum):
     REQUEST = 1  # TCP SYN without ACK; ICMP echo request; ARP or solicitation to a group
     ACCEPT = 2  # TCP SYN with ACK
     RESET = 3  # TCP RST without ACK: "I know of no such connection"
+    CLOSE = 4  # TCP FIN with ACK
 
 
 def packet_name(protocol: int, counter: Counter) -> str:
     if protocol == TCP:
-        return ("TCP", "SYN", "SYN-ACK", "RST")[counter]
+        return ("TCP", "SYN", "SYN-ACK", "RST", "FIN")[counter]
     return _PROTOCOL_NAMES.get(protocol, f"IP protocol {protocol}")
 
 

@@ -55,6 +55,7 @@ class Traffic:
     requests: float = 0
     accepts: float = 0
     resets: float = 0
+    closes: float = 0
     size: int = 60
     service: int = 80
     macs: dict = field(default_factory=dict)
@@ -68,7 +69,7 @@ class Traffic:
 
     @property
     def rates(self):
-        return np.array([self.plain, self.requests, self.accepts, self.resets], float)
+        return np.array([self.plain, self.requests, self.accepts, self.resets, self.closes], float)
 
     @property
     def flow(self):
@@ -122,7 +123,7 @@ class Simulation:
         for command in commands:
             match command:
                 case CountFlow(flow, ticket):
-                    self.entries[flow] = [ticket, self.now, np.zeros(4), np.zeros(4)]
+                    self.entries[flow] = [ticket, self.now, np.zeros(5), np.zeros(5)]
                 case ForgetFlow(_, ticket):
                     self.entries = {f: e for f, e in self.entries.items() if e[0] != ticket}
                 case SampleFlow(flow, _, is_on):
@@ -155,7 +156,7 @@ class Simulation:
             (ticket, counter, packets[counter] // 1, octets[counter] // 1, self.now - installed)
             for flow, (ticket, installed, packets, octets) in self.entries.items()
             if flow.port.switch == switch
-            for counter in range(4)
+            for counter in range(5)
         ]
         ticket, counter, *totals = np.array(rows, float).reshape(-1, 5).T
         return FlowReading(ticket.astype(np.int64), counter.astype(np.int64), *totals)

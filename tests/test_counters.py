@@ -11,7 +11,7 @@ from sdn_guard.commands import ReadCounters
 from sdn_guard.openflow.connection import Connection
 from sdn_guard.openflow.counters import MalformedReply, decode_flows, decode_ports
 from sdn_guard.openflow.framework import PROTOCOL, ofp, parser
-from sdn_guard.openflow.pipeline import KIND_MASK, Kind, cookie
+from sdn_guard.openflow.pipeline import COUNTER_BITS, KIND_MASK, Kind, cookie
 
 REPLY = ofp.OFPT_MULTIPART_REPLY
 TAILS = [tail for p in (1, 6, 17, 256) for size in (4, 16) for tail in replies.entry_tails(p, size)]
@@ -44,7 +44,9 @@ def test_any_mix_of_layouts_reads_as_the_framework_reads_it(seed):
     parsed = parser.msg_parser(PROTOCOL, 4, REPLY, len(message), 1, message).body
     ours = [entry for entry in parsed if entry.cookie & KIND_MASK == cookie(Kind.COUNT)]
     reading = decode_flows(message[16:])
-    assert (reading.ticket << 2 | reading.counter).tolist() == [e.cookie % 2**40 for e in ours]
+    assert (reading.ticket << COUNTER_BITS | reading.counter).tolist() == [
+        e.cookie % 2**40 for e in ours
+    ]
     assert reading.packets.tolist() == [float(entry.packet_count) for entry in ours]
     assert reading.octets.tolist() == [float(entry.byte_count) for entry in ours]
     assert reading.age == pytest.approx([e.duration_sec + e.duration_nsec / 1e9 for e in ours])

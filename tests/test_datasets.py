@@ -43,7 +43,7 @@ def test_a_recording_has_the_features_and_no_label(tmp_path):
     call = rows[rows["Protocol"] == UDP].iloc[-1]
     assert call["pktrate"] == pytest.approx(200)
     assert call["pktcount"] == pytest.approx(200 * call["window"])
-    assert (call["bytes_per_packet"], call["Pairflow"], call["flows"]) == (180, 0, 5)
+    assert (call["bytes_per_packet"], call["Pairflow"], call["flows"]) == (180, 0, 3)
     assert 3 <= rows["packetins"].max() <= call["total_packetins"]
     assert "label" not in rows
     with pytest.raises(UserError, match="exists already"):
@@ -67,7 +67,7 @@ def test_the_ahuja_columns_keep_their_published_meanings(tmp_path):
     assert call["pktrate"].tolist() == [0, 200, 200]
     assert call["pktcount"].diff().tolist()[1:] == [6000, 6000]
     assert (rows["tot_dur"] == rows["dur"] * 10**9 + rows["dur_nsec"]).all()
-    assert set(rows["flows"]) == {6}
+    assert set(rows["flows"]) == {4}
 
 
 @pytest.mark.skipif(not PUBLISHED.exists(), reason="the published Ahuja dataset is not here")

@@ -114,6 +114,10 @@ def test_a_host_cannot_pass_its_port_off_as_a_link():
     assert edited[:30] == Probes().frame(there)[:30]
     for frame in (own, edited, Probes().frame(there), own[:20]):
         assert discovery.hear(here, frame, 0) == []
+    discovery.port_down(here)
+    discovery.port_up(here, 1)
+    discovery.tick(1)
+    assert discovery.hear(there, own, 1) == []
 
 
 def test_a_port_holds_a_bounded_number_of_hosts():

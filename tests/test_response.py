@@ -6,7 +6,7 @@ import pytest
 
 from sdn_guard.commands import Drop
 from sdn_guard.identities import ICMP, TCP, UDP
-from tests.frames import mac_of, unreachable
+from tests.frames import frame, mac_of, unreachable
 from tests.simulation import HOMES, PORTS, A, N, Simulation, Traffic, V, rate_model
 
 AT_A, AT_V, AT_N = HOMES.values()
@@ -155,3 +155,42 @@ def test_flows_are_bounded_and_leave_nothing_behind():
     assert not any(
         map(len, (table.flows, table.sources, table.directions, table.targets, table.pairs))
     )
+
+
+@pytest.mark.parametrize("resets", [300, 5000])
+def test_a_client_cannot_get_its_server_blocked_with_resets(resets):
+    simulation = Simulation()
+    download = Traffic(AT_V, V, A, TCP, plain=2000, size=1500)
+    simulation.run(3, download, Traffic(AT_A, A, V, TCP, plain=1000, resets=resets))
+    assert (AT_V, V) not in simulation.blocked()
+
+
+def test_connections_that_close_and_then_reset_are_no_flood():
+    simulation = Simulation()
+    client = Traffic(AT_A, A, V, TCP, plain=6000, requests=2000, closes=2000, resets=2000)
+    simulation.run(3, client, Traffic(AT_V, V, A, TCP, plain=6000, accepts=2000, closes=2000))
+    assert not simulation.drops
+
+
+@pytest.mark.parametrize("first_receiver", [mac_of("10.0.0.99"), bytes(6)])
+def test_a_stream_that_began_at_a_stale_mac_address_is_not_astray_for_ever(first_receiver):
+    simulation = Simulation()
+    simulation.packet_in(AT_A, frame(A, V, UDP, receiver=first_receiver))
+    simulation.run(3, VIDEO)
+    assert not simulation.drops
+
+
+def test_a_stream_outlasts_its_receivers_port_going_down():
+    simulation = Simulation()
+    simulation.obey(simulation.guard.port_changed(AT_V, False, simulation.now))
+    simulation.run(5, VIDEO)
+    assert not simulation.drops
+
+
+def test_a_third_party_cannot_pass_a_streamer_off_as_a_forger():
+    simulation, invented = Simulation(), mac_of("10.0.0.99")
+    for _ in range(90):
+        simulation.packet_in(AT_N, frame(V, A, UDP, sender=mac_of(N), receiver=invented))
+        simulation.packet_in(AT_N, unreachable(V, A, UDP, sender=invented))
+        simulation.run(0.5, VIDEO)
+    assert not simulation.drops

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from sdn_guard.commands import Drop, Leftovers, SetHost
+from sdn_guard.commands import Drop, Leftovers, Role, SetFlooding, SetHost
 from sdn_guard.identities import (
     ANY_V4,
     ANY_V6,
@@ -172,3 +172,24 @@ def test_every_rule_can_be_read_back_from_its_match(seed):
             UPLINK, source, destination, protocol, Signature(draw.choice([*counters]), *ports)
         )
         assert matches.to_rule(1, matches.of_rule(rule)) == rule
+
+
+def test_exemptions_last_as_long_as_their_rule_and_no_rule_outlasts_them():
+    simulation = Simulation(block_seconds=100)
+    simulation.numbers = iter(range(60000))
+    forge(simulation, 1, port=HOMES[A])
+    simulation.run(40)
+    assert Traffic(HOMES[A], A, V, TCP).flow in simulation.entries
+    simulation.obey(simulation.guard.port_changed(HOMES[A], False, simulation.now))
+    assert not simulation.rules()
+
+
+def test_a_switch_that_reconnects_first_goes_on_flooding_along_the_old_tree():
+    simulation = Simulation()
+    roles = {1: Role.EDGE, 7: Role.LINK, 8: Role.LINK}
+    found = Leftovers(roles=roles, spare_links={8})
+    commands = simulation.guard.switch_connected(3, roles, simulation.now, found)
+    assert SetFlooding(3, frozenset({1, 7}), frozenset({8})) in commands
+    simulation.obey(commands)
+    simulation.run(3, Traffic(HOMES[A], A, "10.0.0.8", UDP, plain=3000, size=1300))
+    assert not simulation.rules()

@@ -47,6 +47,7 @@ class Client:
             "http": self._connect_per_request,
             "http-reset": self._connect_per_request,
             "connect": self._warm_pool,
+            "half-open": self._knock,
             "upload": self._keep_connection,
             "download": self._keep_connection,
             "rpc": self._keep_connection,
@@ -111,6 +112,13 @@ class Client:
                         socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
                     )
                 self._answered(asked_at)
+
+    def _knock(self) -> None:
+        for _ in self._attempts():
+            target, source = next(self._routes)
+            with self._socket(socket.SOCK_STREAM, source) as connection:
+                connection.setblocking(False)
+                connection.connect_ex((target, self._stream.port or services.HTTP))
 
     def _warm_pool(self) -> None:
         """Open many connections at once, and hold them until the next burst."""

@@ -33,6 +33,7 @@ BENIGN = {
     "http": "a connection per request",
     "http-reset": "a connection per request, closed with RST as health checks do",
     "connect": "--size connections at once, as a pool warming up",
+    "half-open": "a health check that sends SYN and answers the reply with RST",
     "upload": "bulk TCP to the target",
     "download": "bulk TCP from the target",
     "rpc": "small requests and replies on one connection",

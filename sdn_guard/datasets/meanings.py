@@ -22,7 +22,7 @@ MEANINGS = {
     "byteperflow": "Likewise equal to bytecount",
     "pktrate": "Packets per second",
     "dur": "Seconds since the flow was first counted",
-    "flows": "Flows being counted on the switch",
+    "flows": "IP flows being counted on the switch",
     "packetins": "Packet-ins from the switch's hosts in the window",
     "Pairflow": "1 if the reverse flow is being counted",
     "Protocol": "IP protocol; 1 for ICMP of either family, 44 for later fragments, 0 for ARP",

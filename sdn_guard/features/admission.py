@@ -57,6 +57,9 @@ class Admission:
     def see(self, packet: Packet, is_uncounted: bool, now: float) -> list[Command]:
         table, flow = self._table, packet.flow
         if row := table.flows.number(flow):
+            if table.receiver_is_flooded[table.receiver[row]] and not packet.is_flooded:
+                # The sender has found its receiver at another MAC address.
+                return self.evict(np.array([row])) + self._add(flow, packet, now)
             return self._reinstall(row, now) if is_uncounted else []
 
         source, destination, protocol = flow.direction
@@ -106,6 +109,9 @@ class Admission:
         """Give a flow its entries, without having seen a packet of it."""
         return [] if self._table.flows.number(flow) else self._add(flow, None, now)
 
+    def is_within_budget(self, port: Port, reserve: int) -> bool:
+        return len(self._table.rows_at.get(port, ())) < self._per_port + reserve
+
     def evict(self, rows: Ints) -> list[Command]:
         commands: list[Command] = []
         for row in rows.tolist():
@@ -154,9 +160,8 @@ class Admission:
             else (UNKNOWN_MAC,) * 2
         )
         row = table.add(flow, *macs, now)
-        table.receiver_is_flooded[table.receiver[row]] = (
-            packet and has_receiver and packet.is_flooded
-        )
+        if packet and macs[1] != UNKNOWN_MAC:
+            table.receiver_is_flooded[table.receiver[row]] = packet.is_flooded
         return [CountFlow(flow, int(table.ticket[row]))]
 
     def _reinstall(self, row: int, now: float) -> list[Command]:
@@ -184,4 +189,5 @@ class Admission:
 
     def _stalest(self, rows: Ints) -> Ints:
         rows = rows[~self._table.is_pool[rows]]
-        return rows.take(np.argsort(self._table.active_at[rows]))
+        stalest: Ints = rows[np.argsort(self._table.active_at[rows])]
+        return stalest

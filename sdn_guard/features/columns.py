@@ -1,4 +1,4 @@
-"""Every feature, defined once for detection and for recording. datasets/meanings.py explains them."""
+"""Every feature, defined once for detection and recording. See datasets/meanings.py."""
 
 import socket
 from collections.abc import Callable, Sequence
@@ -56,7 +56,7 @@ _AHUJA: dict[str, Feature] = {
     "byteperflow": _bytes,
     "pktrate": lambda w: w.packet_rate,
     "dur": lambda w: w.table.age[w.rows, Counter.PLAIN],
-    "flows": lambda w: w.table.at_switch[w.switch],
+    "flows": lambda w: w.table.at_switch[w.switch] - w.table.arp_at_switch[w.switch],
     "packetins": lambda w: w.packet_ins,
     "Pairflow": lambda w: w.table.opposite[w.table.direction[w.rows]] != NOBODY,
     "Protocol": lambda w: _PLAIN_PROTOCOL[w.table.protocol[w.rows]],

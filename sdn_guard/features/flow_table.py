@@ -25,7 +25,7 @@ from sdn_guard.identities import (
     is_ipv6,
 )
 
-ROW_BITS, GENERATION_BITS = 24, 14
+ROW_BITS, GENERATION_BITS = 24, 13
 MAX_FLOWS = 1_000_000
 UNKNOWN_MAC = bytes(6)
 
@@ -41,6 +41,7 @@ class FlowTable:
         self.receivers: Numbering[bytes] = Numbering(limit)  # MAC addresses
         self.rows_at: dict[Port, set[int]] = {}
         self.at_switch: Tally[int] = Tally()
+        self.arp_at_switch: Tally[int] = Tally()
         self._generation = 0
         self._rows_used = 0
         self._row_columns: list[NDArray[Any]] = []
@@ -106,6 +107,7 @@ class FlowTable:
         self._rows_used = max(self._rows_used, row)
         self.rows_at.setdefault(flow.port, set()).add(row)
         self.at_switch[flow.port.switch] += 1
+        self.arp_at_switch[flow.port.switch] += protocol == Special.ARP
         self._generation = (self._generation + 1) % (1 << GENERATION_BITS)
         self.ticket[row] = self._generation << ROW_BITS | row
         self.switch[row], self.port[row] = flow.port
@@ -137,10 +139,11 @@ class FlowTable:
         port = self.flows.key(row).port
         self.rows_at[port].remove(row)
         self.at_switch[port.switch] -= 1
+        self.arp_at_switch[port.switch] -= int(self.protocol[row] == Special.ARP)
         if not self.rows_at[port]:
             del self.rows_at[port]
         if not self.at_switch[port.switch]:
-            del self.at_switch[port.switch]
+            del self.at_switch[port.switch], self.arp_at_switch[port.switch]
         for totals in (
             *(self.direction_rates, self.pair_rate, self.offered_bytes),
             *(self.crowd_of_source, self.crowd_of_target),

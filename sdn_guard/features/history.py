@@ -78,7 +78,8 @@ def make_window(
 
     answers = back_rate * ~table.is_disowned[rows]
     refused = signs.refused(rate, answers, table.accepted_rate[rows], table.errors[rows])
-    flooded = rate * table.receiver_is_flooded[table.receiver[rows]]
+    is_unanswered = back_rate * signs.REPLIES_PER_REQUEST < rate
+    flooded = rate * (table.receiver_is_flooded[table.receiver[rows]] & is_unanswered)
     unwanted = np.maximum(np.maximum(unfinished, resets), np.maximum(refused, flooded))
     talks = (back_rate > 0) & (2 * np.maximum(table.last_unfinished[rows], unwanted) < rate)
     table.is_established[rows] = is_established | talks

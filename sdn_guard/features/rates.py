@@ -98,10 +98,11 @@ class RateMeter:
     def _by_flow(self, flows: FlowReading) -> tuple[Ints, Floats]:
         """Gather entries into one row per flow. A counter with no entry reads as zero."""
         entry_rows = self._table.rows_of(flows.ticket)
+        entry_rows[flows.counter >= len(Counter)] = NOBODY
         rows = entry_rows[(flows.counter == Counter.PLAIN) & (entry_rows != NOBODY)]
         position = np.zeros(entry_rows.max(initial=0) + 1, np.int64)
         position[rows] = np.arange(1, len(rows) + 1)  # 0 collects the entries of no flow
-        cells = position[entry_rows] * len(Counter) + flows.counter
+        cells = position[entry_rows] * len(Counter) + flows.counter % len(Counter)
         totals = np.zeros((3, len(rows) + 1, len(Counter)))
         for plane, column in zip(totals, (flows.packets, flows.octets, flows.age), strict=True):
             plane.reshape(-1)[cells] = column

@@ -1,6 +1,7 @@
 """Charge each ICMP error to the flow that caused it, and to no innocent one."""
 
 from collections import deque
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from sdn_guard.features.flow_table import FlowTable
@@ -11,12 +12,15 @@ MAX_WAITING = 4096
 # An error can reach us before the packet that caused it, by way of another switch.
 WAIT_SECONDS = 0.3
 
+Claims = Callable[[Port], Collection[bytes]]  # the addresses that a port gives as its own
+
 
 class _Error(NamedTuple):
     refused: Direction
     reporter: Port
     reporter_mac: bytes
     time: float
+    claims: Claims
 
 
 class Refusals:
@@ -24,8 +28,10 @@ class Refusals:
         self._table = table
         self._waiting: deque[_Error] = deque(maxlen=MAX_WAITING)
 
-    def report(self, refused: Direction, reporter: Port, reporter_mac: bytes, now: float) -> None:
-        self._waiting.append(_Error(refused, reporter, reporter_mac, now))
+    def report(
+        self, refused: Direction, reporter: Port, reporter_mac: bytes, now: float, claims: Claims
+    ) -> None:
+        self._waiting.append(_Error(refused, reporter, reporter_mac, now, claims))
 
     def attribute(self, now: float) -> None:
         for _ in range(len(self._waiting)):
@@ -47,10 +53,14 @@ class Refusals:
         ):
             return  # only its receiver can refuse a packet
         asking = table.opposite[direction]
+        askers = [each for each in (table.newest[asking], table.busiest[asking]) if each != NOBODY]
         impostors = [
             asker
-            for asker in (table.newest[asking], table.busiest[asking])
-            if asker != NOBODY and table.flows.key(asker).port != error.reporter
+            for asker in askers
+            # A reporter that sent the refused packets itself is setting somebody up.
+            if error.reporter
+            not in (port := table.flows.key(asker).port, table.flows.key(row).port)
+            and error.refused.destination not in error.claims(port)
         ]
         if impostors:
             # The refused packets are answers, and whoever asked is using the receiver's address.

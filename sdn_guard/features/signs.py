@@ -62,11 +62,15 @@ def unfinished(
 def resets(flows: Exchange) -> Floats:
     """TCP packets that belong to no connection, by the word of either end."""
     own, back = flows.own, flows.back
-    disowned = np.minimum(own[:, Counter.REQUEST], own[:, Counter.RESET])
+    # A connection that was closed may draw a reset for whatever was still on its way.
+    closes = np.maximum(own[:, Counter.CLOSE], back[:, Counter.CLOSE])
+    disowned = np.minimum(own[:, Counter.REQUEST], own[:, Counter.RESET]) - MARGIN * closes
+    # Anyone can send resets. They do not count against packets that are being acknowledged.
     connections = back[:, Counter.REQUEST] + back[:, Counter.ACCEPT]
-    rejected = np.minimum(back[:, Counter.RESET] - MARGIN * connections, flows.rate)
+    unacknowledged = flows.rate - PACKETS_PER_ACKNOWLEDGEMENT * back[:, Counter.PLAIN]
+    rejected = np.minimum(back[:, Counter.RESET] - MARGIN * connections, unacknowledged)
     unprovoked = own[:, Counter.RESET] - MARGIN * flows.back_rate
-    sign: Floats = np.maximum(np.maximum(disowned, rejected), unprovoked)
+    sign: Floats = np.maximum(np.maximum(disowned, rejected), np.maximum(unprovoked, 0))
     return sign
 
 

@@ -20,7 +20,8 @@ def outline(model: Model, index: int = 0, indent: str = "") -> Iterator[str]:
     node = model.tree[index]
     if isinstance(node, Leaf):
         score = node.probabilities[ATTACK]
-        yield f"{indent}{'attack' if score > 0.5 else 'benign'} (score {score:.2f}, {node.rows:,} rows)"
+        verdict = "attack" if score > 0.5 else "benign"
+        yield f"{indent}{verdict} (score {score:.2f}, {node.rows:,} rows)"
         return
     yield f"{indent}if {model.features[node.feature]} > {node.threshold:.4g}:"
     yield from outline(model, node.right, indent + "    ")
@@ -42,9 +43,8 @@ def main(dataset: Path) -> None:
     offered, is_attack = model.training["offered_features"], rows["label"] == ATTACK
     print("```", *outline(model), "```", sep="\n")
 
-    print(
-        "\n| Features offered | Recall | False positive rate | Balanced accuracy |\n|---|---|---|---|"
-    )
+    print("\n| Features offered | Recall | False positive rate | Balanced accuracy |")
+    print("|---|---|---|---|")
     held_out = on_unseen_runs(rows, offered)
     for title, verdicts in (
         ("All", held_out),
@@ -55,9 +55,8 @@ def main(dataset: Path) -> None:
             f"| {title} | {recall:.1%} | {false_rate:.2%} | {(recall + 1 - false_rate) / 2:.1%} |"
         )
 
-    print(
-        "\n| Attack | Rows | Recall on unseen runs | Recall with the kind left out |\n|---|---|---|---|"
-    )
+    print("\n| Attack | Rows | Recall on unseen runs | Recall with the kind left out |")
+    print("|---|---|---|---|")
     for kind, its_rows in rows[is_attack].groupby("attack_kind"):
         never_seen = train(rows[rows["attack_kind"] != kind], offered).predict(its_rows[offered])
         unseen_runs = held_out[its_rows.index].mean()

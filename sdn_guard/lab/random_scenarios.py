@@ -26,7 +26,7 @@ _FLOODS = (
 _BENIGN = (
     *("web", "http", "http", "http-reset", "connect", "connect", "upload", "download", "rpc"),
     *("dns", "dns", "voice", "video", "video", "video", "quic", "multicast", "tunnel"),
-    *("ping", "mistaken", "dhcp", "early", "retrying") * 2,
+    *("ping", "mistaken", "dhcp", "early", "retrying", "half-open") * 2,
 )
 Entry = dict[str, Any]
 
@@ -204,8 +204,10 @@ def _benign(draw: _Draw, sender: str, receiver: str) -> list[Entry]:
         }
     elif kind == "retrying":  # a client whose server is down
         entry |= {"kind": "http", "port": "closed", "rate": draw.choice((150, 250, 300))}
+    elif kind == "half-open":
+        entry["rate"] = draw.choice((100, 200, 300))
     elif kind == "dhcp":
-        entry |= {"to": "broadcast", "rate": draw.choice((2, 20, 100, 200, 300))}
+        entry |= {"to": "broadcast", "rate": draw.choice((2, 20, 100, 200, 250))}
     elif kind == "mistaken":  # a stream, and a stray packet or two at a closed port
         stray = {
             **entry,

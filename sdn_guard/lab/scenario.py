@@ -9,7 +9,15 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from sdn_guard.errors import UserError, describe_invalid, suggest
 from topologies import networks
@@ -40,20 +48,21 @@ _NOT_HOSTS = {
 }
 
 Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+Word = Annotated[str, AfterValidator(str.lower)]
 _STRICT = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
 
 class Traffic(BaseModel):
     model_config = _STRICT
 
-    kind: str
+    kind: Word
     senders: Names = Field(alias="from", min_length=1)
     to: Names = []
     rate: float = 100
     size: int | None = None
     start: float = 0
     seconds: float | None = None
-    shape: str = "steady"
+    shape: Word = "steady"
     period: float = 1
     port: Annotated[int | None, BeforeValidator(lambda v: PORTS.get(str(v), v))] = None
     source_port: int | None = None

@@ -31,7 +31,7 @@ def clear_rows(dataset: Path) -> pd.DataFrame:
 
 def train(rows: pd.DataFrame, features: Sequence[str]) -> GreedyDecisionTreeClassifier:
     return GreedyDecisionTreeClassifier(
-        max_features=8,
+        max_features=5,
         max_leaf_nodes=40,
         # These keep out features and branches that fit only a single recorded stream.
         tol=3e-3,

@@ -62,6 +62,7 @@ class Discovery:
     def port_down(self, port: Port) -> list[Command]:
         if self._ports.pop(port, None) is None:
             return []
+        self._probes.forget(port)
         self.version += 1
         return [SetRole(port, Role.DOWN)]
 

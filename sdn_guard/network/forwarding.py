@@ -18,10 +18,25 @@ class Forwarding:
         self._locations: dict[bytes, Port] = {}
         self._hosts_at: dict[Port, dict[bytes, None]] = defaultdict(dict)  # oldest first
         self._routes: dict[bytes, dict[int, int]] = {}
+        self._inherited: set[Port] = set()
+        self._departed: dict[bytes, None] = {}
         self._flooding: dict[int, SetFlooding] = {}
 
     def location(self, mac: bytes) -> Port | None:
         return self._locations.get(mac)
+
+    def take_departed(self) -> list[bytes]:
+        """The hosts whose ports have gone since this was last asked."""
+        departed, self._departed = list(self._departed), {}
+        return departed
+
+    def inherit_tree(self, ports: set[Port]) -> None:
+        """Go on flooding as before a restart, for as long as some links' far ends are unknown."""
+        self._inherited |= ports
+
+    def drop_inherited_tree(self) -> None:
+        if self._inherited:
+            self._inherited, self._version = set(), -1
 
     def host_count(self, port: Port) -> int:
         return len(self._hosts_at.get(port, ()))
@@ -54,9 +69,17 @@ class Forwarding:
             return []
         self._version = self._discovery.version
         roles = self._discovery.roles()
-        self._paths = Paths(self._discovery.links(), self._paths.tree)
-        commands = self._update_flooding(roles)
+        links = self._discovery.links()
+        inherited = {link for link in links if self._inherited.issuperset(link)}
+        self._paths = Paths(links, inherited or self._paths.tree)
+        if self._inherited.difference(*links):
+            # A new tree over part of the network could close a loop with the rest of the old one.
+            on_tree = {port for port in self._inherited if roles.get(port) is Role.LINK}
+        else:
+            on_tree, self._inherited = {port for link in self._paths.tree for port in link}, set()
+        commands = self._update_flooding(roles, on_tree)
         for port in [port for port in self._hosts_at if roles.get(port) is not Role.EDGE]:
+            self._departed |= self._hosts_at[port]
             for mac in list(self._hosts_at[port]):
                 commands += self._remove(mac)
             del self._hosts_at[port]
@@ -64,8 +87,7 @@ class Forwarding:
             commands += self._route(mac)
         return commands
 
-    def _update_flooding(self, roles: dict[Port, Role]) -> list[Command]:
-        on_tree = {port for link in self._paths.tree for port in link}
+    def _update_flooding(self, roles: dict[Port, Role], on_tree: set[Port]) -> list[Command]:
         flooded: dict[int, set[int]] = defaultdict(set)
         spare: dict[int, set[int]] = defaultdict(set)
         for port, role in roles.items():

@@ -13,6 +13,7 @@ from sdn_guard.network.headers import Headers
 
 ENQUIRIES_BEFORE_A_MOVE, ENQUIRY_SECONDS = 5, 0.1
 CONFIRMED_SECONDS = 1.0
+EXPECTED_BACK_SECONDS = 30.0
 MAX_CHALLENGES = 256
 CLAIMS_PER_PORT = 16
 _INITIAL_HOP_LIMITS = (None, 1, 32, 64, 128, 255)
@@ -34,6 +35,7 @@ class _Residents:
 @dataclass
 class _Challenge:
     claimant: Port
+    guess: tuple[bytes, bytes] | None  # what to ask for, if the owner has been silent so far
     next_step: float
     asked: int = 0
     is_answered: bool = False
@@ -44,6 +46,8 @@ class Hosts:
         self._discovery, self._forwarding = discovery, forwarding
         self._residents: dict[Port, _Residents] = {}
         self._challenges: dict[bytes, _Challenge] = {}
+        self.settling_until = -math.inf  # till then, hosts that we know nothing of may be real
+        self._expected_until: dict[bytes, float] = {}  # hosts whose ports went down, oldest first
         self._searches: dict[bytes, tuple[bytes, float]] = {}  # oldest first
         self._searching = Allowance(per_second=50, burst=50)
 
@@ -54,11 +58,13 @@ class Hosts:
     def claims(self, port: Port) -> list[bytes]:
         return self._residents[port].claims if port in self._residents else []
 
-    def is_flooded(self, mac: bytes, address: bytes) -> bool:
+    def is_flooded(self, mac: bytes, address: bytes, now: float) -> bool:
         """Whether frames to it go everywhere, and not because hosts have joined its group."""
         if mac[0] & 1:
             return mac == _BROADCAST or address == _ALL_NODES
-        return self._forwarding.location(mac) is None
+        self._note_departures(now)
+        may_return = now < max(self.settling_until, self._expected_until.get(mac, -math.inf))
+        return not (may_return or self._forwarding.location(mac))
 
     def forget(self, port: Port) -> None:
         self._residents.pop(port, None)
@@ -70,9 +76,10 @@ class Hosts:
         if known_at == port:
             if challenge := self._challenges.get(mac):
                 challenge.is_answered = True
-        elif known_at and mac in self._residents.get(known_at, _Residents()).enquiries:
+        elif known_at:
             if len(self._challenges) < MAX_CHALLENGES:
-                self._challenges.setdefault(mac, _Challenge(port, next_step=now))
+                guess = (headers.direction.source, headers.vlan_tag) if headers.direction else None
+                self._challenges.setdefault(mac, _Challenge(port, guess, next_step=now))
         elif headers.destination_mac == OUR_MAC or residents.learning.take(now):
             commands = self._forwarding.learn(mac, port)
         if headers.direction:
@@ -113,12 +120,14 @@ class Hosts:
 
     def tick(self, now: float) -> list[Command]:
         """A host has moved only if it no longer answers where it was."""
+        self._note_departures(now)
         commands: list[Command] = []
         for mac, challenge in list(self._challenges.items()):
             if now < challenge.next_step:
                 continue
             home = self._forwarding.location(mac)
             asking = self._residents[home].enquiries.get(mac) if home in self._residents else None
+            asking = asking or challenge.guess
             if challenge.is_answered and challenge.asked:
                 challenge.asked, challenge.next_step = 0, now + CONFIRMED_SECONDS
             elif challenge.is_answered:
@@ -133,6 +142,14 @@ class Hosts:
                 if self._discovery.role(challenge.claimant) is Role.EDGE:
                     commands += self._forwarding.learn(mac, challenge.claimant)
         return commands
+
+    def _note_departures(self, now: float) -> None:
+        expected = self._expected_until
+        for mac in self._forwarding.take_departed():
+            expected.pop(mac, None)
+            expected[mac] = now + EXPECTED_BACK_SECONDS
+        while expected and expected[oldest := next(iter(expected))] < now:
+            del expected[oldest]
 
     def _note(self, port: Port, residents: _Residents, headers: Headers, address: bytes) -> None:
         mac, enquiries = headers.source_mac, residents.enquiries

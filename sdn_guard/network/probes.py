@@ -17,13 +17,18 @@ _SIGNATURE_CHARACTERS = 32
 
 class Probes:
     def __init__(self) -> None:
-        self._key = secrets.token_bytes(32)
+        self._keys: dict[Port, bytes] = {}
+
+    def forget(self, port: Port) -> None:
+        """What a host saved while it was at this port must not pass at its next one."""
+        self._keys.pop(port, None)
 
     def frame(self, port: Port) -> bytes:
         origin = _ORIGIN.pack(
             1 << 9 | 9, _LOCALLY_ASSIGNED, port.switch, 2 << 9 | 5, _LOCALLY_ASSIGNED, port.number
         )
-        signature = hmac.digest(self._key, origin, "sha256").hex()[:_SIGNATURE_CHARACTERS]
+        key = self._keys.get(port) or self._keys.setdefault(port, secrets.token_bytes(32))
+        signature = hmac.digest(key, origin, "sha256").hex()[:_SIGNATURE_CHARACTERS]
         description = struct.pack("!H", 4 << 9 | len(signature)) + signature.encode()
         return _ETHERNET + origin + _TIME_TO_LIVE + description + b"\0\0"
 
@@ -33,5 +38,7 @@ class Probes:
             return None
         _, _, switch, _, _, number = _ORIGIN.unpack_from(frame, len(_ETHERNET))
         port = Port(switch, number)
+        if port not in self._keys:
+            return None
         genuine = self.frame(port)
         return port if hmac.compare_digest(genuine, frame[: len(genuine)]) else None

@@ -78,6 +78,7 @@ def listen_safely(on_ready: Callable[[str], None]) -> None:
 
     _controller.StreamServer = open_server
     _explain_version_mismatch()
+    _say_hello_in_ascii()
 
 
 def divert_messages(take: Callable[[Any, bytes], bool]) -> None:
@@ -122,6 +123,17 @@ def _explain_version_mismatch() -> None:
         datapath.send_msg(error, close_socket=True)
 
     handshake._hello_failed = refuse
+
+
+def _say_hello_in_ascii() -> None:
+    """mn tests our port with telnet and decodes what it hears. A random xid can crash it."""
+    serve = _controller.Datapath.serve
+
+    def serve_from_zero(datapath: Any) -> None:
+        datapath.xid = 0
+        serve(datapath)
+
+    _controller.Datapath.serve = serve_from_zero
 
 
 def _end_sender_with_receiver() -> None:

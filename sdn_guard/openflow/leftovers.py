@@ -39,6 +39,8 @@ def decode_leftovers(switch: int, body: bytes) -> Leftovers:
         with suppress(*_NOT_OURS):
             if entry.cookie in _ROLES:
                 found.roles[entry.match()["in_port"]] = _ROLES[entry.cookie]
+            elif entry.cookie == cookie(Kind.PLUMBING, Plumbing.SPARE_LINK):
+                found.spare_links.add(entry.match()["in_port"])
             elif entry.cookie == cookie(Kind.PLUMBING, Plumbing.HOST):
                 match = entry.match()
                 found.hosts[bytes.fromhex(match["eth_src"].replace(":", ""))] = match["in_port"]

@@ -24,6 +24,7 @@ from sdn_guard.network.headers import (
     ARP,
     ARP_REQUEST,
     ECHO_REQUEST,
+    FIN,
     IPV4,
     IPV6,
     RST,
@@ -50,6 +51,7 @@ _TCP_COUNTERS: dict[Counter, Match] = {
     Counter.REQUEST: {"tcp_flags": (SYN, SYN | ACK)},
     Counter.ACCEPT: {"tcp_flags": (SYN | ACK, SYN | ACK)},
     Counter.RESET: {"tcp_flags": (RST, RST | SYN | ACK)},
+    Counter.CLOSE: {"tcp_flags": (FIN | ACK, FIN | ACK | SYN)},
 }
 
 # Both by Ethernet type and protocol.

@@ -49,7 +49,7 @@ DETAIL_BITS = 40
 TAG_MASK = (2**22 - 1) << 42
 KIND_MASK = (2**24 - 1) << DETAIL_BITS
 WHOLE_MASK = 2**64 - 1
-COUNTER_BITS = 2  # a count entry's detail is its flow's ticket, then its Counter
+COUNTER_BITS = 3  # a count entry's detail is its flow's ticket, then its Counter
 SPECIAL_PRIORITY = 30  # in COUNT, where the packets of a Special escape all lower entries
 
 # Copies per second and per port, so that one port's flood cannot crowd out the others.

@@ -8,7 +8,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 
 from sdn_guard.commands import Command, Drop, Undrop
-from sdn_guard.identities import Port, Rule, Source
+from sdn_guard.identities import Port, Rule, Source, is_any
 from sdn_guard.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -50,6 +50,9 @@ class Blocks:
 
     def on(self, switch: int) -> list[Block]:
         return [block for port in self._blocks.get(switch, {}) for block in self.at(port)]
+
+    def against_strangers(self) -> list[Block]:
+        return [block for block in self._by_serial.values() if is_any(block.rule.source)]
 
     def covering(self, rule: Rule) -> Block | None:
         return next((block for block in self.at(rule.port) if block.rule.covers(rule)), None)

@@ -57,6 +57,8 @@ class Exemptions:
     def exempt(self, address: bytes, rule: Rule, now: float) -> list[Command]:
         if not is_any(rule.source) or any_like(address) != rule.source:
             return []
+        if not self._admission.is_within_budget(rule.port, reserve=MAX_EXEMPT_SOURCES):
+            return []
         direction = pool_for(rule).direction._replace(source=address)
         return self._admission.count(Flow(rule.port, direction), now)
 

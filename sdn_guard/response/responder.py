@@ -8,7 +8,7 @@ import numpy as np
 from sdn_guard.commands import Command, Leftovers
 from sdn_guard.features.history import presume_refused
 from sdn_guard.features.tracker import Tracker
-from sdn_guard.identities import Flow, Packet, Rule, Source, Special, is_any
+from sdn_guard.identities import Flow, Packet, Port, Rule, Source, Special, is_any
 from sdn_guard.network.hosts import Hosts
 from sdn_guard.response import rules
 from sdn_guard.response.blocks import Block, Blocks
@@ -46,7 +46,9 @@ class Responder:
     def respond(self, verdict: Verdict, now: float) -> list[Command]:
         table, commands = self._table, []
         for row in verdict.suspects:
-            if self._hosts.is_shared(table.flows.key(row).port) or table.is_strangers[row]:
+            # A sample also shows whether a lost receiver is still the one being sent to.
+            is_in_doubt = table.is_strangers[row] or table.receiver_is_flooded[table.receiver[row]]
+            if is_in_doubt or self._hosts.is_shared(table.flows.key(row).port):
                 commands += self._samples.watch(row, now)
         for conviction in verdict.convictions:
             commands += self._convict(conviction, now)
@@ -56,6 +58,11 @@ class Responder:
         block = self._blocks.answered(serial, refusal, is_full)
         if block and refusal:
             self._unmark(block.rule)
+
+    def port_down(self, port: Port) -> list[Command]:
+        """Its flows are forgotten, so a rule against strangers would now drop everyone."""
+        theirs = [block for block in self._blocks.against_strangers() if block.rule.port == port]
+        return [c for block in theirs for c in self._blocks.lift(block, "as its port went down")]
 
     def switch_lost(self, switch: int) -> None:
         """Without these flows' entries, a rule against strangers would drop them too."""
@@ -89,6 +96,8 @@ class Responder:
 
     def sweep(self, now: float) -> list[Command]:
         self._blocks.expire(now)
+        for block in self._blocks.against_strangers():
+            self._exemptions.keep(block.rule, now)
         self._kept_flows = {s: flows for s, flows in self._kept_flows.items() if self._blocks.on(s)}
         return self._samples.expire(now)
 
@@ -104,7 +113,11 @@ class Responder:
         rule = rules.narrowest(flow, signature, is_shared)
         # Only where innocent packets may share the flow is a sample worth a delay.
         has_innocents = table.is_established[row] or (table.is_strangers[row] and is_shared)
-        if has_innocents and self._samples.is_worth_waiting_for(flow, conviction.counter, now):
+        if (
+            has_innocents
+            and rule.protocol is not None
+            and self._samples.is_worth_waiting_for(flow, conviction.counter, now)
+        ):
             return []
         commands = self._enforce(rule, conviction, flow, now)
         for block in its_blocks:
@@ -147,8 +160,6 @@ class Responder:
                 commands += self._exemptions.prepare(rule, now)
         block.packet_rate = conviction.packet_rate
         if blocks.is_due(block, now):
-            if is_any(rule.source):
-                self._exemptions.keep(rule, now)
             commands += blocks.send(block, now)
         self._mark(block, pool_for(rule) if is_any(rule.source) else flow, block.since)
         return commands

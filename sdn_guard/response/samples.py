@@ -39,7 +39,7 @@ class Samples:
         sample = self._samples.get(flow)
         if sample and sample.ticket == ticket:
             sample.wanted_until = now + WATCH_SECONDS
-        elif flow.direction.protocol in _HAVE_PORTS and len(self._samples) < MAX_SAMPLED_FLOWS:
+        elif len(self._samples) < MAX_SAMPLED_FLOWS:
             self._samples[flow] = _Sample(ticket, now, now + WATCH_SECONDS)
             return [] if flow.is_pool else [SampleFlow(flow, ticket, is_on=True)]
         return []
@@ -51,7 +51,8 @@ class Samples:
     def is_worth_waiting_for(self, flow: Flow, counter: Counter, now: float) -> bool:
         sample = self._samples.get(flow)
         is_young = sample is not None and now - sample.began < LONGEST_WAIT_SECONDS
-        return is_young and len(self._guilty(flow, counter, now)) < ENOUGH
+        has_ports = flow.direction.protocol in _HAVE_PORTS
+        return has_ports and is_young and len(self._guilty(flow, counter, now)) < ENOUGH
 
     def signature(
         self, flow: Flow, counter: Counter, dropped: list[Signature], now: float

@@ -9,7 +9,7 @@ from sdn_guard.lab.capture import Capture, finish
 from sdn_guard.lab.generators import GENERATOR
 from traffic_gen.stream import ATTACK_TTL, ATTACKS, BENIGN
 
-ONE_WAY = ("video", "multicast", "tunnel", "connect")
+ONE_WAY = ("video", "multicast", "tunnel", "connect", "half-open")
 
 
 @pytest.fixture(scope="module")

@@ -39,6 +39,9 @@ def test_it_listens_on_loopback_says_so_and_keeps_its_port_to_itself(sandbox, fr
     assert "shipped_model.json" in first.log()
     assert listeners(sandbox) == ["127.0.0.1:6653"]
 
+    listen = "import socket; print(socket.create_connection(('127.0.0.1', 6653)).recv(8).isascii())"
+    assert sandbox.run("python3", "-c", listen) == "True\n"  # or mn's test of the port can crash
+
     second = start(sandbox, framework)
     assert second.process.wait(60) == 1
     assert "cannot listen on 127.0.0.1:6653" in second.log()
