@@ -102,7 +102,7 @@ def find_leaves(nodes: Sequence[Node], matrix: ArrayLike) -> NDArray[np.intp]:
     """The index of the leaf that each row reaches."""
     columns = _as_fitted(matrix).T
     leaves = np.empty(columns.shape[1], np.intp)
-    pending = [(0, np.arange(len(leaves)))]
+    pending: list[tuple[int, NDArray[np.intp]]] = [(0, np.arange(len(leaves)))]
     while pending:
         index, rows = pending.pop()
         node = nodes[index]

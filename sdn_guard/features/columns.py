@@ -32,7 +32,8 @@ def _bytes(window: Window) -> NDArray[Any]:
 
 def _kbps(window: Window, column: int) -> NDArray[Any]:
     seconds = window.port_gain(SECONDS)
-    return window.port_gain(column) * 8 / 1000 / np.where(seconds > 0, seconds, np.nan)
+    kbps: NDArray[Any] = window.port_gain(column) / 125 / np.where(seconds > 0, seconds, np.nan)
+    return kbps
 
 
 def _crowd_rate(window: Window) -> NDArray[Any]:

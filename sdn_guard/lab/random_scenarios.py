@@ -16,6 +16,8 @@ TOPOLOGIES = ("single,16", "linear,4,3", "tree,2,4", "leafspine,3,2,4", "edge,11
 UNSEEN_TOPOLOGIES = ("ring,5,2", "fattree,4", "tree,3,2", "linear,2,5", "leafspine,5,3,2")
 SLOWEST_FLOOD, FASTEST_PACED = 500, 20_000
 BUSIEST_MONITOR = 750
+LONGEST_FLAT_OUT = 2
+TCP_OPTIONS_BYTES = 20
 SIZES = (0, 8, 32, 64, 120, 200, 512, 800, 1200, 1400)
 DIRECT_FLOODS = ("syn", "ack", "rst", "odd-flags", "udp", "icmp", "fragments", "land", "protocol")
 _FLOODS = (
@@ -58,6 +60,9 @@ def random_scenario(
     def timed(entries: list[Entry], shortest: float, longest: float) -> list[Entry]:
         length = math.floor(draw.uniform(shortest, longest) * seconds * 100) / 100
         start = math.floor(draw.uniform(0, seconds - length) * 99) / 100
+        # Undefended, traffic that runs flat out drowns all else in the lab.
+        if entries[0]["rate"] == FLAT_OUT:
+            length = min(length, LONGEST_FLAT_OUT)
         return [{"start": start, "seconds": length, **entry} for entry in entries]
 
     monitor = {"kind": "ping", "to": "all"}
@@ -98,8 +103,6 @@ def random_scenario(
             0.25,
             0.35,
         )
-        if entries[0]["rate"] == FLAT_OUT:  # undefended, it drowns all else in the lab
-            entries[0]["seconds"] = min(entries[0]["seconds"], 2)
         if draw.chance(0.3):  # a host that was behaving well, and goes on doing so
             cover = {"kind": draw.choice(("upload", "download", "rpc")), "rate": 1000}
             if kind in ("syn", "icmp", "udp"):
@@ -113,6 +116,11 @@ def random_scenario(
                     }
                 )
         traffic += entries
+    for entry in traffic:
+        if entry["kind"] == "ping":
+            entry["size"] = draw.choice(SIZES)
+        elif entry["kind"] == "syn" and draw.chance(0.6):  # as large as a real SYN
+            entry["size"] = TCP_OPTIONS_BYTES
     return Scenario.model_validate(
         {
             "topology": topology,
@@ -167,9 +175,9 @@ def _flood(
         flood["kind"] = draw.choice(("syn", "icmp", "udp"))
         many = draw.randint(25, 50)
         if has_outside and kind == "crowd":
-            flood |= {"from": UPLINK, "source": f"o1-o{many}", "rate": draw.between(50, 120) * many}
+            flood |= {"from": UPLINK, "source": f"o1-o{many}", "rate": draw.between(40, 120) * many}
         elif has_outside and flood["kind"] != "udp":  # one machine would refuse too little UDP
-            flood |= {"to": f"o1-o{many}", "rate": draw.between(50, 120) * many}
+            flood |= {"to": f"o1-o{many}", "rate": draw.between(40, 120) * many}
         elif kind == "carpet":
             flood |= {"to": others, "rate": draw.between(160, 300) * len(others)}
         else:
@@ -194,7 +202,7 @@ def _benign(draw: _Draw, sender: str, receiver: str) -> list[Entry]:
     elif kind in ("upload", "download"):
         entry["rate"] = FLAT_OUT if draw.chance(0.4) else fast
     elif kind == "ping":
-        entry |= {"rate": draw.choice((1, 20, 100, 200, 250)), "size": draw.choice(SIZES)}
+        entry["rate"] = draw.choice((1, 20, 100, 200, 250))
     elif kind == "early":  # a modest stream whose receiver is not yet listening
         entry |= {
             "kind": "video",

@@ -16,13 +16,19 @@ from sdn_guard.settings import SHIPPED_MODEL
 
 # A window that an attack only touches shows mostly what came before or after it.
 LEAST_OVERLAP = 0.9
+LAG_SECONDS = 0.5  # a busy lab reports the last packets of an attack this late
 ROWS_PER_ATTACK = 100
 
 
 def clear_rows(dataset: Path) -> pd.DataFrame:
     """The rows that have one right answer, and on which the controller would ask for it."""
     rows = pd.read_parquet(dataset)
-    is_clear = (rows["label"] == BENIGN) | (rows["attack_overlap"] >= LEAST_OVERLAP)
+    # What else a source sends while it floods is neither: the source is convicted either way.
+    attacked_at = rows["dt"].where(rows["label"] == ATTACK)
+    by_source = attacked_at.groupby([rows[key] for key in ("run_id", "switch", "port_no", "src")])
+    latest = by_source.ffill().fillna(0)
+    is_benign = (rows["label"] == BENIGN) & (rows["dt"] - latest > LAG_SECONDS)
+    is_clear = is_benign | (rows["attack_overlap"] >= LEAST_OVERLAP)
     rows = rows[is_clear & (rows["excused"] == 0)].sample(frac=1, random_state=0)
     # An attack on fifty flows is one example, and must not outweigh fifty attacks on one.
     nth = rows.groupby(["run_id", "switch", "port_no", "attack_kind"]).cumcount()
