@@ -15,7 +15,7 @@ from sdn_guard.network.discovery import Discovery
 from sdn_guard.network.enquiries import OUR_MAC
 from sdn_guard.network.forwarding import Forwarding
 from sdn_guard.network.headers import Headers, read_headers
-from sdn_guard.network.hosts import Hosts
+from sdn_guard.network.hosts import Hosts, receiver_of
 from sdn_guard.network.probes import LLDP
 from sdn_guard.polling import BUSY_PACKET_RATE, Poller
 from sdn_guard.response.excuses import is_excused
@@ -148,8 +148,9 @@ class Guard:
         return commands + self._poller.tick(self._table.at_switch, now)
 
     def _count(self, flow: Flow, headers: Headers, is_uncounted: bool, now: float) -> list[Command]:
-        receiver, destination = headers.destination_mac, flow.direction.destination
-        is_flooded = not is_any(destination) and self._hosts.is_flooded(receiver, destination, now)
+        destination = flow.direction.destination
+        receiver = receiver_of(headers.destination_mac, destination)
+        is_flooded = not is_any(destination) and self._hosts.is_flooded(receiver, now)
         packet = Packet(flow, headers.signature, headers.source_mac, receiver, is_flooded)
         self._responder.sample(packet, now)
         commands = self._admission.see(packet, is_uncounted, now)

@@ -194,3 +194,12 @@ def test_a_third_party_cannot_pass_a_streamer_off_as_a_forger():
         simulation.packet_in(AT_N, unreachable(V, A, UDP, sender=invented))
         simulation.run(0.5, VIDEO)
     assert not simulation.drops
+
+
+def test_a_group_is_not_taken_for_the_all_nodes_address_whose_mac_it_shares():
+    simulation, macs = Simulation(), {"receiver": bytes.fromhex("333300000001")}
+    stream = Traffic(AT_N, "fd00::3", "ff15::1", UDP, plain=3000, size=1300, macs=macs)
+    simulation.run(
+        2, stream, Traffic(AT_A, "fd00::1", "ff02::1", UDP, plain=3000, size=200, macs=macs)
+    )
+    assert simulation.blocked() == {(AT_A, "fd00::1")}

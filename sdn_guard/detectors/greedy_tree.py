@@ -36,7 +36,8 @@ class GreedyDecisionTreeClassifier(ClassifierMixin, BaseEstimator):
     keep_ties : bool
         Go on through features that leave the score unchanged, as the published algorithm does.
     tol : float
-        The gain in score that a feature must exceed, unless ties are kept.
+        The gain in score that a feature must exceed, unless ties are kept. Below zero, the
+        search goes on through small dips.
     cv : int
         Inner folds. With `groups`, no group is on both sides of a fold.
     max_depth, max_leaf_nodes, min_samples_leaf, min_weight_fraction_leaf, min_impurity_decrease,

@@ -39,7 +39,8 @@ def _kbps(window: Window, column: int) -> NDArray[Any]:
 def _crowd_rate(window: Window) -> NDArray[Any]:
     table, rows = window.table, window.rows
     own = table.unwanted_rate[rows]
-    crowd, at = np.zeros_like(own), np.flatnonzero(window.unwanted_rate)
+    crowd: NDArray[Any] = np.zeros_like(own)
+    at = np.flatnonzero(window.unwanted_rate)
     crowd[at] = np.maximum(
         signs.crowd(own[at], table.crowd_of_source.of(table.source[rows[at]])),
         signs.crowd(own[at], table.crowd_of_target.of(table.target[rows[at]])),

@@ -45,15 +45,17 @@ class Refusals:
 
     def _charge(self, direction: int, error: _Error) -> None:
         table = self._table
-        row = table.busiest[direction]
+        row = int(table.busiest[direction])
         # A flow that was counted before any packet of it was seen has no known receiver.
         if row == NOBODY or table.receiver_mac[row] not in (
             0,
             int.from_bytes(error.reporter_mac, "big"),
         ):
             return  # only its receiver can refuse a packet
-        asking = table.opposite[direction]
-        askers = [each for each in (table.newest[asking], table.busiest[asking]) if each != NOBODY]
+        asking = int(table.opposite[direction])
+        askers = [
+            int(each) for each in (table.newest[asking], table.busiest[asking]) if each != NOBODY
+        ]
         impostors = [
             asker
             for asker in askers

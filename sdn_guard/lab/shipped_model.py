@@ -37,12 +37,10 @@ def clear_rows(dataset: Path) -> pd.DataFrame:
 
 def train(rows: pd.DataFrame, features: Sequence[str]) -> GreedyDecisionTreeClassifier:
     return GreedyDecisionTreeClassifier(
+        # More features or leaves than these go to fitting a few recorded streams.
         max_features=5,
-        max_leaf_nodes=40,
-        # These keep out features and branches that fit only a single recorded stream.
-        tol=3e-3,
-        min_samples_leaf=30,
-        min_impurity_decrease=3e-4,
+        max_leaf_nodes=6,
+        tol=-0.02,  # a feature that finds more attacks may first cost a little precision
         class_weight={BENIGN: 3, ATTACK: 1},  # blocking an innocent is the worse mistake
         cv=4,
         n_jobs=-1,

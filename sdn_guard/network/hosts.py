@@ -21,6 +21,11 @@ _BROADCAST, _ALL_NODES = b"\xff" * 6, b"\xff\x02" + bytes(13) + b"\1"
 _LINK_LOCAL = (b"\xfe\x80", b"\xa9\xfe")
 
 
+def receiver_of(mac: bytes, address: bytes) -> bytes:
+    """IPv6's all-nodes address is a broadcast, though ordinary groups share its MAC address."""
+    return _BROADCAST if address == _ALL_NODES else mac
+
+
 @dataclass
 class _Residents:
     """What is known of those behind one edge port."""
@@ -58,10 +63,10 @@ class Hosts:
     def claims(self, port: Port) -> list[bytes]:
         return self._residents[port].claims if port in self._residents else []
 
-    def is_flooded(self, mac: bytes, address: bytes, now: float) -> bool:
+    def is_flooded(self, mac: bytes, now: float) -> bool:
         """Whether frames to it go everywhere, and not because hosts have joined its group."""
         if mac[0] & 1:
-            return mac == _BROADCAST or address == _ALL_NODES
+            return mac == _BROADCAST
         self._note_departures(now)
         may_return = now < max(self.settling_until, self._expected_until.get(mac, -math.inf))
         return not (may_return or self._forwarding.location(mac))

@@ -1,11 +1,14 @@
 """Notice that a receiver is offered more than its port delivers."""
 
+import math
 from dataclasses import dataclass
 
 # TCP gives way to a stream that fills a link, so the loss is small and must be summed over time.
 TOLERATED_LOSS = 0.005
-# More than can be in flight between the readings of the two ends, in seconds of traffic.
-PROVEN_BACKLOG_SECONDS = 0.1
+# A proof is a shortfall of this many seconds of traffic. No moment adds much to it, and it takes
+# two in a row, so that neither the readings' jitter nor a passing outage is taken for congestion.
+BACKLOG_SECONDS, MOST_PER_SECOND = 0.07, 0.15
+PROOF_LASTS_SECONDS = 6.0
 SETTLING_SECONDS = 0.3
 FORGOTTEN_AFTER_SECONDS = 1.5
 
@@ -18,6 +21,7 @@ class Congestion:
     updated_at: float
     delivered: float
     missing: float = 0.0
+    proofs: tuple[float, float] = (-math.inf, -math.inf)  # the times of the last two
     capacity: float = 0.0  # per second: what it has lately been getting
 
     def update(self, offered_rate: float, delivered: float, now: float) -> None:
@@ -25,13 +29,14 @@ class Congestion:
         self.updated_at, self.delivered = now, delivered
         if not (seconds > 0 and gained >= 0):  # also where the port has no counters
             return
-        self.capacity += (gained / seconds - self.capacity) * min(seconds / SETTLING_SECONDS * 2, 1)
+        self.capacity += (gained / seconds - self.capacity) * min(seconds / SETTLING_SECONDS, 1)
         if now - self.began > SETTLING_SECONDS:
             lost = offered_rate * seconds * (1 - TOLERATED_LOSS) - gained
-            # Capped, so that old losses are soon paid off.
-            self.missing = min(
-                max(self.missing + lost, 0), 2 * PROVEN_BACKLOG_SECONDS * offered_rate
-            )
+            most = MOST_PER_SECOND * offered_rate * seconds
+            self.missing = max(self.missing + min(max(lost, -most), most), 0)
+        if self.missing > BACKLOG_SECONDS * offered_rate:
+            self.missing, self.proofs = 0, (self.proofs[1], now)
 
-    def is_proven(self, offered_rate: float) -> bool:
-        return self.capacity > 0 and self.missing > PROVEN_BACKLOG_SECONDS * offered_rate
+    def is_proven(self, now: float) -> bool:
+        earlier, latest = self.proofs
+        return now - latest < SETTLING_SECONDS and latest - earlier < PROOF_LASTS_SECONDS

@@ -18,10 +18,10 @@ from sdn_guard.settings import Settings
 log = logging.getLogger(__name__)
 
 OVERLOAD = 1.15  # offered against delivered: at this much, everyone loses packets
-LEAST_SHARE = 0.1  # of what is offered: a smaller flow is not the cause
+LEAST_SHARE = 0.25  # of what is offered: a smaller flow is not the cause
 LEAST_BYTE_RATE = 100_000  # below it, single packets swamp the comparison
 HEADROOM = 0.92
-ACTIVE_SECONDS = 2.0
+ACTIVE_SECONDS = 1.0
 RECEIVERS_PER_POLL = 32
 
 
@@ -89,7 +89,7 @@ class Throttles:
         congestion = self._receivers.setdefault(mac, Congestion(now, now, self._delivered(mac)))
         congestion.update(offered, self._delivered(mac), now)
         slots = set(range(THROTTLES_PER_PORT)) - {each.slot for each in at_port.values()}
-        if not (slots and congestion.is_proven(offered)):
+        if not (slots and congestion.is_proven(now)):
             return []
         others, capacity = _others(table, row, now), congestion.capacity
         is_tcp = table.protocol[others] == TCP
