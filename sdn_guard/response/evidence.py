@@ -26,7 +26,7 @@ class Evidence:
         Evidence decays for the time that was not spent flooding, so that the outcome does not
         depend on how often a switch can be polled.
         """
-        blameless = np.maximum(now - self._updated_at[sources] - seconds * scores, 0)
+        blameless = np.maximum(now - self._updated_at[sources] - seconds, 0)
         earlier = self._level[sources] * np.exp2(-blameless / HALF_LIFE_SECONDS)
         earlier *= self._tenant[sources] == tenants  # numbers are reused, and guilt is not
         self._tenant[sources] = tenants
