@@ -58,3 +58,9 @@ def test_a_saved_model_predicts_exactly_as_its_estimator(seed, tmp_path):
     chosen = unseen[:, fitted.selected_features_]
     np.testing.assert_array_equal(model.predict_proba(chosen), fitted.predict_proba(unseen))
     np.testing.assert_array_equal(model.predict(chosen), fitted.predict(unseen))
+
+
+def test_a_model_picks_its_columns_from_a_data_frame_by_name():
+    data, labels = table()
+    model = GreedyDecisionTreeClassifier(random_state=0).fit(data, labels).to_model()
+    assert model.predict(data[["small", "noise", "big"]]).tolist() == labels.tolist()

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -46,7 +46,9 @@ class Model(BaseModel):
         return np.array([n.probabilities if isinstance(n, Leaf) else unused for n in self.tree])
 
     def predict_proba(self, matrix: ArrayLike) -> NDArray[np.float64]:
-        """Class probabilities for rows whose columns are `features`, in that order."""
+        """Class probabilities for a data frame, or an array whose columns are `features`."""
+        if hasattr(matrix, "columns"):
+            matrix = cast(Any, matrix)[self.features]
         if np.ndim(matrix) != 2 or np.shape(matrix)[1] != len(self.features):
             raise ValueError(f"expected rows with the columns {self.features}")
         return self._probabilities.take(find_leaves(self.tree, matrix), axis=0)
