@@ -8,7 +8,7 @@ from sdn_guard.lab.random_scenarios import DIRECT_FLOODS, UNSEEN_TOPOLOGIES, ran
 from sdn_guard.lab.runner import Defence, run_scenario
 from sdn_guard.lab.scoring import score
 
-RUNS, FIRST_SEED = 50, 7_000_000
+RUNS, FIRST_SEED = 50, 8_000_000
 
 
 def run() -> Iterator[Result]:
@@ -18,7 +18,9 @@ def run() -> Iterator[Result]:
     congested: list[str] = []
     metered: list[str] = []
     for seed in range(FIRST_SEED, FIRST_SEED + RUNS):
-        scenario = random_scenario(seed, 7, UNSEEN_TOPOLOGIES, DIRECT_FLOODS, flood_count=4)
+        scenario = random_scenario(
+            seed, 8, UNSEEN_TOPOLOGIES, DIRECT_FLOODS, 4, floods_persist=True
+        )
         result = score(run_scenario(scenario, seed, Defence(), lambda _: None))
         floods += len(result.attacks)
         benign_hosts += len(scenario.layout.hosts) - len(result.attacks)

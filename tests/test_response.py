@@ -203,3 +203,12 @@ def test_a_group_is_not_taken_for_the_all_nodes_address_whose_mac_it_shares():
         2, stream, Traffic(AT_A, "fd00::1", "ff02::1", UDP, plain=3000, size=200, macs=macs)
     )
     assert simulation.blocked() == {(AT_A, "fd00::1")}
+
+
+def test_a_busy_monitor_is_no_carpet_bomber():
+    simulation, hosts = Simulation(), [f"10.1.0.{n}" for n in range(1, 17)]
+    at_v = {"receiver": mac_of(V)}
+    pings = [Traffic(AT_A, A, host, ICMP, requests=50, macs=at_v) for host in hosts]
+    answers = [Traffic(AT_V, host, A, ICMP, plain=50, macs={"sender": mac_of(V)}) for host in hosts]
+    simulation.run(5, *pings, *answers)
+    assert not simulation.drops

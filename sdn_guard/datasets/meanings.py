@@ -41,7 +41,8 @@ MEANINGS = {
     "beyond what it had been accepting, and beyond what its own requests explain",
     "flooded_rate": "Packets per second to everyone, or to a receiver that cannot be found",
     "crowd_rate": "The four rates above, at most 150 per flow, summed over the other flows from "
-    "this source or of this protocol to this destination; less for a flow slower than they are",
+    "this source or of this protocol to this destination; less for a flow slower than they are. "
+    "A source's answered pings count half",
     "reverse_packets": "Packets coming back per packet sent",
     "reverse_bytes": "Bytes coming back per packet sent",
     "spoke_first": "1 if the flow was seen before its reverse",

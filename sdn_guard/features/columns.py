@@ -38,13 +38,14 @@ def _kbps(window: Window, column: int) -> NDArray[Any]:
 
 def _crowd_rate(window: Window) -> NDArray[Any]:
     table, rows = window.table, window.rows
-    own = table.unwanted_rate[rows]
-    crowd: NDArray[Any] = np.zeros_like(own)
+    crowd: NDArray[Any] = np.zeros(len(rows), np.float32)
     at = np.flatnonzero(window.unwanted_rate)
-    crowd[at] = np.maximum(
-        signs.crowd(own[at], table.crowd_of_source.of(table.source[rows[at]])),
-        signs.crowd(own[at], table.crowd_of_target.of(table.target[rows[at]])),
-    )
+    for totals, groups in (
+        (table.crowd_of_source, table.source),
+        (table.crowd_of_target, table.target),
+    ):
+        own, sums = totals.parts(rows[at])[0], totals.of(groups[rows[at]])
+        crowd[at] = np.maximum(crowd[at], signs.crowd(own, sums))
     return crowd
 
 

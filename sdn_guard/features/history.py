@@ -4,10 +4,11 @@ import numpy as np
 
 from sdn_guard.features import signs
 from sdn_guard.features.flow_table import FlowTable
+from sdn_guard.features.numbering import NOBODY
 from sdn_guard.features.rates import Measured
 from sdn_guard.features.readings import Bools, Floats, Ints
 from sdn_guard.features.window import Window
-from sdn_guard.identities import TCP, Counter, Special
+from sdn_guard.identities import ICMP, ICMPV6, TCP, Counter
 
 ERROR_HALF_LIFE = 4.0
 REFUSING_SECONDS = 2.5  # Linux sends a burst of ICMP errors, then one a second
@@ -40,7 +41,8 @@ def make_window(
     lingering[lingering < 1] = 0
     passing = zip((*rates.T, byte_rate), lingering, strict=True)
     table.direction_rates.set(rows, *(np.fmax(*both) * ~dropped for both in passing))
-    table.pair_rate.set(rows, rate * (protocol != Special.FRAGMENT))
+    payload = byte_rate / np.maximum(rate, np.float32(1e-9)) - table.header_bytes[rows]
+    table.pair_rate.set(rows, signs.fragments_begun(protocol, rate, payload))
     table.offered_bytes.set(rows, np.nan_to_num(byte_rate) * ~dropped)
     back = table.direction_rates.of(table.opposite[direction])
     is_pool = table.is_pool[rows]
@@ -51,7 +53,6 @@ def make_window(
             back[pools, counter] = np.maximum(back[pools, counter], answered / 2)
     back_rates, back_byte_rate = back[:, :-1], back[:, -1]
     back_rate = back_rates.sum(axis=1)
-    payload = byte_rate / np.maximum(rate, np.float32(1e-9)) - table.header_bytes[rows]
     flows = signs.Exchange(protocol, rates, back_rates, rate, back_rate, payload)
 
     is_established = table.is_established[rows]
@@ -121,8 +122,11 @@ def _remember_crowds(table: FlowTable, rows: Ints, unwanted: Floats, seconds: Fl
     changed = np.flatnonzero(rate != earlier)
     rows, rate = rows[changed], rate[changed]
     table.unwanted_rate[rows] = rate
-    for totals in (table.crowd_of_source, table.crowd_of_target):
-        totals.set(rows, rate, rate * rate)
+    table.crowd_of_target.set(rows, rate, rate * rate)
+    is_ping = np.isin(table.protocol[rows], (ICMP, ICMPV6))
+    is_answered = table.opposite[table.direction[rows]] != NOBODY
+    rate = np.where(is_ping & is_answered, rate * signs.WEIGHT_OF_AN_ANSWERED_PING, rate)
+    table.crowd_of_source.set(rows, rate, rate * rate)
 
 
 def _owns_its_resets(table: FlowTable, rows: Ints) -> Bools:

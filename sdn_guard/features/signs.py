@@ -15,11 +15,13 @@ MARGIN = 2
 REPLIES_PER_REQUEST = 8  # packets that one request may draw from a server
 PACKETS_PER_ACKNOWLEDGEMENT = 200  # receive offload acknowledges some 45 segments at a time
 FRAGMENTS_PER_DATAGRAM = 45 * MARGIN
-UDP_HEADER_BYTES = 8
+UDP_HEADER_BYTES, LARGE_PAYLOAD_BYTES = 8, 256
 # Linux answers a stream at a closed port with six errors at once, and a stray lookup with fewer.
 ERRORS_OF_A_REFUSAL = 3.5
 # One loud flood is no crowd, and must not implicate the quiet flows around it.
 MOST_FROM_ONE_OF_A_CROWD = 150.0
+# A monitor's pings to many hosts are answered, and burden none of them.
+WEIGHT_OF_AN_ANSWERED_PING = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,8 @@ def unfinished(
 ) -> Floats:
     """Packets that begin or continue something which never takes place.
 
-    `whole` is the rate of other packets between the same two addresses: a fragment needs a
-    first one. A connection with a history may close or stall unacknowledged.
+    `whole` is how many fragments the other packets between the same two addresses could begin.
+    A connection with a history may close or stall unacknowledged.
     """
     protocol, rate, back_rate = flows.protocol, flows.rate, flows.back_rate
     handshakes = np.minimum(flows.back[:, Counter.ACCEPT], flows.own[:, Counter.PLAIN])
@@ -51,12 +53,20 @@ def unfinished(
     is_empty = (protocol == UDP) & (flows.payload < UDP_HEADER_BYTES + 1)
     for applies, packets in (
         (is_tcp & ~has_history, rate - PACKETS_PER_ACKNOWLEDGEMENT * back_rate),
-        (protocol == Special.FRAGMENT, rate - FRAGMENTS_PER_DATAGRAM * whole),
+        (protocol == Special.FRAGMENT, rate - whole),
         ((protocol == Special.ODD_TCP) | is_empty, rate),
         (is_strangers & (protocol < min(Special)), rate - REPLIES_PER_REQUEST * back_rate),
     ):
         sign = np.maximum(sign, packets * applies)
     return sign
+
+
+def fragments_begun(protocol: Ints, rate: Floats, payload: Floats) -> Floats:
+    """Only a flow of large datagrams can be the beginning of many fragments each."""
+    is_large = (protocol != TCP) & ~(payload < LARGE_PAYLOAD_BYTES)
+    each = np.where(is_large, FRAGMENTS_PER_DATAGRAM, MARGIN) * (protocol != Special.FRAGMENT)
+    begun: Floats = (rate * each).astype(np.float32)
+    return begun
 
 
 def resets(flows: Exchange) -> Floats:

@@ -48,6 +48,7 @@ def random_scenario(
     topologies: tuple[str, ...] = TOPOLOGIES,
     floods: tuple[str, ...] = _FLOODS,
     flood_count: int = 5,
+    floods_persist: bool = False,
 ) -> Scenario:
     draw = _Draw(seed)
     topology = draw.choice(topologies)
@@ -103,6 +104,8 @@ def random_scenario(
             0.25,
             0.35,
         )
+        if floods_persist:
+            entries[0] |= {"start": round(draw.uniform(0.1, 0.4) * seconds, 2), "seconds": None}
         if draw.chance(0.3):  # a host that was behaving well, and goes on doing so
             cover = {"kind": draw.choice(("upload", "download", "rpc")), "rate": 1000}
             if kind in ("syn", "icmp", "udp"):
