@@ -15,7 +15,7 @@ from traffic_gen.stream import FLAT_OUT
 TOPOLOGIES = ("single,16", "linear,4,3", "tree,2,4", "leafspine,3,2,4", "edge,11,60", "edge,13,90")
 UNSEEN_TOPOLOGIES = ("ring,5,2", "fattree,4", "tree,3,2", "linear,2,5", "leafspine,5,3,2")
 SLOWEST_FLOOD, FASTEST_PACED = 500, 20_000
-BUSIEST_MONITOR = 750
+BUSIEST_MONITOR = 750  # pings a second over the lab's own hosts; twice that over outside ones
 LONGEST_FLAT_OUT = 2
 TCP_OPTIONS_BYTES = 20
 SIZES = (0, 8, 32, 64, 120, 200, 512, 800, 1200, 1400)
@@ -81,7 +81,7 @@ def random_scenario(
                     "kind": "ping",
                     "from": others[-3],
                     "to": "o1-o60",
-                    "rate": draw.uniform(300, BUSIEST_MONITOR),
+                    "rate": draw.uniform(1.6, 2) * BUSIEST_MONITOR,
                 }
             ],
             0.2,
@@ -175,7 +175,8 @@ def _flood(
     elif kind == "empty":  # at an open port, nothing else gives a UDP flood away
         flood |= {"kind": "udp", "port": draw.choice(("silent", "dns")), "size": 0}
     elif kind in ("carpet", "crowd"):
-        flood["kind"] = draw.choice(("syn", "icmp", "udp"))
+        # Pings spread over live hosts are told from a monitor's only by being far more.
+        flood["kind"] = draw.choice(("syn", "icmp", "udp") if kind == "crowd" else ("syn", "udp"))
         many = draw.randint(25, 50)
         if has_outside and kind == "crowd":
             flood |= {"from": UPLINK, "source": f"o1-o{many}", "rate": draw.between(40, 120) * many}
