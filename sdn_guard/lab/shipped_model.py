@@ -17,7 +17,7 @@ from sdn_guard.settings import SHIPPED_MODEL
 # A window that an attack only touches shows mostly what came before or after it.
 LEAST_OVERLAP = 0.9
 LAG_SECONDS = 0.5  # a busy lab reports the last packets of an attack this late
-ROWS_PER_ATTACK = 100
+ROWS_PER_SENDER = {ATTACK: 100, BENIGN: 300}
 
 
 def clear_rows(dataset: Path) -> pd.DataFrame:
@@ -30,16 +30,15 @@ def clear_rows(dataset: Path) -> pd.DataFrame:
     is_benign = (rows["label"] == BENIGN) & (rows["dt"] - latest > LAG_SECONDS)
     is_clear = is_benign | (rows["attack_overlap"] >= LEAST_OVERLAP)
     rows = rows[is_clear & (rows["excused"] == 0)].sample(frac=1, random_state=0)
-    # An attack on fifty flows is one example, and must not outweigh fifty attacks on one.
-    nth = rows.groupby(["run_id", "switch", "port_no", "attack_kind"]).cumcount()
-    return rows[(rows["label"] == BENIGN) | (nth < ROWS_PER_ATTACK)].sort_index()
+    # An attack or a monitor on fifty flows is one example, and must not outweigh fifty on one.
+    nth = rows.groupby(["run_id", "switch", "port_no", "packet_kind", "attack_kind"]).cumcount()
+    return rows[nth < rows["label"].map(ROWS_PER_SENDER)].sort_index()
 
 
 def train(rows: pd.DataFrame, features: Sequence[str]) -> GreedyDecisionTreeClassifier:
     return GreedyDecisionTreeClassifier(
-        # More features or leaves than these go to fitting a few recorded streams.
         max_features=5,
-        max_leaf_nodes=6,
+        max_leaf_nodes=6,  # any more go to fitting a few recorded streams
         tol=-0.02,  # a feature that finds more attacks may first cost a little precision
         class_weight={BENIGN: 3, ATTACK: 1},  # blocking an innocent is the worse mistake
         cv=4,
