@@ -40,6 +40,10 @@ class Packets:
         return self._field(22, 21)
 
     @property
+    def protocol(self) -> Ints:
+        return self._field(23, 20)
+
+    @property
     def size(self) -> Ints:
         not_counted = np.where(self.headers[:, 12] == 0x86, 14 + 40, 14)
         size: Ints = self._field(16, 18) * 256 + self._field(17, 19) + not_counted
@@ -48,7 +52,7 @@ class Packets:
     @property
     def begins_datagram(self) -> Bools:
         """Not TCP, ICMP or ARP, nor a fragment but the first."""
-        head, protocol = self.headers, self._field(23, 20)
+        head, protocol = self.headers, self.protocol
         offset = self._field(20, 56) * 256 + self._field(21, 57)
         is_later = np.where(head[:, 12] == 0x86, (protocol == 44) & (offset >= 8), offset & 0x1FFF)
         begins: Bools = ~np.isin(protocol, (1, 6, 58)) & (head[:, 13] != 0x06) & (is_later == 0)

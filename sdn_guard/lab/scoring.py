@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from socket import IPPROTO_FRAGMENT
 from statistics import median
 
 import numpy as np
@@ -11,6 +12,7 @@ from sdn_guard.lab.capture import Packets
 from sdn_guard.lab.controller import logged_blocks
 from sdn_guard.lab.generators import Sent
 from sdn_guard.lab.runner import Run
+from traffic_gen.attacks import protocol_of
 from traffic_gen.pacing import due_by, seconds_sending
 from traffic_gen.stream import ATTACK_TTL
 
@@ -109,6 +111,8 @@ def attack_arrivals(run: Run, attack: Sent) -> Floats:
     for packets in (run.delivered[receiver] for receiver in receivers):
         is_carried = np.any([packets.from_mac(run.macs[host]) for host in carriers], axis=0)
         is_carried |= attack.stream.mac is not None
+        if attack.stream.kind != "discovery":  # a host may run two attacks at once
+            is_carried &= np.isin(packets.protocol, (protocol_of(attack.stream), IPPROTO_FRAGMENT))
         in_time = (packets.time >= attack.outcome.started) & (packets.time <= attack.outcome.ended)
         times.append(packets.time[is_carried & in_time & (packets.hop_limit == ATTACK_TTL)])
     return np.sort(np.concatenate(times))

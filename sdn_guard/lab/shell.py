@@ -34,7 +34,9 @@ def shell(topology: str, link_mbps: float | None, defence: Defence, say: Progres
         relay.start()
         try:
             terminal = {"stdin": None, "stdout": None, "stderr": None, "start_new_session": False}
-            return start_mininet(sandbox, spec, [*options, "--pre", script], **terminal).wait()
+            return start_mininet(
+                sandbox, spec, [*options, "--wait", "--pre", script], **terminal
+            ).wait()
         finally:
             done.set()
             relay.join()
