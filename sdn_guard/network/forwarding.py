@@ -114,12 +114,11 @@ class Forwarding:
         installed = self._routes.pop(mac, {})
         wanted: dict[int, int] = {}
         if port := self._locations.get(mac):
-            wanted = self._routes[mac] = {
-                **self._paths.toward(port.switch),
-                port.switch: port.number,
-            }
+            # Nearest first: no switch should send a frame on to one that has no route yet.
+            wanted = {port.switch: port.number, **self._paths.toward(port.switch)}
+            self._routes[mac] = wanted
         return [
             SetRoute(switch, mac, wanted.get(switch))
-            for switch in {*installed, *wanted}
+            for switch in wanted | installed
             if installed.get(switch) != wanted.get(switch)
         ]

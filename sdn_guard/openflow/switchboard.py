@@ -59,12 +59,12 @@ class Switchboard:
         return bool(self.of(datapath) and self._connections.pop(datapath.id))
 
     def carry_out(self, commands: Iterable[Command]) -> None:
-        touched = set()
+        touched: dict[Connection, None] = {}  # in order
         for command in commands:
             connection = self._connections.get(addressee(command))
             if connection and connection.is_ready:
                 connection.queue(command)
-                touched.add(connection)
+                touched[connection] = None
         for connection in touched:
             connection.flush()
 

@@ -30,7 +30,7 @@ def refusal(place, *arguments):
 def test_every_kind_arrives_at_its_rate_and_stops_by_itself(lab, family):
     server, client, other = lab.network.hosts
     capture, sent = Capture(server, f"{family} or arp"), {}
-    for kind in (*ATTACKS, *BENIGN):
+    for kind in (*BENIGN, *ATTACKS):  # an ARP flood leaves wrong entries behind
         target = getattr(server, family)
         arguments = [target]
         if kind == "multicast":
