@@ -22,7 +22,8 @@ def shell(topology: str, link_mbps: float | None, defence: Defence, say: Progres
         script = SCRATCH / "prepare"
         sandbox.outside_path(script).write_text(
             "".join(
-                f"{host} {prepare_command(host, ipv6_of_host(number))}\n"
+                # Through `py`: a plain host command would swallow what the user types ahead.
+                f"py {host}.cmd({prepare_command(host, ipv6_of_host(number))!r}) or None\n"
                 for number, host in enumerate(layout.hosts, 1)
             )
         )

@@ -89,7 +89,8 @@ class Throttles:
         congestion = self._receivers.setdefault(mac, Congestion(now, now, self._delivered(mac)))
         congestion.update(offered, self._delivered(mac), now)
         slots = set(range(THROTTLES_PER_PORT)) - {each.slot for each in at_port.values()}
-        if not (slots and congestion.is_proven(now)):
+        # A port that delivers next to nothing is broken, not full.
+        if not (slots and congestion.is_proven(now) and congestion.capacity > LEAST_BYTE_RATE):
             return []
         others, capacity = _others(table, row, now), congestion.capacity
         is_tcp = table.protocol[others] == TCP
