@@ -1,14 +1,13 @@
 """`sdn-guard lab list`, `lab run` and `lab shell`."""
 
 import argparse
-import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sdn_guard.cli.common import Commands, add_json_flag, progress, report, within
-from sdn_guard.errors import UserError
+from sdn_guard.outputs import check_writable
 
 if TYPE_CHECKING:
     from sdn_guard.lab.runner import Defence
@@ -82,10 +81,7 @@ def _run(options: argparse.Namespace) -> None:
     if options.ipv6:
         scenario = scenario.model_copy(update={"ipv6": True})
     if page := options.report:
-        if page.is_dir() or (page.exists() and not options.overwrite):
-            raise UserError(f"{page} exists already: choose another name, or give --overwrite")
-        if not os.access(page.parent, os.W_OK):
-            raise UserError(f"cannot write to the folder {page.parent}")
+        check_writable(page, overwrite=options.overwrite)
 
     seeds = range(options.seed, options.seed + options.repeat)
     scores = [score(run_scenario(scenario, seed, defence, progress)) for seed in seeds]

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from sdn_guard.errors import UserError
+from sdn_guard.outputs import check_writable
 
 CARD_FORMAT, CARD_VERSION = "sdn_guard dataset", 1
 
@@ -21,11 +22,7 @@ class DatasetWriter:
     def __init__(self, path: Path, overwrite: bool = False) -> None:
         if path.suffix.lower() not in (".csv", ".parquet"):
             raise UserError(f"{path} must end in .csv or .parquet")
-        for each in (path, card_path(path)):
-            if each.is_dir() or (each.exists() and not overwrite):
-                raise UserError(f"{each} exists already: choose another name, or give --overwrite")
-        if not os.access(path.parent, os.W_OK):
-            raise UserError(f"cannot write to the folder {path.parent}")
+        check_writable(path, card_path(path), overwrite=overwrite)
         self._path = path
         self._draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
         self._has_rows = False

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sdn_guard.features.numbering import NOBODY, Numbering
-from sdn_guard.features.readings import Bools, Ints
+from sdn_guard.features.readings import Bools, Floats, Ints
 from sdn_guard.features.totals import Totals
 from sdn_guard.identities import (
     TCP,
@@ -185,3 +185,8 @@ class FlowTable:
             (wholly[:, 0] <= now) & (now < wholly[:, 1])
         )
         return dropped
+
+    def blocked_until(self, rows: Ints) -> Floats:
+        """When the last block of each flow, or of its whole source, ends."""
+        until: Floats = np.maximum(self.dropped[rows, 1], self.source_dropped[self.source[rows], 1])
+        return until

@@ -68,7 +68,7 @@ class Judge:
         levels = self._against_sources.add(sources, tenants, scores[at[worst]], seconds[worst], now)
         own_levels = self._against_flows.add(rows, table.ticket[rows], scores[at], seconds, now)
 
-        blocked_until = np.maximum(table.dropped[rows, 1], table.source_dropped[sources[owner], 1])
+        blocked_until = table.blocked_until(rows)
         if (blocked_until <= now).any():
             watch.add(window.switch)
         urgent = np.argsort(blocked_until, kind="stable")

@@ -51,10 +51,7 @@ class Throttles:
             (table.protocol[rows] != TCP)
             & (window.back_packet_rate[at] * REPLIES_PER_REQUEST < window.packet_rate[at])
             & (window.byte_rate[at] > LEAST_SHARE * offered)
-            & (
-                np.maximum(table.dropped[rows, 1], table.source_dropped[table.source[rows], 1])
-                < now
-            )
+            & (table.blocked_until(rows) < now)
         )
         commands: list[Command] = []
         for index in np.flatnonzero(is_candidate)[:RECEIVERS_PER_POLL].tolist():
