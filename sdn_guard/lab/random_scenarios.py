@@ -90,10 +90,18 @@ def random_scenario(
         traffic += timed(
             [{"kind": draw.choice(("http", "dns", "ping")), **outside, "rate": 150}], 0.5, 0.9
         )
+    knocking = set()
     for _ in range(12):
         sender = draw.choice(hosts)
         receivers = [host for host in victims * 3 + others if host != sender]
-        traffic += timed(_benign(draw, sender, draw.choice(receivers)), 0.15, 0.5)
+        entries = timed(_benign(draw, sender, draw.choice(receivers)), 0.15, 0.5)
+        # Two such streams to one server would be, packet for packet, the slowest flood.
+        if entries[0]["kind"] == "half-open" or entries[0].get("port") == "closed":
+            knock = sender, entries[0]["to"], entries[0]["kind"] == "video"
+            if knock in knocking:
+                continue
+            knocking.add(knock)
+        traffic += entries
     # Taken in turn, so that even a few runs hold every kind.
     for number, attacker in enumerate(attackers):
         kind = floods[(seed * flood_count + number) % len(floods)]
