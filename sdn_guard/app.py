@@ -128,7 +128,7 @@ class SdnGuard(App):
             case BlockAnswer(serial, refusal, is_full):
                 guard.block_answered(serial, refusal, is_full)
             case NoRoomToCount(ticket):
-                commands = guard.no_room_to_count(datapath.id, ticket)
+                commands = guard.no_room_to_count(datapath.id, ticket, now)
             case NoMeters():
                 guard.lacks_meters(datapath.id)
         self._switches.carry_out(commands)

@@ -130,8 +130,8 @@ class Guard:
     def block_answered(self, serial: int, refusal: str | None, is_full: bool = False) -> None:
         self._responder.block_answered(serial, refusal, is_full)
 
-    def no_room_to_count(self, switch: int, ticket: int) -> list[Command]:
-        return self._admission.table_is_full(switch, ticket)
+    def no_room_to_count(self, switch: int, ticket: int, now: float) -> list[Command]:
+        return self._admission.table_is_full(switch, ticket, now)
 
     def lacks_meters(self, switch: int) -> None:
         self._throttles.meterless.add(switch)

@@ -89,6 +89,7 @@ class Simulation:
         self.port_packets = defaultdict(float)
         self.drops = []  # (time, command)
         self.answering = dict(HOMES)
+        self.capacity = float("inf")  # flows per switch
         self.mute_switches, self.sampled = set(), set()
         for switch in switches:
             self.obey(self.guard.switch_connected(switch, PORTS, self.now))
@@ -122,6 +123,8 @@ class Simulation:
     def obey(self, commands):
         for command in commands:
             match command:
+                case CountFlow(flow, ticket) if self._is_full(flow):
+                    self.obey(self.guard.no_room_to_count(flow.port.switch, ticket, self.now))
                 case CountFlow(flow, ticket):
                     self.entries[flow] = [ticket, self.now, np.zeros(5), np.zeros(5)]
                 case ForgetFlow(_, ticket):
@@ -146,6 +149,10 @@ class Simulation:
                     self.obey(
                         self.guard.counters_read(switch, self._ports(switch), flows, self.now)
                     )
+
+    def _is_full(self, flow):
+        held = sum(each.port.switch == flow.port.switch for each in self.entries.keys() - {flow})
+        return held >= self.capacity
 
     def _ports(self, switch):
         totals = [[self.port_packets[Port(switch, n)] // 1, 0, 0, 0, self.now] for n in PORTS]

@@ -7,6 +7,7 @@ pool's samples. Forged sources therefore cost a handful of entries, however many
 
 from collections import Counter as Tally
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,7 @@ REMEMBERED_SIGHTINGS = 128
 REINSTALL_AFTER_SECONDS = 1.0
 EVICTABLE_AFTER_SECONDS = 2.0
 POOLED_MEMORY_SECONDS = 2.0
+FULL_TABLE_MEMORY_SECONDS = 60.0
 # A host that many new sources reach has to look them up, and retries for some seconds.
 SOURCES_THAT_BESIEGE, BESIEGED_SECONDS = 20, 5.0
 
@@ -43,11 +45,16 @@ class _Gate:
     sightings: Tally[Flow] = field(default_factory=Tally)  # by pool, since the last sweep
 
 
+class _Budget(NamedTuple):
+    flows: int = FLOWS_PER_SWITCH
+    cut_at: float = -np.inf
+
+
 class Admission:
     def __init__(self, table: FlowTable, per_port: int = FLOWS_PER_PORT) -> None:
         self._table, self._per_port = table, per_port
         self._gates: dict[Port, dict[int, _Gate]] = {}
-        self._switch_budgets: dict[int, int] = {}
+        self._switch_budgets: dict[int, _Budget] = {}
         self._arrivals: Tally[bytes] = Tally()
         # When each address and protocol last sent, or received, traffic that has no entry.
         self.sent_pooled: dict[tuple[bytes, int], float] = {}
@@ -90,7 +97,8 @@ class Admission:
             del gate.seen_once[next(iter(gate.seen_once))]
         if pool and is_uncounted:
             return self._reinstall(pool, now)
-        for each in pools if is_new and not is_closed else ():
+        # A flow that finds no room is pooled too, or a full table would hide its flood.
+        for each in pools if (is_new or is_welcome) and not is_closed else ():
             if table.flows.number(each):
                 break
             gate.sightings[each] += 1
@@ -119,20 +127,30 @@ class Admission:
             self._table.remove(row)
         return commands
 
-    def table_is_full(self, switch: int, ticket: int) -> list[Command]:
+    def table_is_full(self, switch: int, ticket: int, now: float) -> list[Command]:
         """The switch refused an entry. Keep to fewer than it holds, leaving room for pools."""
         table = self._table
         refused = table.rows_of(np.array([ticket]))
         if refused[0] == NOBODY:
             return []
+        last_cut = self._switch_budgets.get(switch, _Budget()).cut_at
+        was_on_its_way = table.installed_at[refused[0]] <= last_cut
         commands = self.evict(refused)
+        if was_on_its_way:
+            return commands
         rows = table.live_rows()
         rows = rows[table.switch[rows] == switch]
-        self._switch_budgets[switch] = budget = max(len(rows) * 9 // 10, 1)
-        return commands + self.evict(self._stalest(rows)[: len(rows) - budget])
+        budget = max(len(rows) * 9 // 10, 1)
+        self._switch_budgets[switch] = _Budget(budget, now)
+        return commands + self.evict(self._stalest(rows)[: max(len(rows) - budget, 0)])
 
     def sweep(self, now: float) -> None:
         self._arrivals.clear()
+        self._switch_budgets = {
+            switch: budget
+            for switch, budget in self._switch_budgets.items()
+            if now - budget.cut_at < FULL_TABLE_MEMORY_SECONDS
+        }
         for gates in self._gates.values():
             for gate in gates.values():
                 gate.sightings.clear()
@@ -173,7 +191,7 @@ class Admission:
         return [CountFlow(table.flows.key(row), int(table.ticket[row]))]
 
     def _has_room(self, port: Port) -> bool:
-        table, budget = self._table, self._switch_budgets.get(port.switch, FLOWS_PER_SWITCH)
+        table, budget = self._table, self._switch_budgets.get(port.switch, _Budget()).flows
         return (
             len(table.rows_at.get(port, ())) < self._per_port
             and table.at_switch[port.switch] < budget
@@ -181,10 +199,13 @@ class Admission:
         )
 
     def _make_room(self, port: Port, now: float) -> list[Command]:
-        """A port can push out only its own idle flows."""
+        """Only an idle flow gives way, and only at the switch's greediest port."""
         if self._has_room(port):
             return []
-        stalest = self._stalest(self._table.port_rows(port))[:1]
+        rows_at = self._table.rows_at
+        neighbours = (each for each in self._gates if each.switch == port.switch)
+        greediest = max(port, *neighbours, key=lambda each: len(rows_at.get(each, ())))
+        stalest = self._stalest(self._table.port_rows(greediest))[:1]
         return self.evict(stalest[now - self._table.active_at[stalest] > EVICTABLE_AFTER_SECONDS])
 
     def _stalest(self, rows: Ints) -> Ints:

@@ -1,6 +1,7 @@
 """Follows flows from their first packet to their expiry, and makes a Window of each poll."""
 
 from collections import Counter as Tally
+from collections import defaultdict
 
 from sdn_guard.commands import Command
 from sdn_guard.features.admission import FLOWS_PER_PORT, Admission
@@ -22,7 +23,7 @@ class Tracker:
         self.admission = Admission(table, per_port)
         self.refusals = Refusals(table)
         self._idle_seconds = max(IDLE_SECONDS, 3 * slowest_poll)
-        self._meters: dict[int, RateMeter] = {}
+        self._meters: defaultdict[int, RateMeter] = defaultdict(lambda: RateMeter(table))
         self._packet_ins: Tally[int] = Tally()
 
     def count_packet_in(self, switch: int) -> None:
@@ -33,7 +34,7 @@ class Tracker:
 
     def observe(self, switch: int, flows: FlowReading, ports: PortReading, now: float) -> Window:
         self.refusals.attribute(now)
-        meter = self._meters.setdefault(switch, RateMeter(self.table))
+        meter = self._meters[switch]
         packet_ins = self._packet_ins.pop(switch, 0)
         return make_window(self.table, meter.measure(flows, ports), switch, packet_ins, now)
 
