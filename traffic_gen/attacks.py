@@ -176,7 +176,7 @@ def _datagrams(
     def wrap(data: Any, offset: int = 0, more: bool = False) -> bytes:
         if not stream.is_ipv6:
             header = ip.IP(**ends, p=protocol, ttl=ATTACK_TTL, id=identity, data=data)
-            header.offset, header.mf = offset, more
+            header.offset, header.mf = offset // 8, more
             return bytes(header)
         following = protocol
         if offset or more:

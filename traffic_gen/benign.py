@@ -5,8 +5,10 @@ import random
 import select
 import socket
 import struct
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 from dpkt import icmp
@@ -21,6 +23,7 @@ _SAMPLE_SECONDS = 0.02
 _SEGMENT_BYTES = 1448
 _PARALLEL_CONNECTIONS = 6
 _MAX_POOL = 1000
+_VISITORS = 4
 # For each kind of UDP: its service, its default size, and the packets that a request draws.
 _UDP = {
     "dns": (services.DNS, 120, 1),
@@ -43,9 +46,9 @@ class Client:
     def run(self, outcome: Outcome) -> None:
         self._outcome = outcome
         kinds: dict[str, Callable[[], None]] = {
-            "web": self._browse,
-            "http": self._connect_per_request,
-            "http-reset": self._connect_per_request,
+            "web": lambda: self._visit(self._browse),
+            "http": lambda: self._visit(self._request_once),
+            "http-reset": lambda: self._visit(self._request_once),
             "connect": self._warm_pool,
             "half-open": self._knock,
             "upload": self._keep_connection,
@@ -89,29 +92,41 @@ class Client:
         if not samples or asked_at - samples[-1][0] >= _SAMPLE_SECONDS:
             samples.append((asked_at, time.time() - asked_at))
 
-    def _browse(self) -> None:
-        for _ in self._attempts():
-            asked_at, route = time.time(), next(self._routes)
-            with suppress(OSError), ExitStack() as page:
-                connections = [
-                    page.enter_context(self._connect(services.HTTP, route))
-                    for _ in range(_PARALLEL_CONNECTIONS)
-                ]
-                for connection in self._draw.choices(connections, k=self._draw.randint(6, 30)):
-                    _fetch(connection, int(self._size(20_000) * self._draw.expovariate(1)))
-                self._answered(asked_at)
+    def _visit(self, request: Callable[[tuple[str, str | None]], None]) -> None:
+        """Visitors are independent: one that waits out a lost packet holds up no other."""
+        attempts, turn = self._attempts(), threading.Lock()
 
-    def _connect_per_request(self) -> None:
+        def visitor() -> None:
+            while True:
+                with turn:
+                    if next(attempts, None) is None:
+                        return
+                    route = next(self._routes)
+                asked_at = time.time()
+                with suppress(OSError):
+                    request(route)
+                    self._answered(asked_at)
+
+        count = _VISITORS if self._stream.rate else 1
+        with ThreadPoolExecutor(count) as visitors:
+            for finished in [visitors.submit(visitor) for _ in range(count)]:
+                finished.result()
+
+    def _browse(self, route: tuple[str, str | None]) -> None:
+        with ExitStack() as page:
+            connections = [
+                page.enter_context(self._connect(services.HTTP, route))
+                for _ in range(_PARALLEL_CONNECTIONS)
+            ]
+            for connection in self._draw.choices(connections, k=self._draw.randint(6, 30)):
+                _fetch(connection, int(self._size(20_000) * self._draw.expovariate(1)))
+
+    def _request_once(self, route: tuple[str, str | None]) -> None:
         resets = self._stream.kind == "http-reset"
-        for _ in self._attempts():
-            asked_at = time.time()
-            with suppress(OSError), self._connect(services.HTTP) as connection:
-                _fetch(connection, self._size(600), close=not resets)
-                if resets:
-                    connection.setsockopt(
-                        socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
-                    )
-                self._answered(asked_at)
+        with self._connect(services.HTTP, route) as connection:
+            _fetch(connection, self._size(600), close=not resets)
+            if resets:
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
     def _knock(self) -> None:
         for _ in self._attempts():
