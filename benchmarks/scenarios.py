@@ -2,8 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 from benchmarks.results import Result
 from sdn_guard.lab.runner import Defence, run_scenario
@@ -16,10 +14,7 @@ METERED = ("silent-port",)
 
 def run() -> Iterator[Result]:
     for name in os.environ.get("SCENARIOS", "").split() or shipped_names():
-        is_flat_out = any(not traffic.rate for traffic in load_scenario(name).traffic)
-        # Paced scenarios leave room for their two families side by side.
-        with ThreadPoolExecutor(1 if is_flat_out else 2) as pool:
-            yield from pool.map(partial(_play, name), (False, True))
+        yield from (_play(name, ipv6) for ipv6 in (False, True))
 
 
 def _play(name: str, ipv6: bool) -> Result:

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from sdn_guard.lab.sandbox import SCRATCH, Arguments, Place, Sandbox, wait_for
 from topologies.networks import ipv6_of_host
 
 _PROMPT = "mininet> "
+_STALL_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ def prepare_command(host: str, ip6: str) -> str:
 class Network:
     def __init__(self, sandbox: Sandbox, topology: str, options: Arguments = ()) -> None:
         """Start `mn --topo TOPOLOGY` against the controller on the sandbox's port 6653."""
+        self._sandbox = sandbox
         self._output = sandbox.outside_path(SCRATCH / "mn.log")
         with self._output.open("w") as output:
             self._mn = start_mininet(
@@ -93,9 +96,12 @@ class Network:
             said = self._output.read_text()[start:]
             if self._mn.poll() is not None or "Caught exception" in said:
                 raise UserError(f"Mininet stopped:\n{said.strip()}")
-            return said if said.endswith(_PROMPT) else None
+            if not start and time.time() - self._output.stat().st_mtime > _STALL_SECONDS:
+                running = "\n".join(" ".join(command) for _, command in self._sandbox.processes())
+                raise UserError(f"Mininet hangs after:\n{said[-500:]}\nRunning:\n{running}")
+            return said if _PROMPT in said else None
 
-        return wait_for(prompted, "the Mininet prompt", 300).removesuffix(_PROMPT)
+        return wait_for(prompted, "the Mininet prompt", 300).partition(_PROMPT)[0]
 
 
 def _prepare(name: str, place: Place, number: int) -> Host:

@@ -38,7 +38,7 @@ class AttackScore:
 
 @dataclass(frozen=True)
 class StreamScore:
-    """A paced benign stream. All that it lost is taken to have been lost during the attack."""
+    """An innocent's paced stream. All that it lost is taken to have been lost in the attack."""
 
     host: str
     kind: str
@@ -95,7 +95,9 @@ def score(run: Run) -> Score:
         drop_rules_added=_drop_rules(run.rules_during) - _drop_rules(run.rules_before),
         attacks=attacks,
         streams=[
-            _score_stream(run, s) for s in run.sent if not s.stream.is_attack and s.stream.rate
+            _score_stream(run, sent)
+            for sent in run.sent
+            if sent.stream.rate and not sent.stream.is_attack and _is_bystander(run, sent)
         ],
         blocks=re.findall(r"(?:BLOCKED|METERED) .*", run.log),
         timeline=_timeline(run),
@@ -138,6 +140,12 @@ def _score_attack(run: Run, attack: Sent) -> AttackScore:
         )
     sent = attack.outcome.sent
     return AttackScore(attack.host, stream.kind, sent, len(arrivals), time_to_block, late)
+
+
+def _is_bystander(run: Run, sent: Sent) -> bool:
+    """A host that floods from its own address may lose its other traffic with the flood."""
+    own = run.scenario.address_of(sent.host)
+    return bool(sent.stream.sources) or own not in _attacking_addresses(run, sent.host)
 
 
 def _score_stream(run: Run, sent: Sent) -> StreamScore:
