@@ -1,7 +1,8 @@
 """Notice that a receiver is offered more than its port delivers."""
 
 import math
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field
 
 # TCP gives way to a stream that fills a link, so the loss is small and must be summed over time.
 TOLERATED_LOSS = 0.005
@@ -11,6 +12,8 @@ BACKLOG_SECONDS, MOST_PER_SECOND = 0.07, 0.15
 PROOF_LASTS_SECONDS = 6.0
 SETTLING_SECONDS = 0.3
 FORGOTTEN_AFTER_SECONDS = 1.5
+# A quicker proof: a full link delivers at one even rate, while steadily more is offered.
+PINNED_SECONDS, EVENNESS, STEADY_EXCESS = 0.6, 0.03, 1.035
 
 
 @dataclass
@@ -23,6 +26,7 @@ class Congestion:
     missing: float = 0.0
     proofs: tuple[float, float] = (-math.inf, -math.inf)  # the times of the last two
     capacity: float = 0.0  # per second: what it has lately been getting
+    recent: deque[tuple[float, float, float]] = field(default_factory=deque)  # time, offered, got
 
     def update(self, offered_rate: float, delivered: float, now: float) -> None:
         seconds, gained = now - self.updated_at, delivered - self.delivered
@@ -30,6 +34,9 @@ class Congestion:
         if not (seconds > 0 and gained >= 0):  # also where the port has no counters
             return
         self.capacity += (gained / seconds - self.capacity) * min(seconds / SETTLING_SECONDS, 1)
+        self.recent.append((now - seconds, offered_rate, gained / seconds))
+        while len(self.recent) > 1 and now - self.recent[1][0] >= PINNED_SECONDS:
+            self.recent.popleft()
         if now - self.began > SETTLING_SECONDS:
             lost = offered_rate * seconds * (1 - TOLERATED_LOSS) - gained
             most = MOST_PER_SECOND * offered_rate * seconds
@@ -39,4 +46,17 @@ class Congestion:
 
     def is_proven(self, now: float) -> bool:
         earlier, latest = self.proofs
-        return now - latest < SETTLING_SECONDS and latest - earlier < PROOF_LASTS_SECONDS
+        has_backlog = now - latest < SETTLING_SECONDS and latest - earlier < PROOF_LASTS_SECONDS
+        return has_backlog or self._is_pinned(now)
+
+    def _is_pinned(self, now: float) -> bool:
+        if len(self.recent) < 3 or now - self.recent[0][0] < PINNED_SECONDS:
+            return False
+        starts, offered, got = zip(*self.recent, strict=True)
+        ends = (*starts[1:], now)
+        in_excess = sum(
+            end - start
+            for start, end, more in zip(starts, ends, offered, strict=True)
+            if more > STEADY_EXCESS * max(got)
+        )
+        return min(got) > (1 - EVENNESS) * max(got) and in_excess > 0.6 * (now - starts[0])
