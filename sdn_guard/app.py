@@ -8,9 +8,7 @@ from typing import Any
 from sdn_guard import __version__
 from sdn_guard.commands import Leftovers
 from sdn_guard.datasets.recording import Recorder
-from sdn_guard.detectors.model_file import load_live_model
 from sdn_guard.errors import UserError
-from sdn_guard.features.columns import FEATURE_SET, FEATURES
 from sdn_guard.guard import Guard
 from sdn_guard.identities import Port
 from sdn_guard.openflow import framework, screening
@@ -19,6 +17,7 @@ from sdn_guard.openflow.framework import App, Event, events, handler, hub, ofp
 from sdn_guard.openflow.pipeline import Report, Table
 from sdn_guard.openflow.switchboard import Switchboard, turn_away
 from sdn_guard.polling import TICK_SECONDS
+from sdn_guard.response.judge import load_live_model
 from sdn_guard.settings import parse_settings
 
 log = logging.getLogger("sdn_guard")
@@ -54,7 +53,7 @@ class SdnGuard(App):
                 output.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         try:
             self._settings = parse_settings(framework.config_section("sdn_guard"))
-            self._model = load_live_model(self._settings.model, FEATURE_SET, FEATURES)
+            self._model = load_live_model(self._settings.model)
             framework.listen_safely(self._announce)
             recorder = Recorder(self._settings.record) if self._settings.record else None
         except UserError as error:
@@ -72,10 +71,9 @@ class SdnGuard(App):
 
     def _announce(self, where: str) -> None:
         log.info(
-            "sdn_guard %s is ready on %s, listening on %s, in %s mode, "
-            "with model %s (%s, %d leaves)",
+            "sdn_guard %s is ready on %s, listening on %s, in %s mode, with model %s (%s, %s)",
             *(__version__, framework.TITLE, where, self._settings.mode),
-            *(self._settings.model, self._model.detector, self._model.leaf_count),
+            *(self._settings.model, self._model.detector, self._model.size),
         )
 
     def _keep_time(self) -> None:

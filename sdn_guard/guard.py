@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from sdn_guard.commands import Command, Leftovers, ResetSwitch, Role, SetHost, SetRole
-from sdn_guard.detectors.model_file import Model
+from sdn_guard.detectors.model import Model
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.readings import Bools, FlowReading, PortReading
 from sdn_guard.features.tracker import Tracker

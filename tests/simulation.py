@@ -17,8 +17,8 @@ from sdn_guard.commands import (
     SendFrame,
     Undrop,
 )
-from sdn_guard.detectors import Model, load_model
-from sdn_guard.detectors.tree import Leaf, Split
+from sdn_guard.detectors import load_model
+from sdn_guard.detectors.tree_model import Leaf, Split, TreeModel
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.readings import FlowReading, PortReading
 from sdn_guard.features.tracker import Tracker
@@ -38,7 +38,7 @@ def rate_model(threshold):
     """A careless model, which calls everything fast an attack."""
     split = Split(feature=0, threshold=float(threshold), missing_left=True, left=1, right=2)
     leaves = [Leaf(probabilities=shares, rows=1) for shares in ([1.0, 0.0], [0.0, 1.0])]
-    return Model(
+    return TreeModel(
         detector="test", features=["pktrate"], classes=[0, 1], training={}, tree=[split, *leaves]
     )
 

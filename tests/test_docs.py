@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sdn_guard.datasets.meanings import MEANINGS
 from sdn_guard.detectors import load_model
-from sdn_guard.lab.model_card import outline
+from sdn_guard.evaluation.explanation import outline
 from sdn_guard.lab.scenario import load_scenario
 from sdn_guard.settings import SHIPPED_MODEL, Settings
 from traffic_gen.stream import ATTACKS, BENIGN

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sdn_guard.detectors.model_file import load_live_model, load_model
+from sdn_guard.detectors.model_file import load_model
 from sdn_guard.errors import UserError
-from sdn_guard.features.columns import FEATURE_SET, FEATURES
+from sdn_guard.features.columns import FEATURES
+from sdn_guard.response.judge import load_live_model
 from sdn_guard.settings import SHIPPED_MODEL
 
 TEXT = SHIPPED_MODEL.read_text()
@@ -17,7 +18,7 @@ TEXT = SHIPPED_MODEL.read_text()
 def load(tmp_path, content):
     path = tmp_path / "model.json"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return load_live_model(path, FEATURE_SET, FEATURES)
+    return load_live_model(path)
 
 
 def changed(**fields):

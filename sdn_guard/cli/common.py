@@ -31,6 +31,10 @@ def add_json_flag(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_overwrite_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
+
+
 def progress(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 

@@ -3,7 +3,14 @@
 import argparse
 from pathlib import Path
 
-from sdn_guard.cli.common import Commands, add_json_flag, progress, report, within
+from sdn_guard.cli.common import (
+    Commands,
+    add_json_flag,
+    add_overwrite_flag,
+    progress,
+    report,
+    within,
+)
 
 
 def register(commands: Commands) -> None:
@@ -24,7 +31,7 @@ def register(commands: Commands) -> None:
         help="seconds between polls (default: the controller's own; 30 for ahuja)",
     )
     add("--labs", type=within(int, 1, 64), default=2, help="labs side by side (default 2)")
-    add("--overwrite", action="store_true", help="replace FILE if it exists")
+    add_overwrite_flag(parser)
     add_json_flag(parser)
     parser.set_defaults(command=_generate)
 

@@ -6,8 +6,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sdn_guard.cli.common import Commands, add_json_flag, progress, report, within
-from sdn_guard.outputs import check_writable
+from sdn_guard.cli.common import (
+    Commands,
+    add_json_flag,
+    add_overwrite_flag,
+    progress,
+    report,
+    within,
+)
+from sdn_guard.outputs import check_writable, writing
 
 if TYPE_CHECKING:
     from sdn_guard.lab.runner import Defence
@@ -30,7 +37,7 @@ def register(commands: Commands) -> None:
     run.add_argument("--ipv6", action="store_true", help="run it over IPv6")
     _add_defence_flags(run)
     run.add_argument("--report", type=Path, metavar="FILE.html", help="also runs it undefended")
-    run.add_argument("--overwrite", action="store_true", help="replace the report if it exists")
+    add_overwrite_flag(run)
     add_json_flag(run)
     run.set_defaults(command=_run)
 
@@ -52,10 +59,9 @@ def _defence(options: argparse.Namespace) -> "Defence":
     from sdn_guard.lab.runner import NO_DEFENCE, Defence
 
     if options.model:
-        from sdn_guard.detectors.model_file import load_live_model
-        from sdn_guard.features.columns import FEATURE_SET, FEATURES
+        from sdn_guard.response.judge import load_live_model
 
-        load_live_model(options.model, FEATURE_SET, FEATURES)
+        load_live_model(options.model)
         return Defence({"model": options.model.resolve()})
     return NO_DEFENCE if options.no_defence else Defence(command=options.controller)
 
@@ -96,7 +102,8 @@ def _run(options: argparse.Namespace) -> None:
             undefended = score(run_scenario(scenario, options.seed, NO_DEFENCE, progress))
             title = "With the given controller" if options.controller else "With sdn_guard"
             runs = {"Without defence": [undefended], title: scores}
-        page.write_text(render(Path(options.scenario).stem, scenario, runs), encoding="utf-8")
+        with writing(page) as file:
+            file.write(render(Path(options.scenario).stem, scenario, runs))
         progress(f"Wrote {page}")
 
 

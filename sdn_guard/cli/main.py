@@ -1,10 +1,11 @@
 """`sdn-guard`. Each command imports what it needs only when it runs, so that --help is quick."""
 
 import argparse
+import os
 import sys
 
 from sdn_guard import __version__
-from sdn_guard.cli import dataset, demo, lab
+from sdn_guard.cli import dataset, demo, evaluate, explain, lab, predict, train
 from sdn_guard.errors import UserError
 
 
@@ -22,13 +23,16 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--version", action="version", version=f"sdn_guard {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("run", help="start the controller; takes the flags of ryu-manager")
-    for module in (demo, lab, dataset):
+    for module in (demo, lab, dataset, train, evaluate, predict, explain):
         module.register(commands)
     options = parser.parse_args(arguments)
     try:
         options.command(options)
     except UserError as error:
         sys.exit(f"sdn-guard: {error}")
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except KeyboardInterrupt:
         print("sdn-guard: interrupted", file=sys.stderr)
         sys.exit(130)

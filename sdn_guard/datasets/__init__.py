@@ -1,1 +1,1 @@
-"""Recorded feature rows."""
+"""Tables of labelled rows: reading other people's, and writing our own."""

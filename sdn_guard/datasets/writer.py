@@ -1,7 +1,6 @@
 """Write a dataset run by run, so that the file is whole whenever the work is cut short."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from sdn_guard.errors import UserError
-from sdn_guard.outputs import check_writable
+from sdn_guard.outputs import check_writable, drafting, writing
 
 CARD_FORMAT, CARD_VERSION = "sdn_guard dataset", 1
 
@@ -24,26 +23,26 @@ class DatasetWriter:
             raise UserError(f"{path} must end in .csv or .parquet")
         check_writable(path, card_path(path), overwrite=overwrite)
         self._path = path
-        self._draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
         self._has_rows = False
 
     def append(self, rows: pd.DataFrame, card: dict[str, Any]) -> None:
         """Add rows and replace the card. Each file is swapped in whole."""
-        try:
+        with drafting(self._path) as draft:
             if self._path.suffix.lower() == ".parquet":
                 earlier = [pd.read_parquet(self._path)] if self._has_rows else []
-                pd.concat([*earlier, rows]).to_parquet(self._draft, index=False)
+                pd.concat([*earlier, rows]).to_parquet(draft, index=False)
             elif self._has_rows:
-                shutil.copyfile(self._path, self._draft)
-                rows.to_csv(self._draft, index=False, header=False, mode="a")
+                shutil.copyfile(self._path, draft)
+                rows.to_csv(draft, index=False, header=False, mode="a")
             else:
-                rows.to_csv(self._draft, index=False)
-            self._draft.replace(self._path)
-            self._has_rows = True
-            versioned = {"format": CARD_FORMAT, "version": CARD_VERSION, **card}
-            self._draft.write_text(json.dumps(versioned, indent=1) + "\n", encoding="utf-8")
-            self._draft.replace(card_path(self._path))
-        except OSError as error:
-            raise UserError(f"cannot write {self._path}: {error.strerror}") from error
-        finally:
-            self._draft.unlink(missing_ok=True)
+                rows.to_csv(draft, index=False)
+        self._has_rows = True
+        write_card(self._path, card)
+
+
+def write_card(dataset: Path, card: dict[str, Any]) -> None:
+    with writing(card_path(dataset)) as file:
+        print(
+            json.dumps({"format": CARD_FORMAT, "version": CARD_VERSION, **card}, indent=1),
+            file=file,
+        )

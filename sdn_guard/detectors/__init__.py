@@ -3,12 +3,19 @@
 import importlib
 from typing import Any
 
-from sdn_guard.detectors.model_file import Model, load_model
+from sdn_guard.detectors.model import Model
+from sdn_guard.detectors.model_file import load_model
 
 __all__ = ["Model", "load_model"]
 
 # Loaded on first use: the controller needs no scikit-learn, and starts a second sooner.
-_ESTIMATORS = {"GreedyDecisionTreeClassifier": "greedy_tree"}
+_ESTIMATORS = {
+    "CartClassifier": "trees",
+    "ModifiedCartClassifier": "trees",
+    "GreedyDecisionTreeClassifier": "trees",
+    "GaussianMixtureClassifier": "mixtures",
+    "ModularClassifier": "modules",
+}
 
 
 def __getattr__(name: str) -> Any:

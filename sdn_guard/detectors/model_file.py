@@ -2,66 +2,20 @@
 
 import json
 from collections.abc import Collection
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, cast
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import ValidationError
 
-from sdn_guard.detectors.tree import Condition, Leaf, Node, check_nodes, find_leaves, trace
+from sdn_guard.detectors.mixture_model import MixtureModel
+from sdn_guard.detectors.model import ATTACK, BENIGN, BENIGN_KIND, Model
+from sdn_guard.detectors.modular_model import ModularModel
+from sdn_guard.detectors.tree_model import TreeModel
 from sdn_guard.errors import UserError, describe_invalid
 
 FORMAT = "sdn_guard model"
 VERSION = 1
 MAX_FILE_BYTES = 64 * 2**20
-BENIGN, ATTACK = 0, 1
-
-
-class Model(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    format: Literal["sdn_guard model"] = "sdn_guard model"
-    version: Literal[1] = 1
-    detector: str
-    feature_set: str | None = None
-    features: list[str]
-    classes: list[bool | int | float | str] = Field(min_length=1)
-    training: dict[str, Any]
-    tree: list[Node]
-
-    @model_validator(mode="after")
-    def _check_tree(self) -> "Model":
-        check_nodes(self.tree, len(self.features), len(self.classes))
-        return self
-
-    @property
-    def leaf_count(self) -> int:
-        return sum(isinstance(node, Leaf) for node in self.tree)
-
-    @cached_property
-    def _probabilities(self) -> NDArray[np.float64]:
-        unused = [0.0] * len(self.classes)
-        return np.array([n.probabilities if isinstance(n, Leaf) else unused for n in self.tree])
-
-    def predict_proba(self, matrix: ArrayLike) -> NDArray[np.float64]:
-        """Class probabilities for a data frame, or an array whose columns are `features`."""
-        if hasattr(matrix, "columns"):
-            matrix = cast(Any, matrix)[self.features]
-        if np.ndim(matrix) != 2 or np.shape(matrix)[1] != len(self.features):
-            raise ValueError(f"expected rows with the columns {self.features}")
-        return self._probabilities.take(find_leaves(self.tree, matrix), axis=0)
-
-    def predict(self, matrix: ArrayLike) -> NDArray[Any]:
-        labels: NDArray[Any] = np.array(self.classes)[self.predict_proba(matrix).argmax(axis=1)]
-        return labels
-
-    def conditions(self, row: ArrayLike) -> list[Condition]:
-        return trace(self.tree, self.features, row)
-
-    def save(self, path: Path | str) -> None:
-        Path(path).write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
+_NOT_TREES: dict[str, type[Model]] = {"gmm": MixtureModel, "modular": ModularModel}
 
 
 def load_model(path: Path | str) -> Model:
@@ -84,28 +38,27 @@ def load_model(path: Path | str) -> Model:
             f"model {path} has format version {version}, and this release reads up to "
             f"{VERSION}: upgrade sdn_guard"
         )
+    kind = _NOT_TREES.get(str(document.get("detector")), TreeModel)
     try:
-        return Model.model_validate({"version": None, **document})
+        return kind.model_validate({"version": None, **document})
     except ValidationError as error:
         raise UserError(f"model {path} is damaged: {describe_invalid(error)}") from error
 
 
-def load_live_model(path: Path, feature_set: str, features: Collection[str]) -> Model:
-    """Load a model, and refuse it unless it fits the features that the controller computes."""
-    model = load_model(path)
-    if unknown := [name for name in model.features if name not in features]:
-        raise UserError(
-            f"model {path} needs features that the controller does not compute: "
-            + ", ".join(unknown)
-        )
+def check_live(model: Model, name: object, feature_set: str, features: Collection[str]) -> None:
+    """Refuse a model unless it fits the features that the controller computes."""
     if model.feature_set != feature_set:
         raise UserError(
-            f"model {path} was not trained on the controller's feature set {feature_set}, so "
-            f"these may mean something else to it: {', '.join(model.features)}"
+            f"model {name} was not trained on the controller's feature set {feature_set}, and "
+            f"the controller cannot compute these with the same meaning: {', '.join(model.features)}"
         )
-    if model.classes != [BENIGN, ATTACK]:
+    if unknown := [feature for feature in model.features if feature not in features]:
         raise UserError(
-            f"model {path} has the classes {model.classes}, and the controller needs "
-            "0 (benign) and 1 (attack)"
+            f"model {name} needs features that the controller does not compute: "
+            + ", ".join(unknown)
         )
-    return model
+    if model.classes != [BENIGN, ATTACK] and not (model.kinds and BENIGN_KIND in model.classes):
+        raise UserError(
+            f"model {name} has the classes {model.classes}, and the controller needs "
+            f"0 (benign) and 1 (attack), or kinds of attack beside {BENIGN_KIND}"
+        )

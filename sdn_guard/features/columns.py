@@ -83,6 +83,8 @@ FEATURES: dict[str, Feature] = {
     "reverse_bytes": lambda w: w.back_byte_rate / w.packet_rate,
     "spoke_first": lambda w: w.table.spoke_first[w.rows],
 }
+SIGNS = ["unfinished_rate", "reset_rate", "refused_rate", "flooded_rate", "crowd_rate"]
+SAMPLED_FEATURES: dict[str, Feature] = {}
 
 
 def feature_matrix(window: Window, names: Sequence[str]) -> NDArray[np.float32]:

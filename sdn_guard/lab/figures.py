@@ -1,16 +1,13 @@
 """The report's two drawings, as SVG."""
 
-import io
 from collections.abc import Mapping
 
-import matplotlib
 import networkx as nx
 from matplotlib.figure import Figure
 
 from sdn_guard.lab.scenario import Scenario
 from sdn_guard.lab.scoring import Timeline
-
-ATTACK, BENIGN, VICTIM, NEUTRAL = "#c0392b", "#1f77b4", "#e69f00", "#8a939b"
+from sdn_guard.pages.drawing import ATTACK, BENIGN, NEUTRAL, VICTIM, as_svg
 
 
 def timeline_svg(timelines: Mapping[str, Timeline]) -> str:
@@ -31,7 +28,7 @@ def timeline_svg(timelines: Mapping[str, Timeline]) -> str:
     for axes, label in zip(columns[0], ("attack, packets/s", "benign, Mbit/s"), strict=True):
         axes.set_ylabel(label)
         axes.set_ylim(bottom=0)
-    return _svg(figure)
+    return as_svg(figure)
 
 
 def topology_svg(scenario: Scenario) -> str:
@@ -57,13 +54,4 @@ def topology_svg(scenario: Scenario) -> str:
             nx.draw_networkx_nodes(graph, positions, nodes, ax=axes, **style)
     nx.draw_networkx_labels(graph, positions, ax=axes, font_size=7.5, font_color="white")
     figure.legend(loc="outside right center", frameon=False, markerscale=0.45)
-    return _svg(figure)
-
-
-def _svg(figure: Figure) -> str:
-    text = io.StringIO()
-    with matplotlib.rc_context({"svg.fonttype": "none"}):
-        figure.savefig(
-            text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
-        )
-    return text.getvalue()[text.getvalue().index("<svg") :]
+    return as_svg(figure)

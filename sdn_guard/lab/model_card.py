@@ -1,54 +1,50 @@
 """`python -m sdn_guard.lab.model_card DATASET`: the measured part of docs/model.md, as Markdown."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold
 
-from sdn_guard.detectors.model_file import ATTACK, Model, load_model
-from sdn_guard.detectors.tree import Leaf
+from sdn_guard.datasets.reader import read_table
+from sdn_guard.datasets.table import Numbers, Table
+from sdn_guard.detectors.model_file import load_model
+from sdn_guard.evaluation.explanation import outline
+from sdn_guard.evaluation.training import Method
 from sdn_guard.features.columns import AHUJA_FEATURES
-from sdn_guard.lab.shipped_model import clear_rows, train
 from sdn_guard.settings import SHIPPED_MODEL
 
 FOLDS = 5
 
 
-def outline(model: Model, index: int = 0, indent: str = "") -> Iterator[str]:
-    node = model.tree[index]
-    if isinstance(node, Leaf):
-        score = node.probabilities[ATTACK]
-        verdict = "attack" if score > 0.5 else "benign"
-        yield f"{indent}{verdict} (score {score:.2f}, {node.rows:,} rows)"
-        return
-    yield f"{indent}if {model.features[node.feature]} > {node.threshold:.4g}:"
-    yield from outline(model, node.right, indent + "    ")
-    yield f"{indent}else:"
-    yield from outline(model, node.left, indent + "    ")
+def _verdicts(table: Table, seen: Numbers, unseen: Numbers) -> pd.Series:
+    model = Method().fit(table, seen, is_grouped=True).model_
+    return pd.Series(model.predict(table.features.iloc[unseen]), unseen)
 
 
-def on_unseen_runs(rows: pd.DataFrame, features: Sequence[str]) -> pd.Series:
+def on_unseen_runs(table: Table, rows: Numbers) -> pd.Series:
     """Each row's verdict from a search and a tree that never saw its run."""
-    verdicts = pd.Series(0, index=rows.index)
-    for seen, unseen in GroupKFold(FOLDS).split(rows, groups=rows["run_id"]):
-        fitted = train(rows.iloc[seen], features)
-        verdicts.iloc[unseen] = fitted.predict(rows.iloc[unseen][list(features)])
-    return verdicts
+    folds = GroupKFold(FOLDS).split(rows, groups=table.groups[rows])
+    return pd.concat(_verdicts(table, rows[a], rows[b]) for a, b in folds).sort_index()
 
 
 def main(dataset: Path) -> None:
-    rows, model = clear_rows(dataset), load_model(SHIPPED_MODEL)
-    offered, is_attack = model.training["offered_features"], rows["label"] == ATTACK
-    print("```", *outline(model), "```", sep="\n")
+    table = read_table(dataset)
+    rows = np.flatnonzero(table.is_clear)
+    kinds, is_attack = np.asarray(table.kinds)[rows], table.labels[rows] == 1
+    print("```", *outline(load_model(SHIPPED_MODEL)), "```", sep="\n")
 
     print("\n| Features offered | Recall | False positive rate | Balanced accuracy |")
     print("|---|---|---|---|")
-    held_out = on_unseen_runs(rows, offered)
+    held_out = on_unseen_runs(table, rows)
     for title, verdicts in (
         ("All", held_out),
-        ("Ahuja's alone", on_unseen_runs(rows, AHUJA_FEATURES)),
+        (
+            "Ahuja's alone",
+            on_unseen_runs(replace(table, features=table.features[AHUJA_FEATURES]), rows),
+        ),
     ):
         recall, false_rate = verdicts[is_attack].mean(), verdicts[~is_attack].mean()
         print(
@@ -57,9 +53,10 @@ def main(dataset: Path) -> None:
 
     print("\n| Attack | Rows | Recall on unseen runs | Recall with the kind left out |")
     print("|---|---|---|---|")
-    for kind, its_rows in rows[is_attack].groupby("attack_kind"):
-        never_seen = train(rows[rows["attack_kind"] != kind], offered).predict(its_rows[offered])
-        unseen_runs = held_out[its_rows.index].mean()
+    for kind in np.unique(kinds[is_attack]):
+        its_rows = rows[kinds == kind]
+        never_seen = _verdicts(table, rows[kinds != kind], its_rows)
+        unseen_runs = held_out[its_rows].mean()
         print(
             f"| {kind} | {len(its_rows):,} | {unseen_runs:.1%} | {never_seen.mean():.1%} |",
             flush=True,

@@ -5,8 +5,8 @@ from tempfile import NamedTemporaryFile
 
 import pandas as pd
 
-from sdn_guard.detectors.model_file import ATTACK, BENIGN, Model
-from sdn_guard.detectors.tree import Leaf
+from sdn_guard.detectors.model import ATTACK, BENIGN
+from sdn_guard.detectors.tree_model import Leaf, TreeModel
 from sdn_guard.features.columns import FEATURE_SET
 from sdn_guard.lab.generators import Generators
 from sdn_guard.lab.labelling import label_rows
@@ -16,7 +16,7 @@ from sdn_guard.lab.scenario import Scenario
 
 _RECORDING = SCRATCH / "rows.csv"
 # A model with no opinion: a real one's suspicions would change when flows are read.
-_NO_MODEL = Model(
+_NO_MODEL = TreeModel(
     detector="none",
     feature_set=FEATURE_SET,
     features=[],

@@ -1,29 +1,25 @@
 """One self-contained HTML page about a scenario's runs."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader
-
-from sdn_guard import __version__
 from sdn_guard.lab.figures import timeline_svg, topology_svg
 from sdn_guard.lab.scenario import Scenario
 from sdn_guard.lab.scoring import Score
 from sdn_guard.lab.summary import describe
+from sdn_guard.pages.templates import fill
 
 
 def render(name: str, scenario: Scenario, runs: Mapping[str, Sequence[Score]]) -> str:
     """`runs` holds the scores under each defence. The first of each is drawn."""
-    templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
     columns = {
         title if len(scores) == 1 else f"{title}, seed {score.seed}": describe(score)
         for title, scores in runs.items()
         for score in scores
     }
-    return templates.get_template("report.html").render(
+    return fill(
+        "lab.html",
         name=name,
         scenario=scenario,
-        version=__version__,
         columns=columns,
         measures=dict.fromkeys(measure for column in columns.values() for measure in column),
         blocks=[line for scores in runs.values() for line in scores[0].blocks],

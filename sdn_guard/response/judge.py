@@ -1,13 +1,15 @@
 """From a window of flows to those that are flooding."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from sdn_guard.detectors.model_file import ATTACK, Model
-from sdn_guard.detectors.tree import Condition
+from sdn_guard.detectors.model import Condition, Model
+from sdn_guard.detectors.model_file import check_live, load_model
 from sdn_guard.features.admission import Admission
-from sdn_guard.features.columns import feature_matrix
+from sdn_guard.features.columns import FEATURE_SET, FEATURES, SAMPLED_FEATURES, feature_matrix
 from sdn_guard.features.readings import Ints
 from sdn_guard.features.window import Window
 from sdn_guard.identities import Counter, Flow, address_text, packet_name
@@ -15,6 +17,14 @@ from sdn_guard.response import excuses
 from sdn_guard.response.evidence import CONVICTION, Evidence
 
 FLOWS_PER_VERDICT = 256  # the rest keep their evidence, and come up in the next polls
+
+
+def load_live_model(
+    path: Path, services: Collection[str] = (), categories: Collection[str] = ()
+) -> Model:
+    model = load_model(path).adapted(services, categories)
+    check_live(model, path, FEATURE_SET, FEATURES | SAMPLED_FEATURES)
+    return model
 
 
 @dataclass(frozen=True)
@@ -49,7 +59,7 @@ class Judge:
     def judge(self, window: Window) -> Verdict:
         table, now = window.table, window.now
         matrix = feature_matrix(window, self._model.features)
-        scores = self._model.predict_proba(matrix)[:, ATTACK]
+        scores = self._model.attack_scores(matrix)
         at: Ints = np.flatnonzero(scores > 0.5)
         if not len(at):
             return Verdict([], [], set())

@@ -1,0 +1,110 @@
+"""`sdn-guard evaluate`."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sdn_guard.cli import learning
+from sdn_guard.cli.common import (
+    Commands,
+    add_json_flag,
+    add_overwrite_flag,
+    progress,
+    report,
+    within,
+)
+from sdn_guard.errors import UserError
+from sdn_guard.outputs import check_writable, writing
+
+if TYPE_CHECKING:
+    from sdn_guard.datasets.table import Table
+    from sdn_guard.evaluation.outcome import Outcome
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser("evaluate", help="score detectors on rows that they never saw")
+    learning.add_data_flags(parser)
+    learning.add_list(
+        parser,
+        "--detector",
+        "NAME",
+        "gdt (default), cart, modified-cart, gmm, modular, random-forest, adaboost, "
+        "gradient-boosting, rusboost or svm; may be given several times",
+    )
+    how = parser.add_mutually_exclusive_group().add_argument
+    how(
+        "--split",
+        choices=("grouped", "stratified", "random", "monte-carlo"),
+        help="default grouped: whole runs, else whole flows, else identical rows together",
+    )
+    how("--test", type=Path, nargs="+", metavar="FILE", help="learn from all, and score on this")
+    how("--model", type=Path, help="score a saved model on every row")
+    add = parser.add_argument
+    add("--folds", type=within(int, 1, 1000), default=10, help="folds or rounds (default 10)")
+    add("--jobs", type=within(int, 1, 1024), default=-1, help="threads (default: one a core)")
+    learning.add_method_flags(parser)
+    learning.add_adaptation_flags(parser)
+    add("--report", type=Path, metavar="FILE.html", help="also write a page with the plots")
+    add_overwrite_flag(parser)
+    add_json_flag(parser)
+    parser.set_defaults(command=_evaluate)
+
+
+def _evaluate(options: argparse.Namespace) -> None:
+    if page := options.report:
+        inputs = [*options.files, *(options.test or []), *[options.model] * bool(options.model)]
+        check_writable(page, overwrite=options.overwrite, inputs=inputs)
+    from sdn_guard.evaluation.summary import as_text
+
+    table, outcomes = _score_model(options) if options.model else _score_methods(options)
+    data, results = table.describe(), [outcome.facts() for outcome in outcomes]
+    report(options, {"results": results, "data": data}, as_text(data, results))
+    if page:
+        from sdn_guard.evaluation.report import render
+
+        with writing(page) as file:
+            file.write(render(data, outcomes))
+        progress(f"Wrote {page}")
+
+
+def _score_model(options: argparse.Namespace) -> tuple["Table", list["Outcome"]]:
+    from sdn_guard.evaluation.evaluate import evaluate_model
+
+    if options.detector or options.settings:
+        raise UserError("--model scores a model as it is, and takes no --detector or --set")
+    model = learning.load(options)
+    table = learning.read(options, options.files, model.features)
+    return table, [evaluate_model(model, table, options.model)]
+
+
+def _score_methods(options: argparse.Namespace) -> tuple["Table", list["Outcome"]]:
+    from dataclasses import replace
+
+    from sdn_guard.detectors.catalogue import parameter_names
+    from sdn_guard.evaluation.evaluate import evaluate
+    from sdn_guard.evaluation.training import check_parameters
+
+    if options.folds < 2 and options.split != "monte-carlo":
+        raise UserError("--folds must be at least 2, except with --split monte-carlo")
+    methods = [learning.method(options, name) for name in options.detector or ["gdt"]]
+    check_parameters(methods)
+    table = learning.read(options, options.files)
+    test = learning.read(options, options.test, list(table.features)) if options.test else None
+    outcomes = []
+    for method in methods:
+        known = parameter_names(method.detector)
+        own = {name: value for name, value in method.parameters.items() if name in known}
+        outcomes.append(
+            evaluate(
+                table,
+                replace(method, parameters=own),
+                split=options.split or "grouped",
+                folds=options.folds,
+                test=test,
+                jobs=options.jobs,
+                services=options.services,
+                categories=options.categories,
+                progress=progress,
+            )
+        )
+    return table, outcomes

@@ -1,0 +1,83 @@
+"""The options that `train`, `evaluate`, `predict` and `explain` share."""
+
+import argparse
+import ast
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sdn_guard.cli.common import within
+
+if TYPE_CHECKING:
+    from sdn_guard.datasets.table import Table
+    from sdn_guard.detectors.model import Model
+    from sdn_guard.evaluation.training import Method
+
+_CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise argparse.ArgumentTypeError("must be NAME=VALUE")
+    try:
+        return name.replace("-", "_"), ast.literal_eval(value)
+    except (ValueError, SyntaxError):
+        return name.replace("-", "_"), _CONSTANTS.get(value.lower(), value)
+
+
+def add_list(parser: Any, flag: str, metavar: str, help: str) -> None:
+    parser.add_argument(flag, type=names, action="extend", default=[], metavar=metavar, help=help)
+
+
+def add_data_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="CSV or Parquet")
+    group = parser.add_argument_group("columns")
+    group.add_argument("--label", metavar="COLUMN", help="the label's column")
+    add_list(group, "--benign", "VALUES", "the labels that are not attacks")
+    group.add_argument("--group", metavar="COLUMN", help="hold out each of its values whole")
+    add_list(group, "--include", "COLUMNS", "use these, although they are left out by default")
+    add_list(group, "--exclude", "COLUMNS", "leave these out too")
+
+
+def add_method_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("method").add_argument
+    add("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", dest="settings",
+        help="a parameter of the estimator, such as max_depth=8")  # fmt: skip
+    add("--keep-ties", action="store_true", help="the paper's rule: keep features that do no harm")
+    add("--preset", choices=["paper"], help="the detector's published settings")
+    add("--per-kind", action="store_true", help="one class for each kind of attack")
+    add("--seed", type=within(int, 0, 2**32 - 1), default=0)
+
+
+def add_adaptation_flags(parser: argparse.ArgumentParser) -> None:
+    add_list(parser, "--services", "NAMES", "protect only these, such as http,smtp")
+    add_list(parser, "--categories", "NAMES", "look only for these: dos, probe, r2l, u2r")
+
+
+def read(
+    options: argparse.Namespace, files: list[Path], features: list[str] | None = None
+) -> "Table":
+    from sdn_guard.datasets.reader import read_table
+
+    columns = {key: getattr(options, key) for key in ("label", "benign", "include", "exclude")}
+    return read_table(
+        files, features=features, group=None if features else options.group, **columns
+    )
+
+
+def method(options: argparse.Namespace, detector: str) -> "Method":
+    from sdn_guard.evaluation.training import Method
+
+    parameters = dict([*[("keep_ties", True)] * options.keep_ties, *options.settings])
+    return Method(detector.lower(), parameters, options.preset, options.per_kind, options.seed)
+
+
+def load(options: argparse.Namespace) -> "Model":
+    from sdn_guard.detectors.model_file import load_model
+    from sdn_guard.settings import SHIPPED_MODEL
+
+    return load_model(options.model or SHIPPED_MODEL).adapted(options.services, options.categories)

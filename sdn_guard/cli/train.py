@@ -1,0 +1,51 @@
+"""`sdn-guard train`."""
+
+import argparse
+import time
+from pathlib import Path
+
+from sdn_guard.cli import learning
+from sdn_guard.cli.common import Commands, add_json_flag, add_overwrite_flag, progress, report
+from sdn_guard.outputs import check_writable
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser("train", help="fit a detector to labelled files, and save it")
+    learning.add_data_flags(parser)
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL")
+    parser.add_argument(
+        "--detector", default="gdt", help="gdt (default), cart, modified-cart, gmm or modular"
+    )
+    learning.add_method_flags(parser)
+    learning.add_adaptation_flags(parser)
+    add_overwrite_flag(parser)
+    add_json_flag(parser)
+    parser.set_defaults(command=_train)
+
+
+def _train(options: argparse.Namespace) -> None:
+    check_writable(options.output, overwrite=options.overwrite, inputs=options.files)
+    from sdn_guard.evaluation.summary import about_data
+    from sdn_guard.evaluation.training import check_parameters, train
+
+    method = learning.method(options, options.detector)
+    check_parameters([method])
+    table = learning.read(options, options.files)
+    progress(f"Fitting {method.detector} to {len(table):,} rows")
+    began = time.perf_counter()
+    model = train(table, method, options.services, options.categories)
+    seconds, data = time.perf_counter() - began, table.describe()
+    model.save(options.output)
+    facts = {
+        "model": str(options.output),
+        "detector": model.detector,
+        "size": model.size,
+        "features": model.features,
+        "rows": len(table),
+        "training_seconds": seconds,
+        "data": data,
+    }
+    wrote = f"Wrote {options.output} in {seconds:.1f} s: {model.detector}, {model.size}"
+    report(
+        options, facts, "\n".join([*about_data(data), f"{wrote}, on {', '.join(model.features)}."])
+    )

@@ -1,0 +1,98 @@
+"""Read cells as numbers or as text, and name the cell when one is neither."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sdn_guard.errors import UserError
+
+_NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
+_MISSING = ["", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "#div/0!", "#num!"]
+
+
+def is_number(text: str) -> bool:
+    return bool(re.match(_NUMBER, text.strip().lower()))
+
+
+@dataclass(frozen=True)
+class Batch:
+    path: Path
+    names: Sequence[str]
+    rows: NDArray[np.int64]
+    columns: Sequence[Any]  # Arrow arrays
+    has_decimal_comma: bool
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def fault(self, at: int, column: int, what: str) -> UserError:
+        return UserError(f"{self.path}, row {self.rows[at]}, column {self.names[column]}: {what}")
+
+    def without_blank_rows(self) -> "Batch":
+        blank = np.arange(len(self))
+        for column in self.columns:
+            is_blank = pc.fill_null(pc.equal(_tidy(column.take(blank)), ""), True)
+            if not len(blank := blank[is_blank.to_numpy(zero_copy_only=False)]):
+                return self
+        kept = np.delete(np.arange(len(self)), blank)
+        return replace(self, rows=self.rows[kept], columns=[c.take(kept) for c in self.columns])
+
+    def texts(self, column: int) -> pd.Categorical:
+        """In lower case. Equal numbers are spelt alike, and empty cells are missing."""
+        encoded = pc.dictionary_encode(_tidy(self.columns[column]))
+        spelt = [self._spelling(text) for text in encoded.dictionary.to_pylist()]
+        codes, values = pd.factorize(np.array([*spelt, None], object))
+        indices = pc.fill_null(encoded.indices, -1).to_numpy()
+        return pd.Categorical.from_codes(codes[indices], pd.Index(values, dtype=object))
+
+    def is_mostly_numbers(self, column: int) -> bool:
+        cells = self._number_texts(column)
+        numbers = pc.sum(pc.match_substring_regex(cells, _NUMBER), min_count=0).as_py()
+        return bool(2 * numbers >= len(cells) - cells.null_count)
+
+    def numbers(self, column: int, words: Mapping[str, int] | None = None) -> NDArray[np.float64]:
+        """NaN for an empty cell. `words` may stand for numbers."""
+        cells = self.columns[column]
+        if not self.has_decimal_comma:
+            with suppress(pa.ArrowException):
+                return _floats(cells)
+        cells = self._number_texts(column)
+        for word, number in (words or {}).items():
+            cells = pc.if_else(pc.equal(cells, word), str(number), cells)
+        is_text = pc.invert(pc.match_substring_regex(cells, _NUMBER))
+        if (at := pc.index(is_text, True).as_py()) >= 0:
+            text = str(self.columns[column][at].as_py())[:40]
+            raise self.fault(at, column, f"{text!r} is not a number")
+        return _floats(cells)
+
+    def _number_texts(self, column: int) -> Any:
+        cells = _tidy(self.columns[column])
+        if self.has_decimal_comma:
+            # Beside decimal commas, 1.234 may mean a thousand times more, and must not pass.
+            cells = pc.replace_substring_regex(cells, r"^([-+]?[1-9]\d{0,2}\.\d{3})$", r"\1?")
+            cells = pc.replace_substring(cells, ",", ".")
+        return pc.if_else(pc.is_in(cells, pa.array(_MISSING)), None, cells)
+
+    def _spelling(self, text: str) -> str | None:
+        number = text.replace(",", ".") if self.has_decimal_comma else text
+        if text in ("", "nan"):
+            return None
+        return f"{float(number):.15g}" if not text.isdigit() and is_number(number) else text
+
+
+def _tidy(cells: Any) -> Any:
+    return pc.utf8_lower(pc.utf8_trim_whitespace(cells.cast(pa.string())))
+
+
+def _floats(cells: Any) -> NDArray[np.float64]:
+    floats: NDArray[np.float64] = cells.cast(pa.float64(), safe=False).to_numpy(False)
+    return floats

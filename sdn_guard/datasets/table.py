@@ -1,0 +1,83 @@
+"""Labelled rows, ready for a detector."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sdn_guard.datasets.formats import Format
+from sdn_guard.errors import UserError
+
+Numbers = NDArray[np.intp]
+RUNS, FLOWS, TWINS = "runs", "flows", "identical rows"
+_GROUPS_PER_CLASS = 3  # with fewer, some fold could not both learn and test a class
+
+
+@dataclass(frozen=True)
+class Table:
+    """Every row of the files is here, in order."""
+
+    paths: list[Path]
+    format: Format
+    features: pd.DataFrame  # float32; NaN where a cell was empty or infinite
+    labels: NDArray[np.int8]  # 1 for an attack
+    kinds: pd.Categorical  # "benign", or the attack's name
+    services: pd.Categorical | None
+    left_out: dict[str, str]  # columns, each with its reason
+    groupings: dict[str, Numbers]  # what the files show of runs and flows, widest first
+    is_clear: NDArray[np.bool_]  # has one right answer, and so is learnt from
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def name(self) -> str:
+        return ", ".join(map(str, self.paths))
+
+    @cached_property
+    def observations(self) -> NDArray[np.uint64]:
+        """Equal for twins: rows with the same features, or one reading listed for several ports."""
+        columns = [name for name in self.features if name not in self.format.repeated]
+        measured = self.features[columns] if columns else self.features
+        hashes: NDArray[np.uint64] = pd.util.hash_pandas_object(measured, index=False).to_numpy()
+        return hashes
+
+    @cached_property
+    def held_together(self) -> str:
+        """The widest unit that can be held out whole and leave both classes to learn from."""
+        for unit, groups in self.groupings.items():
+            counts = [len(np.unique(groups[self.labels == label])) for label in (0, 1)]
+            if unit not in (RUNS, FLOWS) or min(counts) >= _GROUPS_PER_CLASS:
+                return unit
+        return TWINS
+
+    @cached_property
+    def groups(self) -> Numbers:
+        found = self.groupings.get(self.held_together)
+        return pd.factorize(self.observations)[0] if found is None else found
+
+    def check_both_classes(self) -> None:
+        if len(np.unique(self.labels)) < 2:
+            kinds = ", ".join(map(str, self.kinds.unique()[:5]))
+            which = f"attacks ({kinds})" if self.labels[0] else "benign traffic"
+            raise UserError(
+                f"{self.name} has only one class: all {len(self):,} rows are {which}. "
+                "Add a file that has the other"
+            )
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "files": list(map(str, self.paths)),
+            "format": self.format.name,
+            "rows": len(self),
+            "attack_rows": int(self.labels.sum()),
+            "rows_by_kind": pd.Series(self.kinds).value_counts().to_dict(),
+            "rows_not_learnt_from": int((~self.is_clear).sum()),
+            "missing_cells": sum(int(self.features[name].isna().sum()) for name in self.features),
+            "features": list(self.features),
+            "left_out": self.left_out,
+        }

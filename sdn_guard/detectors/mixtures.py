@@ -1,0 +1,146 @@
+"""One Gaussian mixture per class, and Bayes' rule."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
+from sklearn.preprocessing import StandardScaler
+
+from sdn_guard.detectors.estimator import Detector, Indices, at_most
+from sdn_guard.detectors.mixture_model import Mixture, MixtureModel
+from sdn_guard.detectors.model import Rows, benign_index
+from sdn_guard.detectors.projection import Points, Projection, medians, prepared, projection_of
+
+_NOVELTY_STEPS = 1001
+_LEAST_VARIANCE = 1e-9
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class GaussianMixtureClassifier(Detector):
+    """Scaling, a random forest's choice of features, PCA, and a mixture for each class.
+
+    Parameters
+    ----------
+    scaling : "log" or "min-max"
+        Either is followed by standardisation, as in the paper, which leaves no trace of min-max.
+    importance : float
+        Keep the features whose information gain is at least this multiple of the mean.
+    n_trees : int
+        The size of the forest that measures it.
+    n_dimensions : int
+        Principal components.
+    sizes : tuple of int
+        The numbers of Gaussians that BIC chooses from.
+    benign_size, attack_size : int or None
+        Fixed numbers, in place of BIC's choice.
+    reg_covar : float
+        Added to every variance.
+    priors : "equal" or "observed"
+        With "equal", benign traffic has half and the attack classes share the rest.
+    max_rows : int or None
+        The most rows of one class that the forest and the mixtures learn from.
+
+    Attributes
+    ----------
+    feature_importances_, selected_features_, explained_variance_ratio_
+    bic_ : dict
+        For each class, the BIC of each size.
+    """
+
+    NAME: ClassVar[str] = "gmm"
+    PAPER: ClassVar[dict[str, Any]] = {
+        "scaling": "min-max", "importance": 1.0, "n_trees": 100, "n_dimensions": 3,
+        "sizes": (1, 2, 3, 4, 5, 6), "benign_size": 3, "attack_size": 5,
+        "reg_covar": 1e-6, "priors": "observed", "max_rows": None,
+    }
+
+    scaling: str = "log"
+    importance: float = 0.25
+    n_trees: int = 30
+    n_dimensions: int = 16
+    sizes: tuple[int, ...] = (1, 2, 4, 8, 16)
+    benign_size: int | None = None
+    attack_size: int | None = None
+    reg_covar: float = 1e-2
+    priors: str = "equal"
+    max_rows: int | None = 10_000
+    random_state: Any = None
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> "GaussianMixtureClassifier":
+        self._require(n_trees=1, n_dimensions=1, benign_size=1, attack_size=1, max_rows=2)
+        self._require_one_of(scaling=("log", "min-max"), priors=("equal", "observed"))
+        rows, codes, seed = self._begin(X, y)
+        draw, benign = np.random.default_rng(seed), benign_index(self.classes_)
+        members = [
+            at_most(self.max_rows or len(rows), np.flatnonzero(codes == code), draw)
+            for code in range(len(self.classes_))
+        ]
+        sample = np.concatenate(members)
+        self._select(rows[sample], codes[sample], seed)
+        rows = rows[:, self.selected_features_]
+        projection = self._project(rows, sample)
+
+        priors = np.bincount(codes).astype(float)
+        if self.priors == "equal":
+            priors[:], priors[benign] = 1, max(len(priors) - 1, 1)
+        self.bic_: dict[Any, dict[int, float]] = {}
+        mixtures = []
+        for code, label in enumerate(self.classes_.tolist()):
+            fixed = self.benign_size if code == benign else self.attack_size
+            best, self.bic_[label] = self._mix(projection.apply(rows[members[code]]), fixed, seed)
+            mixtures.append(
+                Mixture(
+                    prior=priors[code] / priors.sum(),
+                    weights=best.weights_.tolist(),
+                    means=best.means_.tolist(),
+                    whitenings=best.precisions_cholesky_.tolist(),
+                )
+            )
+        fields = self._model_fields(self.NAME) | {"projection": projection, "mixtures": mixtures}
+        densities = MixtureModel(**fields, familiar=[0, 0]).log_densities(rows[sample]).max(axis=1)
+        familiar = np.quantile(densities, np.linspace(0, 1, _NOVELTY_STEPS))
+        self.model_: MixtureModel = MixtureModel(**fields, familiar=familiar.tolist())
+        return self
+
+    def novelty(self, X: ArrayLike) -> Any:
+        """From 0 for the most typical traffic to 1 for traffic unlike any that was seen."""
+        rows = self._selected(X)
+        return self.model_.novelty(rows)
+
+    def _select(self, rows: Rows, codes: Indices, seed: int) -> None:
+        forest = RandomForestClassifier(self.n_trees, criterion="entropy", random_state=seed)
+        gains = forest.fit(prepared(rows, medians(rows), log=False), codes).feature_importances_
+        self.feature_importances_ = gains
+        least = min(self.importance * gains.mean(), gains.max())
+        self.selected_features_ = np.flatnonzero(gains >= least)
+
+    def _project(self, rows: Rows, sample: Indices) -> Projection:
+        fill, log = medians(rows[sample]), self.scaling == "log"
+        values = prepared(rows[sample], fill, log).astype(float)
+        scaler = StandardScaler().fit(values)
+        with np.errstate(all="ignore"):  # a single row, or equal ones, have no variance
+            pca = PCA(svd_solver="covariance_eigh").fit(np.tile(scaler.transform(values), (2, 1)))
+        self.explained_variance_ratio_ = np.nan_to_num(pca.explained_variance_ratio_)
+        varied = max(int((pca.explained_variance_ > _LEAST_VARIANCE).sum()), 1)
+        weights = pca.components_[: min(self.n_dimensions, varied)].T / scaler.scale_[:, None]
+        return projection_of(rows, fill, log, np.arange(rows.shape[1]), scaler.mean_, weights)
+
+    def _mix(
+        self, points: Points, fixed: int | None, seed: int
+    ) -> tuple[GaussianMixture, dict[int, float]]:
+        points = points if len(points) > 1 else np.tile(points, (2, 1))
+        distinct = len(np.unique(points, axis=0))
+        fitted = {}
+        for size in sorted({min(each, distinct) for each in (*self.sizes, fixed) if each}):
+            mixture = GaussianMixture(size, reg_covar=self.reg_covar, random_state=seed)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", ConvergenceWarning)
+                fitted[size] = mixture.fit(points)
+        bic = {size: float(mixture.bic(points)) for size, mixture in fitted.items()}
+        return fitted[min(fixed, distinct) if fixed else min(bic, key=bic.__getitem__)], bic

@@ -1,0 +1,156 @@
+"""Fitted modules of PCA and SVM, as plain data."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import Field, PositiveFloat, model_validator
+
+from sdn_guard.detectors.categories import category_of, known_categories
+from sdn_guard.detectors.model import Condition, Model, Part, Rows, Shares, as_shares, check_shape
+from sdn_guard.detectors.projection import Points, Projection
+from sdn_guard.errors import UserError, suggest
+
+Kernel = Literal["rbf", "linear", "poly", "sigmoid"]
+DEGREE, POLY_OFFSET = 3, 1.0
+_ROWS_AT_A_TIME = 1024
+_STEEPNESS = 3.0  # a row on an SVM's margin signals 0.95
+_STEP = 1e-3
+
+
+class Module(Part):
+    """Tells one cluster of attacks from benign traffic."""
+
+    projection: Projection
+    kernel: Kernel
+    gamma: PositiveFloat
+    vectors: list[list[float]] = Field(min_length=1)
+    coefficients: list[float]
+    intercept: float
+    kinds: dict[str, PositiveFloat] = Field(min_length=1)  # its row of the module-by-attack matrix
+    services: list[str]  # that its attacks were aimed at; none if unknown
+
+    @model_validator(mode="after")
+    def _check(self) -> "Module":
+        check_shape("vectors", self.vectors, len(self.coefficients), self.projection.dimensions)
+        return self
+
+    @cached_property
+    def _arrays(self) -> tuple[Points, Points, Points]:
+        vectors = np.array(self.vectors)
+        return vectors.T * self.gamma, (vectors**2).sum(axis=1), np.array(self.coefficients)
+
+    def margins(self, rows: Rows) -> Points:
+        """Above zero for an attack."""
+        parts = range(0, max(len(rows), 1), _ROWS_AT_A_TIME)
+        points = (self.projection.apply(rows[at : at + _ROWS_AT_A_TIME]) for at in parts)
+        return np.concatenate([self._margins_at(each) for each in points])
+
+    def influences(self, row: Rows, names: list[str]) -> list[Condition]:
+        point = self.projection.apply(row[None])
+        slope = self._margins_at(point / 2 + _STEP * np.eye(point.shape[1]))
+        return self.projection.influences(row, slope - self._margins_at(point / 2), names)
+
+    def _margins_at(self, points: Points) -> Points:
+        vectors, lengths, coefficients = self._arrays
+        likeness = points @ vectors
+        if self.kernel == "rbf":
+            likeness -= self.gamma / 2 * lengths
+            likeness -= self.gamma / 2 * np.einsum("ij,ij->i", points, points)[:, None]
+            np.exp(np.multiply(likeness, 2, out=likeness).clip(-50, out=likeness), out=likeness)
+        elif self.kernel == "poly":
+            likeness += POLY_OFFSET
+            likeness *= likeness * likeness
+        elif self.kernel == "sigmoid":
+            np.tanh(likeness, out=likeness)
+        margins: Points = likeness @ coefficients + self.intercept
+        return margins
+
+
+class ModularModel(Model):
+    modules: list[Module] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _check(self) -> "ModularModel":
+        if len(self.classes) != 2:
+            raise ValueError("a modular model has two classes")
+        for module in self.modules:
+            module.projection.check_within(len(self.features))
+        return self
+
+    @property
+    def size(self) -> str:
+        vectors = sum(len(module.vectors) for module in self.modules)
+        return f"{len(self.modules)} modules, {vectors:,} support vectors"
+
+    @property
+    def kinds(self) -> list[str]:
+        return sorted({kind for module in self.modules for kind in module.kinds})
+
+    @cached_property
+    def attack_matrix(self) -> Shares:
+        """Each kind's share of each module's training attacks: a row a module, by `kinds`."""
+        kinds = self.kinds
+        return np.array([[module.kinds.get(kind, 0) for kind in kinds] for module in self.modules])
+
+    def kind_shares(self, matrix: ArrayLike) -> Shares:
+        return as_shares(self._signals(self._rows(matrix)) @ self.attack_matrix)
+
+    def verdicts(self, matrix: ArrayLike) -> dict[str, NDArray[Any]]:
+        signals = self._signals(self._rows(matrix))
+        loudest = signals.max(axis=1)
+        likeliest = np.array(self.kinds)[(signals @ self.attack_matrix).argmax(axis=1)]
+        verdicts = self._verdicts(np.column_stack([1 - loudest, loudest]), loudest)
+        return {**verdicts, "kind": np.where(loudest > 0.5, likeliest, "")}
+
+    def conditions(self, row: ArrayLike) -> list[Condition]:
+        rows = self._rows([row])
+        signals = self._signals(rows)[0]
+        loudest = int(signals.argmax())
+        signal = float(signals[loudest])
+        return [
+            Condition(f"module {loudest + 1}'s signal", signal, signal <= 0.5, 0.5),
+            *self.modules[loudest].influences(rows[0], self.features) * (signal > 0.5),
+        ]
+
+    def adapted(self, services: Collection[str] = (), categories: Collection[str] = ()) -> Model:
+        wanted, protected = known_categories(categories), {name.lower() for name in services}
+        known = {service for module in self.modules for service in module.services}
+        for name in sorted(protected - known) if known else ():
+            raise UserError(
+                f"the model knows no attack on the service {name}{suggest(name, known)}"
+            )
+        needed = [
+            module
+            for module in self.modules
+            if not wanted or wanted & set(map(category_of, module.kinds))
+            if not (protected and module.services) or protected & set(module.services)
+        ]
+        if not needed:
+            raise UserError("the model has no module for those services and categories")
+        columns, modules = narrowed(needed)
+        features = [self.features[column] for column in columns]
+        fields = {name: getattr(self, name) for name in Model.model_fields}
+        return ModularModel(**fields | {"features": features}, modules=modules)
+
+    def _signals(self, rows: Rows) -> Shares:
+        margins = np.column_stack([module.margins(rows) for module in self.modules])
+        signals: Shares = (1 + np.tanh(_STEEPNESS / 2 * margins)) / 2
+        return signals
+
+    def _probabilities(self, rows: Rows) -> Shares:
+        loudest = self._signals(rows).max(axis=1)
+        return np.column_stack([1 - loudest, loudest])
+
+
+def narrowed(modules: Sequence[Module]) -> tuple[list[int], list[Module]]:
+    """The columns that these modules read, and the modules renumbered to read only those."""
+    columns = sorted({column for module in modules for column in module.projection.columns})
+    renumbered = []
+    for module in modules:
+        mine = [columns.index(column) for column in module.projection.columns]
+        projection = module.projection.model_copy(update={"columns": mine})
+        renumbered.append(module.model_copy(update={"projection": projection}))
+    return columns, renumbered

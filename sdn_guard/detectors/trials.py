@@ -1,0 +1,121 @@
+"""Cross-validate trees on candidate sets of features, without doing any work twice.
+
+Rows that agree on a candidate's columns are one weighted row to its tree. A candidate is given
+up as soon as its first folds have more errors than all the folds of a rival.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.tree import DecisionTreeClassifier
+
+from sdn_guard.detectors.estimator import Indices
+from sdn_guard.detectors.model import Rows
+
+
+class Trial(NamedTuple):
+    feature: int
+    confusion: Indices  # over the folds that were run
+
+    @property
+    def errors(self) -> int:
+        return int(self.confusion.sum() - self.confusion.trace())
+
+    @property
+    def error(self) -> float:
+        return self.errors / int(self.confusion.sum())
+
+    @property
+    def score(self) -> float:
+        """The mean of accuracy, precision, F1 and one minus the paper's false alarm rate.
+
+        That last is precision again.
+        """
+        confusion = self.confusion
+        hits, predicted, actual = confusion.diagonal(), confusion.sum(axis=0), confusion.sum(axis=1)
+        positive = slice(1, None) if len(hits) == 2 else slice(None)
+        precision = (hits / np.maximum(predicted, 1))[positive].mean()
+        f1 = (2 * hits / np.maximum(predicted + actual, 1))[positive].mean()
+        return float((1 - self.error + 2 * precision + f1) / 4)
+
+
+class Trials:
+    """Tries features beside those `selected` so far."""
+
+    def __init__(
+        self,
+        tree: DecisionTreeClassifier,
+        rows: Rows,
+        codes: Indices,
+        folds: Indices,
+        class_weights: NDArray[np.float64],
+        jobs: int | None,
+    ) -> None:
+        self.selected: list[int] = []
+        self._tree, self._rows, self._codes, self._folds = tree, rows, codes, folds
+        self._class_weights, self._jobs = class_weights, jobs
+        self._fold_count = int(folds.max()) + 1
+        self._values = [_numbered(column).astype(np.int32) for column in rows.T]
+        # A leaf's least size is counted in rows, so then each must stay a row of its own.
+        self._cells = np.arange(len(rows)) if tree.min_samples_leaf != 1 else codes
+        self._fewest_errors = math.inf
+        self._last_errors: dict[int, float] = {}
+
+    def select(self, feature: int) -> None:
+        self.selected.append(feature)
+        self._cells = self._cells_with(feature)
+
+    def each(self, features: Sequence[int]) -> list[Trial]:
+        run = Parallel(self._jobs, require="sharedmem")
+        return list(run(delayed(self._run)(feature, False) for feature in features))
+
+    def best(self, features: Sequence[int]) -> Trial:
+        """The one with the fewest errors; among equals, the first column."""
+        self._fewest_errors = math.inf
+        promising_first = sorted(features, key=lambda each: self._last_errors.get(each, 0))
+        run = Parallel(self._jobs, require="sharedmem", batch_size=1)
+        trials: list[Trial] = run(delayed(self._run)(each, True) for each in promising_first)
+        self._last_errors = {trial.feature: trial.error for trial in trials}
+        return min(trials, key=lambda trial: (trial.errors, trial.feature))
+
+    def _cells_with(self, feature: int) -> Indices:
+        """Numbers the sets of rows that have one class and agree on all the columns."""
+        return _numbered(self._cells * len(self._rows) + self._values[feature])
+
+    def _run(self, feature: int, may_give_up: bool) -> Trial:
+        cells, folds, classes = (
+            self._cells_with(feature),
+            self._fold_count,
+            len(self._class_weights),
+        )
+        count = int(cells.max()) + 1
+        examples = np.empty(count, np.intp)
+        examples[cells] = np.arange(len(cells))
+        rows = np.stack([self._rows[:, each][examples] for each in (*self.selected, feature)], 1)
+        codes = self._codes[examples]
+        sizes = np.bincount(self._folds * count + cells, minlength=folds * count).reshape(folds, -1)
+        totals = sizes.sum(axis=0)
+
+        trial = Trial(feature, np.zeros((classes, classes), np.intp))
+        for held_out in sizes:
+            taught = totals - held_out if folds > 1 else totals
+            train, test = np.flatnonzero(taught), np.flatnonzero(held_out)
+            weights = taught[train] * self._class_weights[codes[train]]
+            tree = clone(self._tree).fit(rows[train], codes[train], sample_weight=weights)
+            np.add.at(trial.confusion, (codes[test], tree.predict(rows[test])), held_out[test])
+            if may_give_up and trial.errors > self._fewest_errors:
+                return trial
+        # A lost update only makes this bound looser, so the threads need no lock.
+        self._fewest_errors = min(self._fewest_errors, trial.errors)
+        return trial
+
+
+def _numbered(values: NDArray[np.generic]) -> Indices:
+    numbers: Indices = pd.factorize(values, use_na_sentinel=False)[0]
+    return numbers

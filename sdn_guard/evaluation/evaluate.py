@@ -1,0 +1,97 @@
+"""Score a method, or a saved model, on rows that it has not learnt from."""
+
+import time
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from threadpoolctl import threadpool_limits
+
+from sdn_guard.datasets.formats import check_same_meanings
+from sdn_guard.datasets.table import Numbers, Table
+from sdn_guard.detectors.model import BENIGN, Model
+from sdn_guard.evaluation.outcome import Outcome, Tested, put_to_test
+from sdn_guard.evaluation.splits import Fold, make_folds
+from sdn_guard.evaluation.training import Method, check_parameters, is_of_concern
+
+
+def evaluate(
+    table: Table,
+    method: Method | str = "gdt",
+    *,
+    split: str = "grouped",
+    folds: int = 10,
+    test: Table | None = None,
+    jobs: int = -1,
+    services: Collection[str] = (),
+    categories: Collection[str] = (),
+    progress: Callable[[str], None] = lambda _: None,
+) -> Outcome:
+    """Cross-validate on `table`, or learn from all of it and score on `test`.
+
+    With `services` or `categories`, other attacks are neither learnt nor tested.
+    """
+    method = Method(method) if isinstance(method, str) else method
+    check_parameters([method])
+    table.check_both_classes()
+    if test is None:
+        tested, divisions = table, make_folds(table, split, folds, method.seed)
+    else:
+        check_same_meanings(table.format.feature_set, table.name, test.format, test.name)
+        tested, divisions = test, [Fold(np.arange(len(table)), np.arange(len(test)))]
+    learnt, scored = (
+        (each.labels == BENIGN) | is_of_concern(each, services, categories)
+        for each in (table, tested)
+    )
+    divisions = [Fold(train[learnt[train]], held[scored[held]]) for train, held in divisions]
+    is_grouped = test is not None or split == "grouped"
+
+    progress(f"{method.detector}: fitting {len(divisions)} time(s)")
+    fit = delayed(
+        partial(_timed_fit, method, table, is_grouped, jobs if len(divisions) == 1 else 1)
+    )
+    fitted = []
+    with threadpool_limits(1):  # the folds fill the cores
+        run = Parallel(jobs, prefer="threads", return_as="generator")
+        for estimator, seconds in run(fit(fold.train) for fold in divisions):
+            fitted.append((estimator, seconds))
+            progress(f"{method.detector}: fit {len(fitted)} of {len(divisions)} in {seconds:.1f} s")
+
+    results = []
+    for (estimator, seconds), fold in zip(fitted, divisions, strict=True):
+        model = getattr(estimator, "model_", None)
+        predict = model.predict_proba if model else partial(_baseline_shares, estimator)
+        features = tested.features[model.features if model else method.offered(table)]
+        measured = put_to_test(predict, estimator.classes_, features.iloc[fold.test])
+        is_twin = pd.Series(tested.observations[fold.test]).isin(table.observations[fold.train])
+        results.append(Tested(fold.test, *measured, model, estimator, seconds, int(is_twin.sum())))
+    held_out = table.held_together if test is None and is_grouped else None
+    return Outcome(method.detector, split if test is None else "test", tested, results, held_out)
+
+
+def evaluate_model(model: Model, table: Table, name: object = "the model") -> Outcome:
+    """Nothing here can tell whether the model has seen these rows."""
+    check_same_meanings(model.feature_set, name, table.format, table.name)
+    measured = put_to_test(model.predict_proba, model.classes, table.features[model.features])
+    return Outcome(
+        model.detector, "model", table, [Tested(np.arange(len(table)), *measured, model)]
+    )
+
+
+def _timed_fit(
+    method: Method, table: Table, is_grouped: bool, jobs: int, rows: Numbers
+) -> tuple[Any, float]:
+    began = time.perf_counter()
+    return method.fit(table, rows, is_grouped, jobs), time.perf_counter() - began
+
+
+def _baseline_shares(estimator: Any, features: pd.DataFrame) -> Any:
+    if hasattr(estimator, "predict_proba"):
+        return estimator.predict_proba(features)
+    margins = estimator.decision_function(features)
+    if margins.ndim == 2:
+        return np.eye(margins.shape[1])[margins.argmax(axis=1)]
+    return (1 + np.tanh(np.column_stack([-margins, margins]))) / 2

@@ -1,0 +1,140 @@
+"""Fit a detector to a Table."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import has_fit_parameter
+
+from sdn_guard import __version__
+from sdn_guard.datasets import formats
+from sdn_guard.datasets.table import Numbers, Table
+from sdn_guard.detectors import catalogue
+from sdn_guard.detectors.categories import category_of, known_categories
+from sdn_guard.detectors.model import ATTACK, BENIGN, Model
+from sdn_guard.errors import UserError, suggest
+from sdn_guard.features.columns import FEATURES, SAMPLED_FEATURES, SIGNS
+
+# A recording has few runs, and a free tree would learn their packet sizes and other accidents.
+_SMALL_TREE = {
+    "max_features": 5,
+    "max_leaf_nodes": 6,
+    "tol": -0.02,  # a feature that finds more attacks may first cost a little precision
+    "class_weight": {BENIGN: 3, ATTACK: 1},  # blocking an innocent is the worse mistake
+    "cv": 4,
+}
+FOR_THE_CONTROLLER: dict[str, dict[str, Any]] = {
+    "gdt": _SMALL_TREE,
+    "cart": _SMALL_TREE,
+    "modified-cart": _SMALL_TREE,
+    "gmm": {"importance": 0, "priors": "observed", "reg_covar": 1e-3},
+    "modular": {"benign_weight": 3},
+}
+# These two weigh every feature that they are given, so they get none that is an accident.
+_OFFERED = {"gmm": SIGNS, "modular": [*SIGNS, *SAMPLED_FEATURES]}
+
+
+@dataclass(frozen=True)
+class Method:
+    """A detector and its settings. Parameters that it lacks are passed over."""
+
+    detector: str = "gdt"
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    preset: str | None = None  # "paper"
+    per_kind: bool = False  # one class for each kind of attack
+    seed: int = 0
+
+    def estimator(self, table: Table, jobs: int = -1) -> Any:
+        chosen = {"random_state": self.seed, "n_jobs": jobs}
+        if self.preset:
+            chosen |= getattr(catalogue.OURS.get(self.detector), "PAPER", {})
+        elif table.format is formats.OURS:
+            chosen |= FOR_THE_CONTROLLER.get(self.detector, {})
+        if self.per_kind and chosen.pop("class_weight", None):
+            chosen["max_leaf_nodes"] = 40  # type: ignore[assignment]
+        return catalogue.make_detector(self.detector, {**chosen, **self.parameters})
+
+    def offered(self, table: Table) -> list[str]:
+        names = list(table.features)
+        if table.format is not formats.OURS:
+            return names
+        usual = _OFFERED.get(self.detector, list(FEATURES))
+        return [n for n in names if n in usual or n not in FEATURES | SAMPLED_FEATURES] or names
+
+    def fit(self, table: Table, rows: Numbers, is_grouped: bool, jobs: int = -1) -> Any:
+        """Nothing outside `rows` has any part in selection, scaling or fitting."""
+        rows = rows[table.is_clear[rows]]
+        if len(np.unique(table.labels[rows])) < 2:
+            raise UserError(f"{table.name} has too few rows of one class to learn from")
+        estimator = self.estimator(table, jobs)
+        beside = {
+            "groups": table.groups if is_grouped else None,
+            "kinds": table.kinds,
+            "services": table.services,
+        }
+        given = {
+            name: np.asarray(values[rows])
+            for name, values in beside.items()
+            if values is not None and has_fit_parameter(estimator, name)
+        }
+        by_kind = self.per_kind and "kinds" not in given
+        labels = np.asarray(table.kinds[rows], str) if by_kind else table.labels[rows]
+        features = table.features[self.offered(table)]
+        try:
+            return estimator.fit(
+                features if len(rows) == len(table) else features.iloc[rows], labels, **given
+            )
+        except (ValueError, TypeError) as error:
+            raise UserError(f"cannot fit {self.detector}: {error}") from error
+
+
+def check_parameters(methods: Sequence[Method]) -> None:
+    known = {name for method in methods for name in catalogue.parameter_names(method.detector)}
+    for name in {name for method in methods for name in method.parameters} - known:
+        detectors = " or ".join(method.detector for method in methods)
+        raise UserError(f"{detectors} has no parameter {name}{suggest(name, known)}")
+
+
+def train(
+    table: Table,
+    method: Method | str = "gdt",
+    services: Collection[str] = (),
+    categories: Collection[str] = (),
+) -> Model:
+    """Attacks outside the named `categories`, or on other `services`, are not learnt."""
+    method = Method(method) if isinstance(method, str) else method
+    check_parameters([method])
+    if method.detector in catalogue.BASELINES:
+        raise UserError(
+            f"{method.detector} is for comparison in `evaluate`, and cannot be saved: "
+            f"train one of {', '.join(catalogue.OURS)}"
+        )
+    table.check_both_classes()
+    rows = np.flatnonzero((table.labels == BENIGN) | is_of_concern(table, services, categories))
+    facts = table.describe()
+    history = {
+        "sdn_guard": __version__,
+        "files": [path.name for path in table.paths],
+        "rows": int(table.is_clear[rows].sum()),
+        **{key: facts[key] for key in ("format", "rows_by_kind", "left_out")},
+    }
+    fitted = method.fit(table, rows, is_grouped=True)
+    model: Model = fitted.to_model(table.format.feature_set, history)
+    return model
+
+
+def is_of_concern(table: Table, services: Collection[str], categories: Collection[str]) -> Any:
+    concerns = np.ones(len(table), np.bool_)
+    if wanted := known_categories(categories):
+        concerns &= table.kinds.isin(
+            [k for k in table.kinds.categories if category_of(k) in wanted]
+        )
+    if services:
+        if table.services is None:
+            raise UserError(f"{table.name} does not say which service each row is for")
+        for name in {each.lower() for each in services} - set(table.services.categories):
+            hint = suggest(name, table.services.categories)
+            raise UserError(f"{table.name} has no row for the service {name}{hint}")
+        concerns &= table.services.isin([each.lower() for each in services])
+    return concerns
