@@ -1,5 +1,6 @@
 """The shipped model, live, on seeds, topologies and rates that its training never saw."""
 
+import sys
 from collections.abc import Iterator
 
 from benchmarks.results import Result
@@ -26,10 +27,16 @@ def run() -> Iterator[Result]:
         benign_hosts += len(scenario.layout.hosts) - len(result.attacks)
         missed += [f"{a.kind} (seed {seed})" for a in result.attacks if a.time_to_block is None]
         metered += [line for line in result.blocks if line.startswith("METERED")]
-        ports_with_blocks = {block.port for block in logged_blocks("\n".join(result.blocks))}
-        for host in result.innocent_hosts_blocked:
-            has_block = scenario.layout.port_of(host) in ports_with_blocks
-            (blocked if has_block else congested).append(f"{host} (seed {seed})")
+        at_fault = {block.port: block.line for block in logged_blocks("\n".join(result.blocks))}
+        owners = {scenario.layout.port_of(host): host for host in scenario.layout.hosts}
+        innocent = set(owners.values()) - {attack.host for attack in result.attacks}
+        wronged = {
+            owners[port]: line for port, line in at_fault.items() if owners[port] in innocent
+        }
+        blocked += [f"{host} (seed {seed}: {line})" for host, line in wronged.items()]
+        unheard = innocent.intersection(result.innocent_hosts_blocked) - wronged.keys()
+        congested += [f"{host} (seed {seed})" for host in unheard]
+        print(f"seed {seed}: missed {missed}, blocked {blocked}", file=sys.stderr, flush=True)
     yield Result(
         f"Direct floods blocked in {RUNS} unseen runs",
         f"{floods - len(missed)} of {floods}; missed: {', '.join(missed) or 'none'}",

@@ -5,20 +5,29 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from sdn_guard import __version__
+from sdn_guard import __version__, logs
 from sdn_guard.commands import Leftovers
 from sdn_guard.datasets.recording import Recorder
+from sdn_guard.detectors.model import Model
 from sdn_guard.errors import UserError
 from sdn_guard.guard import Guard
 from sdn_guard.identities import Port
-from sdn_guard.openflow import framework, screening
-from sdn_guard.openflow.connection import BlockAnswer, Connection, Counters, NoMeters, NoRoomToCount
+from sdn_guard.openflow import framework, hangup, screening
+from sdn_guard.openflow.connection import (
+    BlockAnswer,
+    Connection,
+    Counters,
+    Drops,
+    NoMeters,
+    NoRoomToCount,
+)
 from sdn_guard.openflow.framework import App, Event, events, handler, hub, ofp
 from sdn_guard.openflow.pipeline import Report, Table
 from sdn_guard.openflow.switchboard import Switchboard, turn_away
 from sdn_guard.polling import TICK_SECONDS
 from sdn_guard.response.judge import load_live_model
-from sdn_guard.settings import parse_settings
+from sdn_guard.service.attendant import Attendant
+from sdn_guard.settings import NEED_A_RESTART, SECTION, Settings, parse_settings, read_sections
 
 log = logging.getLogger("sdn_guard")
 
@@ -48,18 +57,18 @@ class SdnGuard(App):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        for output in logging.getLogger().handlers:
-            if output.formatter is None:
-                output.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         try:
-            self._settings = parse_settings(framework.config_section("sdn_guard"))
-            self._model = load_live_model(self._settings.model)
+            settings, self._model = _read_settings_and_model()
             framework.listen_safely(self._announce)
-            recorder = Recorder(self._settings.record) if self._settings.record else None
+            recorder = Recorder(settings.record) if settings.record else None
         except UserError as error:
             raise SystemExit(f"sdn_guard: {error}") from None
-        self._guard = Guard(self._settings, self._model, recorder)
-        self._switches = Switchboard()
+        logs.set_format(settings.log_format)
+        hangup.listen()
+        self._guard = Guard(settings, self._model, recorder)
+        self._attendant = Attendant(self._guard, self._about())
+        self._switches = Switchboard(forwards=settings.forwarding != "own")
+        self._is_listening = False
         self._tick_waiting = False
         self.register_handler(_Tick, self._on_tick)
         self.register_handler(_Reply, self._on_reply)
@@ -70,11 +79,46 @@ class SdnGuard(App):
         self.threads.append(hub.spawn(self._keep_time))
 
     def _announce(self, where: str) -> None:
-        log.info(
-            "sdn_guard %s is ready on %s, listening on %s, in %s mode, with model %s (%s, %s)",
-            *(__version__, framework.TITLE, where, self._settings.mode),
-            *(self._settings.model, self._model.detector, self._model.size),
-        )
+        self._is_listening = True
+        ready = f"sdn_guard {__version__} is ready on {framework.TITLE}, listening on {where}"
+        log.info("%s, %s", ready, self._in_force())
+
+    def _in_force(self) -> str:
+        settings = self._guard.settings
+        return f"in {settings.mode} mode, with model {settings.model} ({self._about()['model']})"
+
+    def _about(self) -> dict[str, str]:
+        return {"version": __version__, "model": f"{self._model.detector}, {self._model.size}"}
+
+    def _reload(self, now: float) -> None:
+        try:
+            settings, model = _read_settings_and_model()
+            for key in NEED_A_RESTART:
+                if getattr(settings, key) != getattr(self._guard.settings, key):
+                    raise UserError(f"a change of {key} needs a restart")
+        except UserError as error:
+            log.error("NOT RELOADED, so the old settings and model stay: %s", error)
+            return
+        logs.set_format(settings.log_format)
+        self._model = model
+        self._switches.carry_out(self._guard.reconfigure(settings, model, now))
+        self._attendant.about = self._about()
+        self._attendant.settings_changed()
+        log.info("RELOADED: %s", self._in_force())
+
+    def _mention_foreign_rules(self, switch: int, found: Leftovers) -> None:
+        if found.foreign and self._guard.settings.forwarding == "own":
+            log.warning(
+                "switch %d holds %d rule(s) that are not ours, and they stay. If it has its own "
+                "forwarding, set `forwarding = normal`, or `forwarding = TABLE`, in [sdn_guard]",
+                *(switch, found.foreign),
+            )
+        elif found.foreign_in_our_way:
+            log.warning(
+                "switch %d holds %d rule(s) in tables 0 to 4 that are not ours, and they stay. "
+                "What they match may go unguarded: move them to a later table",
+                *(switch, found.foreign_in_our_way),
+            )
 
     def _keep_time(self) -> None:
         while self.is_active:
@@ -107,6 +151,10 @@ class SdnGuard(App):
         now = time.monotonic()
         self._switches.carry_out(self._guard.tick(now))
         self._switches.tick(now)
+        if hangup.has_come():
+            self._reload(now)
+        if self._is_listening:  # a second controller, about to exit, must not start a service
+            self._switches.carry_out(self._attendant.tick(now))
 
     def _on_reply(self, reply: _Reply) -> None:
         connection, guard, now = reply.connection, self._guard, time.monotonic()
@@ -116,12 +164,15 @@ class SdnGuard(App):
         match connection.receive(reply.kind, reply.xid, reply.data):
             case Counters(ports, flows) if connection.is_ready:
                 commands = guard.counters_read(datapath.id, ports, flows, now)
+            case Drops(by_serial):
+                guard.drops_read(by_serial)
             case Leftovers() as leftovers:
                 connection.is_ready = True
                 numbers = [
                     port.port_no for port in list(datapath.ports.values()) if _is_usable(port)
                 ]
                 log.info("switch %d connected from %s", datapath.id, datapath.address[0])
+                self._mention_foreign_rules(datapath.id, leftovers)
                 commands = guard.switch_connected(datapath.id, numbers, now, leftovers)
             case BlockAnswer(serial, refusal, is_full):
                 guard.block_answered(serial, refusal, is_full)
@@ -160,6 +211,11 @@ class SdnGuard(App):
             uncounted = bool(message.match.get("metadata", 0) & Report.UNCOUNTED)
             frame, now = bytes(message.data), time.monotonic()
             self._switches.carry_out(self._guard.packet_in(port, frame, uncounted, now))
+
+
+def _read_settings_and_model() -> tuple[Settings, Model]:
+    settings = parse_settings(read_sections(framework.config_files())[SECTION])
+    return settings, load_live_model(settings.model, settings.services, settings.categories)
 
 
 def _is_usable(port: Any) -> bool:

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field
 from enum import Enum
+from ipaddress import IPv4Network, IPv6Network
 
 from sdn_guard.identities import Flow, Port, Rule
 
 THROTTLES_PER_PORT = 5
+# Copies per second and per port, so that one port's flood cannot crowd out the others.
+REPORT_RATE, REPORT_BURST = 300, 50
 
 
 class Role(Enum):
@@ -20,6 +23,7 @@ class ResetSwitch:
     """Replace our rules, except running blocks, with the empty pipeline."""
 
     switch: int
+    forwarding: str | int = "own"  # else "normal", or the table that we hand packets on to
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,11 @@ class SetRole:
 
 
 @dataclass(frozen=True)
-class SendProbe:
-    port: Port
-    frame: bytes
+class SetAllowed:
+    """Let these sources past every block."""
+
+    switch: int
+    networks: frozenset[IPv4Network | IPv6Network]
 
 
 @dataclass(frozen=True)
@@ -110,11 +116,19 @@ class SendFrame:
     switch: int
     ports: tuple[int, ...]
     frame: bytes
+    recurs: bool = False
 
 
 @dataclass(frozen=True)
 class ReadRules:
     """Find out what an earlier connection left in the switch."""
+
+    switch: int
+
+
+@dataclass(frozen=True)
+class ReadDrops:
+    """How many packets each block has dropped."""
 
     switch: int
 
@@ -133,7 +147,7 @@ class ReadCounters:
 Command = (
     ResetSwitch
     | SetRole
-    | SendProbe
+    | SetAllowed
     | SetFlooding
     | SetHost
     | SetRoute
@@ -145,6 +159,7 @@ Command = (
     | Throttle
     | SendFrame
     | ReadRules
+    | ReadDrops
     | RefreshCounters
     | ReadCounters
 )
@@ -159,12 +174,14 @@ class Leftovers:
     hosts: dict[bytes, int] = field(default_factory=dict)
     blocks: dict[Rule, float] = field(default_factory=dict)  # seconds left
     flows: list[Flow] = field(default_factory=list)  # at the ports that have blocks
+    foreign: int = 0  # rules that are not ours
+    foreign_in_our_way: int = 0  # of those, the ones that may outrank ours in our tables
 
 
 def addressee(command: Command) -> int:
     """The switch that a command is for."""
     match command:
-        case SetRole() | SendProbe() | SetHost():
+        case SetRole() | SetHost():
             return command.port.switch
         case CountFlow() | SampleFlow() | Throttle():
             return command.flow.port.switch

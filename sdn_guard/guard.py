@@ -1,30 +1,46 @@
 """The controller without its I/O: observations and the time go in, commands come out."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
-from sdn_guard.commands import Command, Leftovers, ResetSwitch, Role, SetHost, SetRole
+from sdn_guard import overview
+from sdn_guard.commands import (
+    Command,
+    Leftovers,
+    ReadDrops,
+    ResetSwitch,
+    Role,
+    SetAllowed,
+    SetHost,
+    SetRole,
+)
 from sdn_guard.detectors.model import Model
+from sdn_guard.features.columns import SAMPLED_FEATURES
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.readings import Bools, FlowReading, PortReading
 from sdn_guard.features.tracker import Tracker
 from sdn_guard.features.window import Window
-from sdn_guard.identities import Counter, Flow, Packet, Port, Source, is_any
+from sdn_guard.identities import Counter, Flow, Packet, Port, Source, Special, is_any
 from sdn_guard.network.discovery import Discovery
 from sdn_guard.network.enquiries import OUR_MAC
 from sdn_guard.network.forwarding import Forwarding
-from sdn_guard.network.headers import Headers, read_headers
+from sdn_guard.network.headers import ETHERNET_BYTES, Headers, read_headers
 from sdn_guard.network.hosts import Hosts, receiver_of
 from sdn_guard.network.probes import LLDP
 from sdn_guard.polling import BUSY_PACKET_RATE, Poller
+from sdn_guard.response.blocks import Blocks
 from sdn_guard.response.excuses import is_excused
 from sdn_guard.response.judge import Judge
+from sdn_guard.response.orders import Orders
+from sdn_guard.response.policy import Policy
 from sdn_guard.response.responder import Responder
 from sdn_guard.response.throttles import Throttles
 from sdn_guard.settings import Settings
 
 SWEEP_SECONDS = 0.5
+_MOST_HEADER_BYTES = 128
 RECONNECTION_SECONDS = 20.0  # Open vSwitch backs off for up to 8 s
 
 
@@ -34,25 +50,55 @@ class Guard:
         settings: Settings,
         model: Model,
         record: Callable[[Window, Bools], None] | None = None,
-        tracker: Tracker | None = None,
+        table: FlowTable | None = None,
     ) -> None:
         self._record = record
         self._discovery = Discovery()
         self._forwarding = Forwarding(self._discovery)
         self._hosts = Hosts(self._discovery, self._forwarding)
-        self._tracker = tracker or Tracker(FlowTable(), settings.slowest_poll)
+        self._tracker = Tracker(table or FlowTable(), settings)
         self._table, self._admission = self._tracker.table, self._tracker.admission
         self._poller = Poller(settings)
         self._judge = Judge(model, self._admission, self._table.limit)
-        self._responder = Responder(settings, self._tracker, self._hosts)
-        self._throttles = Throttles(settings, self._delivered_to)
+        self.blocks, self.policy = Blocks(settings), Policy(settings)
+        self.orders = Orders(self.blocks, self.policy, self._table)
+        self._responder = Responder(self.blocks, self.policy, self._tracker, self._hosts)
+        self._throttles = Throttles(self.policy, self._delivered_to)
         self._next_sweep = 0.0
+        self._packets_dropped = 0
+        self.reconfigure(settings, model, 0.0)
+
+    def reconfigure(self, settings: Settings, model: Model, now: float) -> list[Command]:
+        """Flows, evidence and running blocks carry over."""
+        self.settings = self.blocks.settings = self.policy.settings = settings
+        self._poller.settings = self._admission.settings = settings
+        self._hosts.uplinks = set(settings.uplink_ports)
+        self._judge.use(model)
+        reads_samples = not SAMPLED_FEATURES.keys().isdisjoint(model.features)
+        self._responder.samples_every_suspect = reads_samples
+        self._keeps_samples = reads_samples or self._record is not None
+        return self.orders.settings_changed(now) + self.allowances_changed()
+
+    def allowances_changed(self) -> list[Command]:
+        switches = {port.switch for port in self._discovery.roles()}
+        return [SetAllowed(switch, self.policy.allowed) for switch in switches]
+
+    def overview(self, now: float) -> dict[str, Any]:
+        passed = round(self._poller.packets_received) - self._packets_dropped
+        return {
+            "topology": overview.topology(self._discovery, self._hosts),
+            "talkers": overview.top_talkers(self._table, now),
+            "flows": len(self._table.flows),
+            "packets_passed": passed,
+            "packets_dropped": self._packets_dropped,
+        }
 
     def switch_connected(
         self, switch: int, ports: Iterable[int], now: float, found: Leftovers | None = None
     ) -> list[Command]:
         found = found or Leftovers()
-        commands = [*self.switch_lost(switch), ResetSwitch(switch)]
+        commands = [*self.switch_lost(switch), ResetSwitch(switch, self.settings.forwarding)]
+        commands.append(SetAllowed(switch, self.policy.allowed))
         self._poller.add(switch)
         for number in ports:
             commands += self._discovery.port_up(Port(switch, number), now, found.roles.get(number))
@@ -64,6 +110,8 @@ class Guard:
             if self._discovery.role(Port(switch, number)) is Role.EDGE:
                 commands += self._forwarding.learn(mac, Port(switch, number))
         commands = self._follow(commands) + self._responder.switch_connected(switch, found, now)
+        for flow in found.flows:
+            commands += self.orders.meet(flow.source, now)
         return commands + self._forwarding.update()
 
     def switch_lost(self, switch: int) -> list[Command]:
@@ -99,7 +147,9 @@ class Guard:
                 headers.refused, port, headers.source_mac, now, self._hosts.claims
             )
         if headers.direction and headers.destination_mac != OUR_MAC:
-            commands += self._count(Flow(port, headers.direction), headers, is_uncounted, now)
+            commands += self._count(
+                Flow(port, headers.direction), headers, frame, is_uncounted, now
+            )
         return commands
 
     def counters_read(
@@ -130,6 +180,14 @@ class Guard:
     def block_answered(self, serial: int, refusal: str | None, is_full: bool = False) -> None:
         self._responder.block_answered(serial, refusal, is_full)
 
+    def drops_read(self, by_serial: Mapping[int, int]) -> None:
+        for serial, packets in by_serial.items():
+            if block := self.blocks.by_serial.get(serial):
+                # A switch that restarts counts from zero again.
+                gained = packets - block.last_count if packets >= block.last_count else packets
+                block.last_count, block.dropped = packets, block.dropped + gained
+                self._packets_dropped += gained
+
     def no_room_to_count(self, switch: int, ticket: int, now: float) -> list[Command]:
         return self._admission.table_is_full(switch, ticket, now)
 
@@ -144,20 +202,32 @@ class Guard:
             self._throttles.expire(now)
             if now > self._hosts.settling_until:
                 self._forwarding.drop_inherited_tree()
-            commands += self._responder.sweep(now) + self._tracker.sweep(now)
+            commands += (
+                self.orders.sweep(now) + self._responder.sweep(now) + self._tracker.sweep(now)
+            )
+            commands += map(ReadDrops, self.blocks.switches())
         return commands + self._poller.tick(self._table.at_switch, now)
 
-    def _count(self, flow: Flow, headers: Headers, is_uncounted: bool, now: float) -> list[Command]:
+    def _count(
+        self, flow: Flow, headers: Headers, frame: bytes, is_uncounted: bool, now: float
+    ) -> list[Command]:
         destination = flow.direction.destination
         receiver = receiver_of(headers.destination_mac, destination)
         is_flooded = not is_any(destination) and self._hosts.is_flooded(receiver, now)
-        packet = Packet(flow, headers.signature, headers.source_mac, receiver, is_flooded)
+        kept = frame[: min(headers.length, _MOST_HEADER_BYTES)]
+        packet = Packet(
+            flow, headers.signature, headers.source_mac, receiver, is_flooded, kept, len(frame)
+        )
         self._responder.sample(packet, now)
         commands = self._admission.see(packet, is_uncounted, now)
         if commands:
             self._poller.flow_added(flow.port.switch, now)
             if is_flooded:
                 commands += self._hosts.search(receiver, destination, headers.vlan_tag, now)
+        if self._keeps_samples and flow.direction.protocol != Special.ARP:
+            row = self._table.flows.number(flow) or self._admission.pool_of(flow)
+            self._table.keep_sample(row, kept[ETHERNET_BYTES + len(headers.vlan_tag) :])
+        commands += self.orders.meet(flow.source, now)
         # A host that wants to talk asks for its peer. One that asks too fast to count is flooding.
         is_credible = headers.signature.counter is Counter.REQUEST and self._table.flows.number(
             flow

@@ -184,3 +184,5 @@ class Packet(NamedTuple):
     sender_mac: bytes
     receiver_mac: bytes
     is_flooded: bool  # it is copied to every port, and is not for a group that hosts join
+    headers: bytes = b""
+    size: int = 0

@@ -46,8 +46,9 @@ class _Schedule:
 
 class Poller:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._switches: dict[int, _Schedule] = {}
+        self.packets_received = 0.0  # at all edge ports
 
     def add(self, switch: int) -> None:
         self._switches[switch] = _Schedule()
@@ -78,6 +79,8 @@ class Poller:
         schedule.awaiting_until = -np.inf
         gained = ports.since(schedule.ports)
         schedule.ports = ports
+        is_edge = [number in schedule.edge_ports for number in ports.numbers.tolist()]
+        self.packets_received += sum(n for n in gained[is_edge, RX_PACKETS].tolist() if n > 0)
         seconds = np.maximum(gained[:, SECONDS], TICK_SECONDS)
         rate = np.fmax(gained[:, RX_PACKETS], gained[:, TX_PACKETS]) / seconds
         # A port with no counters cannot show that it is quiet.
@@ -110,17 +113,17 @@ class Poller:
                 schedule.flows_asked_at = now
             elif soon + TICK_SECONDS >= due:
                 schedule.refreshed = True
-                if flows and self._settings.refresh_counters:
+                if flows and self.settings.refresh_counters:
                     commands.append(RefreshCounters(switch))
         return commands
 
     def _interval(self, schedule: _Schedule, flows: int, now: float) -> float:
         if now < schedule.hurry_until:
-            wanted = self._settings.fast_poll_seconds
+            wanted = self.settings.fast_poll_seconds
         elif now < schedule.busy_until:
-            wanted = self._settings.busy_poll_seconds
+            wanted = self.settings.busy_poll_seconds
         else:
-            wanted = self._settings.idle_poll_seconds
-        if not self._settings.refresh_counters:
+            wanted = self.settings.idle_poll_seconds
+        if not self.settings.refresh_counters:
             wanted = max(wanted, UNREFRESHED_POLL_SECONDS)
         return max(wanted, flows * SECONDS_PER_FLOW)

@@ -1,14 +1,54 @@
 """The `[sdn_guard]` section of the config file."""
 
-from collections.abc import Mapping
+import os
+import re
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
-from sdn_guard.errors import UserError, describe_invalid
+from sdn_guard.errors import UserError, describe_invalid, suggest
+from sdn_guard.identities import Port
+from sdn_guard.places import DEFAULT_HTTP, default_state_directory
 
+SECTION = "sdn_guard"
 SHIPPED_MODEL = Path(__file__).parent / "detectors" / "shipped_model.json"
+FIRST_FREE_TABLE, LAST_TABLE = 5, 253
+MAX_PREFIXES = 4096
+NEED_A_RESTART = ("forwarding", "http", "http_names", "state_directory", "record")
+Network = IPv4Network | IPv6Network
+
+
+def _listed(read: Any) -> BeforeValidator:
+    def validate(value: Any) -> tuple[Any, ...]:
+        items = re.split(r"[\s,;]+", value) if isinstance(value, str) else value
+        return tuple(read(item) if isinstance(item, str) else item for item in items if item)
+
+    return BeforeValidator(validate)
+
+
+def _port(text: str) -> Port:
+    switch, _, number = text.partition(":")
+    try:
+        return Port(int(switch, 16 if len(switch) == 16 or "x" in switch else 10), int(number))
+    except ValueError:
+        raise ValueError(f"{text} is not SWITCH:PORT, such as 1:4") from None
+
+
+Networks = Annotated[tuple[Network, ...], _listed(ip_network), Field(max_length=MAX_PREFIXES)]
+Names = Annotated[tuple[str, ...], _listed(str.lower)]
 
 
 class Settings(BaseModel):
@@ -16,14 +56,84 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    mode: Literal["block", "observe"] = "block"
+    mode: Literal["block", "observe", "approve"] = "block"
     model: Path = SHIPPED_MODEL
+    services: Names = ()
+    categories: Names = ()
+    allow: Networks = ()
+    protect: Networks = ()
+    uplink_ports: Annotated[tuple[Port, ...], _listed(_port)] = ()
+    forwarding: Literal["own", "normal"] | int = "own"
+
     block_seconds: int = Field(default=10, ge=4, le=65535)
+    longest_block_seconds: int = Field(default=160, ge=4, le=65535)
+    pardon_seconds: int = Field(default=600, ge=1, le=10**7)
     fast_poll_seconds: float = Field(default=0.05, ge=0.05, le=300)
     busy_poll_seconds: float = Field(default=0.2, ge=0.05, le=300)
     idle_poll_seconds: float = Field(default=1.0, ge=0.05, le=300)
     refresh_counters: bool = True
+    flows_per_port: int = Field(default=4096, ge=1, le=10**6)
+    flows_per_switch: int = Field(default=200_000, ge=1, le=10**6)
+    blocks_per_port: int = Field(default=128, ge=1, le=10**4)
+    blocks_per_switch: int = Field(default=2048, ge=1, le=10**5)
+
+    http: str = DEFAULT_HTTP
+    http_names: Names = ()
+    state_directory: Path = Field(default_factory=default_state_directory)
+    history_days: float = Field(default=30, gt=0)
+    history_events: int = Field(default=100_000, ge=1, le=10**8)
+    webhook: str | None = None
+    log_format: Literal["text", "json"] = "text"
     record: Path | None = None
+
+    @field_validator("mode", "log_format", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: Any) -> Any:
+        return str(value).lower()
+
+    @field_validator("model", "state_directory", "record")
+    @classmethod
+    def _from_home(cls, path: Path | None) -> Path | None:
+        return path and Path(os.path.expanduser(path))
+
+    @field_validator("forwarding", mode="before")
+    @classmethod
+    def _handover(cls, value: Any) -> Any:
+        word = str(value).lower()
+        if word in ("own", "normal"):
+            return word
+        if not word.isdecimal() or not FIRST_FREE_TABLE <= int(word) <= LAST_TABLE:
+            tables = f"a table from {FIRST_FREE_TABLE} to {LAST_TABLE}"
+            raise ValueError(f"must be own, normal or {tables}{suggest(word, ('own', 'normal'))}")
+        return int(word)
+
+    @field_validator("http")
+    @classmethod
+    def _address(cls, value: str) -> str:
+        if value.lower() == "off":
+            return "off"
+        try:
+            parts = urlsplit(f"//{value}")
+            ip_address("127.0.0.1" if parts.hostname == "localhost" else parts.hostname or "")
+            if parts.port and parts.netloc == value:
+                return value.lower()
+        except ValueError:
+            pass
+        raise ValueError(f"must be off, or an IP address and a port, such as {DEFAULT_HTTP}")
+
+    @field_validator("webhook")
+    @classmethod
+    def _url(cls, value: str | None) -> str | None:
+        if value and not (urlsplit(value).scheme in ("http", "https") and urlsplit(value).hostname):
+            raise ValueError("must be an http:// or https:// address")
+        return value or None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Settings":
+        is_given = "longest_block_seconds" in self.model_fields_set
+        if is_given and self.longest_block_seconds < self.block_seconds:
+            raise ValueError("longest_block_seconds is less than block_seconds")
+        return self
 
     @property
     def slowest_poll(self) -> float:
@@ -31,7 +141,37 @@ class Settings(BaseModel):
 
 
 def parse_settings(section: Mapping[str, str]) -> Settings:
+    for key in section.keys() - Settings.model_fields.keys():
+        (nearest,) = get_close_matches(key, Settings.model_fields, n=1, cutoff=0)
+        raise UserError(f"bad setting in [{SECTION}]: {key}: unknown key; the nearest is {nearest}")
     try:
         return Settings.model_validate(section)
     except ValidationError as error:
-        raise UserError(f"bad setting in [sdn_guard]: {describe_invalid(error)}") from error
+        fault = error.errors()[0]
+        choices = re.findall(r"'(\w+)'", str(fault.get("ctx", {}).get("expected", "")))
+        given = f" (it is {fault['input']!r})" if fault["loc"] else ""
+        hint = suggest(str(fault["input"]), choices)
+        raise UserError(
+            f"bad setting in [{SECTION}]: {describe_invalid(error)}{given}{hint}"
+        ) from error
+
+
+def read_sections(paths: Iterable[str | Path]) -> dict[str, dict[str, str]]:
+    """The config files as written, later ones winning, so that unknown keys can be named."""
+    from oslo_config import cfg
+
+    merged: dict[str, dict[str, str]] = {SECTION: {}, "default": {}}
+    for path in paths:
+        sections: dict[str, dict[str, list[str]]] = {}
+        try:
+            cfg.ConfigParser(os.path.expanduser(path), sections).parse()
+        except (OSError, UnicodeError, cfg.iniparser.ParseError) as error:
+            raise UserError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
+        for title, options in sections.items():
+            title = title.strip().lower()
+            if title != SECTION and suggest(title, [SECTION]):
+                raise UserError(f"{path} has a section [{title}]; did you mean [{SECTION}]?")
+            merged.setdefault(title, {}).update({k.lower(): v[-1] for k, v in options.items()})
+    for key in merged["default"].keys() & Settings.model_fields.keys():
+        raise UserError(f"the setting {key} belongs in [{SECTION}], not in [DEFAULT]")
+    return merged

@@ -21,7 +21,6 @@ from sdn_guard.detectors import load_model
 from sdn_guard.detectors.tree_model import Leaf, Split, TreeModel
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.readings import FlowReading, PortReading
-from sdn_guard.features.tracker import Tracker
 from sdn_guard.guard import Guard
 from sdn_guard.identities import Direction, Flow, Port, address_text
 from sdn_guard.polling import TICK_SECONDS
@@ -80,10 +79,8 @@ class Traffic:
 class Simulation:
     def __init__(self, model=None, switches=(1, 2), per_port=1000, record=None, **settings):
         self.table = FlowTable(limit=5000)
-        tracker = Tracker(self.table, Settings(**settings).slowest_poll, per_port)
-        self.guard = Guard(
-            Settings(**settings), model or load_model(SHIPPED_MODEL), record, tracker
-        )
+        self.settings = Settings(flows_per_port=per_port, **settings)
+        self.guard = Guard(self.settings, model or load_model(SHIPPED_MODEL), record, self.table)
         self.now = 100.0
         self.entries = {}  # flow: [ticket, installed at, packets, bytes]
         self.port_packets = defaultdict(float)

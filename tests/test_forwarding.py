@@ -6,7 +6,7 @@ from collections import Counter
 import networkx as nx
 import pytest
 
-from sdn_guard.commands import Role, SendProbe, SetFlooding, SetRole, SetRoute
+from sdn_guard.commands import Role, SendFrame, SetFlooding, SetRole, SetRoute
 from sdn_guard.identities import Port
 from sdn_guard.network.discovery import Discovery
 from sdn_guard.network.forwarding import HOSTS_PER_PORT, Forwarding
@@ -46,7 +46,9 @@ class Fabric:
                     self.flooding[command.switch] = command
                 case SetRoute(switch, address, out_port):
                     self.routes[switch, address] = out_port
-                case SendProbe(port, frame) if self.far_end(port) in self.roles:
+                case SendFrame(switch, (number,), frame) if (
+                    self.far_end(port := Port(switch, number)) in self.roles
+                ):
                     self.obey(self.discovery.hear(self.far_end(port), frame, self.now))
 
     def run(self, seconds):
@@ -109,7 +111,11 @@ def test_a_host_cannot_pass_its_port_off_as_a_link():
     discovery, here, there = Discovery(), Port(1, 1), Port(2, 1)
     for port in (here, there):
         discovery.port_up(port, 0)
-    own = next(c.frame for c in discovery.tick(0) if isinstance(c, SendProbe) and c.port == here)
+    own = next(
+        c.frame
+        for c in discovery.tick(0)
+        if isinstance(c, SendFrame) and (c.switch, *c.ports) == here
+    )
     edited = own[:24] + b"\x02" + own[25:]
     assert edited[:30] == Probes().frame(there)[:30]
     for frame in (own, edited, Probes().frame(there), own[:20]):

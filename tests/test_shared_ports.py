@@ -22,7 +22,6 @@ from sdn_guard.identities import (
     address_text,
 )
 from sdn_guard.openflow import matches
-from sdn_guard.response import blocks
 from sdn_guard.response.throttles import fair_share
 from tests.frames import arp, frame, mac_of
 from tests.simulation import HOMES, PORTS, A, N, Simulation, Traffic, V
@@ -102,8 +101,8 @@ def test_too_many_true_sources_become_one_signature(simulation):
     assert len(simulation.rules()) < 30
 
 
-def test_a_switch_at_its_budget_still_takes_a_block(simulation, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCKS_PER_SWITCH", 1)
+def test_a_switch_at_its_budget_still_takes_a_block():
+    simulation = Simulation(blocks_per_switch=1)
     weak = Traffic(HOMES[A], A, V, TCP, requests=1000)
     simulation.run(1, weak)
     simulation.run(1, weak, Traffic(HOMES[N], N, V, TCP, requests=9000))

@@ -5,6 +5,7 @@ import json
 import math
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 Number = TypeVar("Number", int, float)
@@ -25,7 +26,7 @@ def within(kind: type[Number], low: float, high: float = math.inf) -> Callable[[
     return number
 
 
-def add_json_flag(parser: argparse.ArgumentParser) -> None:
+def add_json_flag(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--json", action="store_true", help="print one JSON object and nothing else"
     )
@@ -33,6 +34,12 @@ def add_json_flag(parser: argparse.ArgumentParser) -> None:
 
 def add_overwrite_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
+
+
+def add_place_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--state-directory", type=Path, metavar="FOLDER", help="if not the controller's default")
+    add("--config-file", type=Path, metavar="FILE", help="take the folder from these settings")
 
 
 def progress(line: str) -> None:

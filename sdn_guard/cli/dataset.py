@@ -1,7 +1,9 @@
-"""`sdn-guard dataset generate`."""
+"""`sdn-guard dataset generate` and `dataset convert`."""
 
 import argparse
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from sdn_guard.cli.common import (
     Commands,
@@ -11,11 +13,14 @@ from sdn_guard.cli.common import (
     report,
     within,
 )
+from sdn_guard.errors import UserError
 
 
 def register(commands: Commands) -> None:
     group = commands.add_parser("dataset", help="make labelled datasets")
-    parser = group.add_subparsers(required=True, metavar="COMMAND").add_parser(
+    subcommands = group.add_subparsers(required=True, metavar="COMMAND")
+    _register_convert(subcommands)
+    parser = subcommands.add_parser(
         "generate", help="record random lab scenarios, labelled by what was sent"
     )
     add = parser.add_argument
@@ -37,14 +42,18 @@ def register(commands: Commands) -> None:
 
 
 def _generate(options: argparse.Namespace) -> None:
-    from sdn_guard.datasets.writer import card_path
     from sdn_guard.lab.dataset import Recipe, generate
 
     interval = options.interval or (30 if options.format == "ahuja" else None)
     recipe = Recipe(
         options.seconds, options.runs, options.seed, options.format, interval, options.labs
     )
-    card = generate(options.output, recipe, options.overwrite, progress)
+    _report(options, generate(options.output, recipe, options.overwrite, progress))
+
+
+def _report(options: argparse.Namespace, card: dict[str, Any]) -> None:
+    from sdn_guard.datasets.writer import card_path
+
     attacks = card["rows"] - card["rows_by_kind"].get("benign", 0)
     report(
         options,
@@ -52,3 +61,57 @@ def _generate(options: argparse.Namespace) -> None:
         f"{options.output}: {card['rows']:,} rows from {len(card['runs'])} runs, {attacks:,} of "
         f"them attacks. Its card is {card_path(options.output)}.",
     )
+
+
+def _register_convert(commands: Commands) -> None:
+    parser = commands.add_parser("convert", help="make rows of packet captures")
+    add = parser.add_argument
+    add("captures", type=Path, nargs="+", metavar="CAPTURE", help="each is one run")
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help=".csv or .parquet")
+    add(
+        "--attacker",
+        action="append",
+        default=[],
+        metavar="ADDRESS[@START-END][=KIND]",
+        help="what this address or prefix sends, between these seconds, is an attack",
+    )
+    add("--level", choices=("flow", "packet"), default="flow", help="what a row is (default flow)")
+    add("--split-bytes", action="store_true", help="packet rows: a column for each byte of a field")
+    add_overwrite_flag(parser)
+    add_json_flag(parser)
+    parser.set_defaults(command=_convert)
+
+
+def _convert(options: argparse.Namespace) -> None:
+    from sdn_guard import __version__
+    from sdn_guard.captures.attackers import parse_attacker
+    from sdn_guard.captures.rows import flow_rows, packet_rows
+    from sdn_guard.datasets.writer import check_dataset_path, write_card, write_parts
+
+    if options.split_bytes and options.level != "packet":
+        raise UserError("--split-bytes needs --level packet")
+    check_dataset_path(options.output, options.overwrite)
+    attackers = list(map(parse_attacker, options.attacker))
+    convert = (
+        partial(packet_rows, split_bytes=options.split_bytes)
+        if options.level == "packet"
+        else flow_rows
+    )
+    kinds = write_parts(
+        options.output,
+        (
+            part.assign(run_id=path.name)
+            for path in options.captures
+            for part in convert(path, attackers)
+        ),
+    )
+    card = {
+        "recipe": {key: getattr(options, key) for key in ("level", "split_bytes", "attacker")},
+        "versions": {"sdn_guard": __version__},
+        "labels": "by the attackers' addresses and times, as given",
+        "runs": [{"run_id": path.name} for path in options.captures],
+        "rows": kinds.total(),
+        "rows_by_kind": dict(kinds.most_common()),
+    }
+    write_card(options.output, card)
+    _report(options, card)

@@ -5,7 +5,20 @@ import os
 import sys
 
 from sdn_guard import __version__
-from sdn_guard.cli import dataset, demo, evaluate, explain, lab, predict, train
+from sdn_guard.cli import (
+    check_config,
+    dataset,
+    demo,
+    doctor,
+    evaluate,
+    events,
+    explain,
+    lab,
+    operate,
+    predict,
+    scan,
+    train,
+)
 from sdn_guard.errors import UserError
 
 
@@ -23,7 +36,10 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--version", action="version", version=f"sdn_guard {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("run", help="start the controller; takes the flags of ryu-manager")
-    for module in (demo, lab, dataset, train, evaluate, predict, explain):
+    for module in (
+        *(demo, lab, dataset, train, evaluate, predict, explain, scan),
+        *(operate, events, check_config, doctor),
+    ):
         module.register(commands)
     options = parser.parse_args(arguments)
     try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from sdn_guard.datasets import ahuja
 from sdn_guard.datasets.recording import TOTALS
 from sdn_guard.errors import UserError
-from sdn_guard.features.columns import FEATURE_SET, FEATURES
+from sdn_guard.features.columns import FEATURE_SET, LIVE_FEATURES
 from sdn_guard.identities import ICMP, TCP, UDP
 
 ADDRESS, ID, TIME, ROW, LABEL = "address", "id", "timestamp", "row number", "tells the label"
@@ -33,10 +33,25 @@ def reason_by_name(name: str) -> str | None:
 
 
 _CIC_WORDS = {
-    "pkt": "packet", "pkts": "packet", "packets": "packet", "byts": "bytes", "len": "length",
-    "tot": "total", "totlen": "length total", "cnt": "count", "seg": "segment",
-    "var": "variance", "average": "avg", "forward": "fwd", "backward": "bwd", "of": "",
-    "b": "bulk", "blk": "bulk", "cwe": "cwr", "src": "source", "dst": "destination",
+    "pkt": "packet",
+    "pkts": "packet",
+    "packets": "packet",
+    "byts": "bytes",
+    "len": "length",
+    "tot": "total",
+    "totlen": "length total",
+    "cnt": "count",
+    "seg": "segment",
+    "var": "variance",
+    "average": "avg",
+    "forward": "fwd",
+    "backward": "bwd",
+    "of": "",
+    "b": "bulk",
+    "blk": "bulk",
+    "cwe": "cwr",
+    "src": "source",
+    "dst": "destination",
 }
 
 
@@ -83,7 +98,7 @@ OURS = Format(
     "sdn_guard",
     FEATURE_SET,
     marks=("feature_set", "packet_kind", "pktrate"),
-    numbers=list(FEATURES),
+    numbers=list(LIVE_FEATURES),
     left_out=dict.fromkeys(_NOT_MEASURED, "not a feature of the controller"),
     kind="attack_kind",
     flows=(("switch", "port_no", "src", "dst", "packet_kind"),),

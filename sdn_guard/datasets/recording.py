@@ -3,11 +3,15 @@
 import logging
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from sdn_guard.detectors.model import ATTACK, BENIGN
+from sdn_guard.detectors.tree_model import Leaf, TreeModel
 from sdn_guard.errors import UserError
-from sdn_guard.features.columns import FEATURE_SET, FEATURES, feature_matrix
+from sdn_guard.features.columns import FEATURE_SET, LIVE_FEATURES, feature_matrix
 from sdn_guard.features.readings import RX_BYTES, TX_BYTES, Bools
 from sdn_guard.features.window import Window
 from sdn_guard.identities import address_text
@@ -16,7 +20,44 @@ log = logging.getLogger(__name__)
 
 IDENTITY = ("feature_set", "dt", "window", "switch", "port_no", "src", "dst", "packet_kind")
 TOTALS = ("total_packets", "total_bytes", "total_packetins", "total_tx_bytes", "total_rx_bytes")
-_NUMBERS = ",".join(["%.0f"] * (len(TOTALS) + 1) + ["%.8g"] * len(FEATURES))
+COLUMNS = (*IDENTITY, *TOTALS, "excused", *LIVE_FEATURES)
+_LINE = ",".join(
+    ["%s,%.3f,%.3f,%d,%d,%s,%s,%d", *["%.0f"] * (len(TOTALS) + 1), *["%.8g"] * len(LIVE_FEATURES)]
+)
+# A model with no opinion: a real one's suspicions would change when flows are read.
+NO_OPINION = TreeModel(
+    detector="none",
+    feature_set=FEATURE_SET,
+    features=[],
+    classes=[BENIGN, ATTACK],
+    training={},
+    tree=[Leaf(probabilities=[1.0, 0.0], rows=0)],
+)
+
+
+class Rows:
+    def __init__(self) -> None:
+        self._packet_ins = 0
+
+    def of(self, window: Window, is_excused: Bools, ended: float) -> dict[str, NDArray[Any]]:
+        self._packet_ins += window.packet_ins
+        table, rows, count = window.table, window.rows, len(window)
+        directions = [table.flows.key(row).direction for row in rows.tolist()]
+        columns = (
+            *(np.full(count, FEATURE_SET), np.full(count, ended), window.seconds),
+            *(table.switch[rows], table.port[rows]),
+            *(np.array([address_text(each[end]) for each in directions]) for end in (0, 1)),
+            *(
+                table.protocol[rows],
+                table.packets[rows].sum(axis=1),
+                table.octets[rows].sum(axis=1),
+            ),
+            np.full(count, self._packet_ins),
+            *window.ports.lookup(table.port[rows])[:, [TX_BYTES, RX_BYTES]].T,
+            is_excused.astype(np.int8),
+            *feature_matrix(window, list(LIVE_FEATURES)).T,
+        )
+        return dict(zip(COLUMNS, columns, strict=True))
 
 
 class Recorder:
@@ -28,35 +69,14 @@ class Recorder:
             raise UserError(f"will not record over {path}: it exists already") from error
         except OSError as error:
             raise UserError(f"cannot record to {path}: {error.strerror}") from error
-        print(*IDENTITY, *TOTALS, "excused", *FEATURES, sep=",", file=self._file, flush=True)
-        self._packet_ins = 0
-        self._failed = False
+        print(*COLUMNS, sep=",", file=self._file, flush=True)
+        self._rows, self._failed = Rows(), False
 
     def __call__(self, window: Window, is_excused: Bools) -> None:
-        self._packet_ins += window.packet_ins
-        if self._failed or not len(window):
+        if self._failed:
             return
-        table, rows = window.table, window.rows
-        numbers = np.column_stack(
-            [
-                table.packets[rows].sum(axis=1),
-                table.octets[rows].sum(axis=1),
-                np.full(len(rows), self._packet_ins),
-                window.ports.lookup(table.port[rows])[:, [TX_BYTES, RX_BYTES]],
-                is_excused,
-                feature_matrix(window, list(FEATURES)),
-            ]
-        )
-        ended, lines = time.time(), []
-        for row, seconds, values in zip(
-            rows.tolist(), window.seconds, numbers.tolist(), strict=True
-        ):
-            port, (source, destination, kind) = table.flows.key(row)
-            lines.append(
-                f"{FEATURE_SET},{ended:.3f},{seconds:.3f},{port.switch},{port.number},"
-                f"{address_text(source)},{address_text(destination)},{kind:d},"
-                f"{_NUMBERS % tuple(values)}\n"
-            )
+        columns = self._rows.of(window, is_excused, time.time()).values()
+        lines = [f"{_LINE % row}\n" for row in zip(*(c.tolist() for c in columns), strict=True)]
         try:
             self._file.write("".join(lines))
             self._file.flush()

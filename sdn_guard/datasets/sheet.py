@@ -142,9 +142,9 @@ class Sheet:
             with self._open() as file:
                 for batch in arrow_csv.open_csv(
                     file,
-                    arrow_csv.ReadOptions(False, _BATCH_BYTES, done, column_names=keys),
+                    arrow_csv.ReadOptions(use_threads=False, block_size=_BATCH_BYTES, skip_rows=done, column_names=keys),
                     arrow_csv.ParseOptions(
-                        self._separator,
+                        delimiter=self._separator,
                         newlines_in_values=True,
                         ignore_empty_lines=False,
                         invalid_row_handler=on_ragged_row,

@@ -2,10 +2,16 @@
 
 import json
 import shutil
+from collections import Counter as Tally
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+from pyarrow import parquet
 
 from sdn_guard.errors import UserError
 from sdn_guard.outputs import check_writable, drafting, writing
@@ -17,11 +23,33 @@ def card_path(dataset: Path) -> Path:
     return dataset.with_name(f"{dataset.name}.card.json")
 
 
+def check_dataset_path(path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise UserError(f"{path} must end in .csv or .parquet")
+    check_writable(path, card_path(path), overwrite=overwrite)
+
+
+def write_parts(path: Path, parts: Iterable[pd.DataFrame]) -> Tally[str]:
+    """For more rows than fit in memory. Gives their number by kind."""
+    kinds: Tally[str] = Tally()
+    with drafting(path) as draft, ExitStack() as files:
+        writer = None
+        for part in parts:
+            kinds.update(part["attack_kind"].value_counts().to_dict())
+            rows = pa.Table.from_pandas(part, preserve_index=False)
+            if writer is None:
+                is_parquet, schema = path.suffix.lower() == ".parquet", rows.schema
+                maker = parquet.ParquetWriter if is_parquet else arrow_csv.CSVWriter
+                writer = files.enter_context(maker(str(draft), schema))
+            writer.write_table(rows.cast(schema))
+        if not kinds:
+            raise UserError(f"there are no rows to write to {path}")
+    return kinds
+
+
 class DatasetWriter:
     def __init__(self, path: Path, overwrite: bool = False) -> None:
-        if path.suffix.lower() not in (".csv", ".parquet"):
-            raise UserError(f"{path} must end in .csv or .parquet")
-        check_writable(path, card_path(path), overwrite=overwrite)
+        check_dataset_path(path, overwrite)
         self._path = path
         self._has_rows = False
 

@@ -55,9 +55,16 @@ class GaussianMixtureClassifier(Detector):
 
     NAME: ClassVar[str] = "gmm"
     PAPER: ClassVar[dict[str, Any]] = {
-        "scaling": "min-max", "importance": 1.0, "n_trees": 100, "n_dimensions": 3,
-        "sizes": (1, 2, 3, 4, 5, 6), "benign_size": 3, "attack_size": 5,
-        "reg_covar": 1e-6, "priors": "observed", "max_rows": None,
+        "scaling": "min-max",
+        "importance": 1.0,
+        "n_trees": 100,
+        "n_dimensions": 3,
+        "sizes": (1, 2, 3, 4, 5, 6),
+        "benign_size": 3,
+        "attack_size": 5,
+        "reg_covar": 1e-6,
+        "priors": "observed",
+        "max_rows": None,
     }
 
     scaling: str = "log"

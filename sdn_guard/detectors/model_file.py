@@ -50,7 +50,8 @@ def check_live(model: Model, name: object, feature_set: str, features: Collectio
     if model.feature_set != feature_set:
         raise UserError(
             f"model {name} was not trained on the controller's feature set {feature_set}, and "
-            f"the controller cannot compute these with the same meaning: {', '.join(model.features)}"
+            "the controller cannot compute these with the same meaning: "
+            + ", ".join(model.features)
         )
     if unknown := [feature for feature in model.features if feature not in features]:
         raise UserError(

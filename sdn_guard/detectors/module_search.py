@@ -1,7 +1,7 @@
 """Fit one module, and search for its settings."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
@@ -17,6 +17,18 @@ from sdn_guard.detectors.projection import Points, Projection, prepared, project
 SCALINGS = ("range", "ceiling", "common")
 MATRICES = ("covariance", "correlation", "cross-product")
 KERNELS: tuple[Kernel, ...] = get_args(Kernel)
+# The paper's order: gamma coarsely, then C, then the reduction, then both more finely.
+_MOVES: list[tuple[str, Sequence[Any]]] = [
+    ("log2_gamma", (-4, -2, 2)),
+    ("log2_c", (-3, 3)),
+    ("kernel", KERNELS),
+    ("matrix", MATRICES),
+    ("scaling", SCALINGS),
+    ("eigenvalue", (1e-3, 1e-2)),
+    ("coefficient", (0.2, 0.4)),
+    ("attacks_only", (True,)),
+    *((name, (-step, step)) for step in (1, 1 / 4, 1 / 16) for name in ("log2_gamma", "log2_c")),
+]
 _ITERATIONS_PER_ROW = 20  # a setting that needs more is a bad one
 
 
@@ -87,7 +99,9 @@ def search(
     """
     costs: dict[Design, tuple[int, int, int]] = {}
     best = start
-    for name, values in _moves(lambda: best):
+    for name, options in _MOVES:
+        is_relative = name.startswith("log2")
+        values = [getattr(best, name) + step for step in options] if is_relative else options
         for design in [best, *(replace(best, **{name: value}) for value in values)]:
             if name in free and design not in costs and len(costs) < budget:
                 module = fit_module(design, train)
@@ -95,25 +109,6 @@ def search(
                 costs[design] = errors, len(module.vectors), len(module.projection.columns)
         best = min(costs, key=costs.__getitem__, default=start)
     return best, len(costs)
-
-
-def _moves(current: Any) -> Iterator[tuple[str, Sequence[Any]]]:
-    """The paper's order: gamma coarsely, then C, then the reduction, then both more finely."""
-
-    def around(name: str, *steps: float) -> tuple[str, Sequence[Any]]:
-        return name, [getattr(current(), name) + step for step in steps]
-
-    yield around("log2_gamma", -4, -2, 2)
-    yield around("log2_c", -3, 3)
-    yield "kernel", KERNELS
-    yield "matrix", MATRICES
-    yield "scaling", SCALINGS
-    yield "eigenvalue", (1e-3, 1e-2)
-    yield "coefficient", (0.2, 0.4)
-    yield "attacks_only", (True,)
-    for step in (1, 1 / 4, 1 / 16):
-        yield around("log2_gamma", -step, step)
-        yield around("log2_c", -step, step)
 
 
 def _project(design: Design, examples: Examples) -> Projection:

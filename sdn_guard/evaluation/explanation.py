@@ -68,7 +68,8 @@ def _modules(model: ModularModel) -> Iterator[str]:
         kinds = sorted(module.kinds.items(), key=lambda kind: -kind[1])
         yield (
             f"Module {number}: {module.kernel} kernel, {len(module.vectors)} support vectors, "
-            f"{module.projection.dimensions} components of {len(module.projection.columns)} features"
+            f"{module.projection.dimensions} components "
+            f"of {len(module.projection.columns)} features"
         )
         yield "    attacks: " + ", ".join(f"{k} ({category_of(k)}) {s:.1%}" for k, s in kinds)
         if module.services:

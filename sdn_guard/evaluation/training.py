@@ -14,7 +14,7 @@ from sdn_guard.detectors import catalogue
 from sdn_guard.detectors.categories import category_of, known_categories
 from sdn_guard.detectors.model import ATTACK, BENIGN, Model
 from sdn_guard.errors import UserError, suggest
-from sdn_guard.features.columns import FEATURES, SAMPLED_FEATURES, SIGNS
+from sdn_guard.features.columns import FEATURES, LIVE_FEATURES, SAMPLED_FEATURES, SIGNS
 
 # A recording has few runs, and a free tree would learn their packet sizes and other accidents.
 _SMALL_TREE = {
@@ -60,7 +60,7 @@ class Method:
         if table.format is not formats.OURS:
             return names
         usual = _OFFERED.get(self.detector, list(FEATURES))
-        return [n for n in names if n in usual or n not in FEATURES | SAMPLED_FEATURES] or names
+        return [n for n in names if n in usual or n not in LIVE_FEATURES] or names
 
     def fit(self, table: Table, rows: Numbers, is_grouped: bool, jobs: int = -1) -> Any:
         """Nothing outside `rows` has any part in selection, scaling or fitting."""

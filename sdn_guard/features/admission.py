@@ -17,8 +17,8 @@ from sdn_guard.features.flow_table import UNKNOWN_MAC, FlowTable
 from sdn_guard.features.numbering import NOBODY
 from sdn_guard.features.readings import Ints
 from sdn_guard.identities import Flow, Packet, Port, is_any
+from sdn_guard.settings import Settings
 
-FLOWS_PER_PORT, FLOWS_PER_SWITCH = 4096, 200_000
 POOLS_PER_PORT = 64
 NEW_FLOWS_PER_SECOND, NEW_FLOW_BURST = 50, 100  # per port and protocol
 SIGHTINGS_FOR_A_POOL, SIGHTINGS_FOR_THE_WIDEST_POOL = 8, 40
@@ -46,13 +46,13 @@ class _Gate:
 
 
 class _Budget(NamedTuple):
-    flows: int = FLOWS_PER_SWITCH
+    flows: float = np.inf
     cut_at: float = -np.inf
 
 
 class Admission:
-    def __init__(self, table: FlowTable, per_port: int = FLOWS_PER_PORT) -> None:
-        self._table, self._per_port = table, per_port
+    def __init__(self, table: FlowTable, settings: Settings) -> None:
+        self._table, self.settings = table, settings
         self._gates: dict[Port, dict[int, _Gate]] = {}
         self._switch_budgets: dict[int, _Budget] = {}
         self._arrivals: Tally[bytes] = Tally()
@@ -118,7 +118,7 @@ class Admission:
         return [] if self._table.flows.number(flow) else self._add(flow, None, now)
 
     def is_within_budget(self, port: Port, reserve: int) -> bool:
-        return len(self._table.rows_at.get(port, ())) < self._per_port + reserve
+        return len(self._table.rows_at.get(port, ())) < self.settings.flows_per_port + reserve
 
     def evict(self, rows: Ints) -> list[Command]:
         commands: list[Command] = []
@@ -193,8 +193,8 @@ class Admission:
     def _has_room(self, port: Port) -> bool:
         table, budget = self._table, self._switch_budgets.get(port.switch, _Budget()).flows
         return (
-            len(table.rows_at.get(port, ())) < self._per_port
-            and table.at_switch[port.switch] < budget
+            len(table.rows_at.get(port, ())) < self.settings.flows_per_port
+            and table.at_switch[port.switch] < min(budget, self.settings.flows_per_switch)
             and len(table.flows) < table.limit * 0.95
         )
 

@@ -84,12 +84,24 @@ FEATURES: dict[str, Feature] = {
     "spoke_first": lambda w: w.table.spoke_first[w.rows],
 }
 SIGNS = ["unfinished_rate", "reset_rate", "refused_rate", "flooded_rate", "crowd_rate"]
-SAMPLED_FEATURES: dict[str, Feature] = {}
+
+
+def _sampled(name: str) -> Feature:
+    return lambda window: window.samples.field(name)
+
+
+# From the headers of the flow's latest reported packet. Not its ports, nor its hop limit,
+# which is how the lab marks attacks.
+SAMPLED_FEATURES = {
+    name: _sampled(name)
+    for name in ("ip_length", "ip_flags", "tcp_flags", "tcp_header_length", "icmp_type")
+}
+LIVE_FEATURES = FEATURES | SAMPLED_FEATURES
 
 
 def feature_matrix(window: Window, names: Sequence[str]) -> NDArray[np.float32]:
     """One row per active flow. Only the named features are computed."""
     matrix = np.empty((len(window), len(names)), np.float32, order="F")
     for column, name in enumerate(names):
-        matrix[:, column] = FEATURES[name](window)
+        matrix[:, column] = LIVE_FEATURES[name](window)
     return matrix

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from sdn_guard.features.fields import HEADER_BYTES
 from sdn_guard.features.numbering import NOBODY, Numbering
 from sdn_guard.features.readings import Bools, Floats, Ints
 from sdn_guard.features.totals import Totals
@@ -63,6 +64,9 @@ class FlowTable:
         self.spoke_first = column(np.bool_)
         self.is_pool = column(np.bool_)
         self.is_strangers = column(np.bool_)
+
+        # The latest reported packet, from its IP header on. Written only if a feature needs it.
+        self.sample = np.zeros((limit + 1, HEADER_BYTES), np.uint8)
 
         # The last reading of each entry, and the rates that it gave.
         self.packets = column(np.float64, len(Counter))
@@ -163,8 +167,15 @@ class FlowTable:
         if self.directions.release(direction):
             self.opposite[self.opposite[direction]] = NOBODY
             self.opposite[direction] = NOBODY
+        if self.sample[row, 0]:
+            self.sample[row] = 0
         for column in self._row_columns:
             column[row] = 0
+
+    def keep_sample(self, row: int, datagram: bytes) -> None:
+        self.sample[row] = np.frombuffer(
+            datagram[:HEADER_BYTES].ljust(HEADER_BYTES, b"\0"), np.uint8
+        )
 
     def rows_of(self, tickets: Ints) -> Ints:
         """The row of each ticket, or NOBODY for one that is no longer valid."""

@@ -4,25 +4,23 @@ from collections import Counter as Tally
 from collections import defaultdict
 
 from sdn_guard.commands import Command
-from sdn_guard.features.admission import FLOWS_PER_PORT, Admission
+from sdn_guard.features.admission import Admission
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.history import make_window
 from sdn_guard.features.rates import RateMeter
 from sdn_guard.features.readings import FlowReading, PortReading
 from sdn_guard.features.refusals import Refusals
 from sdn_guard.features.window import Window
+from sdn_guard.settings import Settings
 
 IDLE_SECONDS = 30.0
 
 
 class Tracker:
-    def __init__(
-        self, table: FlowTable, slowest_poll: float, per_port: int = FLOWS_PER_PORT
-    ) -> None:
+    def __init__(self, table: FlowTable, settings: Settings) -> None:
         self.table = table
-        self.admission = Admission(table, per_port)
+        self.admission = Admission(table, settings)
         self.refusals = Refusals(table)
-        self._idle_seconds = max(IDLE_SECONDS, 3 * slowest_poll)
         self._meters: defaultdict[int, RateMeter] = defaultdict(lambda: RateMeter(table))
         self._packet_ins: Tally[int] = Tally()
 
@@ -41,7 +39,8 @@ class Tracker:
     def sweep(self, now: float) -> list[Command]:
         self.admission.sweep(now)
         table, rows = self.table, self.table.live_rows()
-        return self.admission.evict(rows[now - table.active_at[rows] > self._idle_seconds])
+        idle_seconds = max(IDLE_SECONDS, 3 * self.admission.settings.slowest_poll)
+        return self.admission.evict(rows[now - table.active_at[rows] > idle_seconds])
 
     def forget_switch(self, switch: int) -> None:
         self.admission.forget_switch(switch)

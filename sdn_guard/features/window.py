@@ -1,7 +1,9 @@
 """The active flows of one poll, with what is known of the traffic coming back to them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+from sdn_guard.features.fields import Datagrams
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.readings import Floats, Ints, PortReading
 
@@ -35,6 +37,10 @@ class Window:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @cached_property
+    def samples(self) -> Datagrams:
+        return Datagrams(self.table.sample[self.rows])
 
     def port_gain(self, column: int) -> Floats:
         return self.port_gains[:, column][self.port_slot]

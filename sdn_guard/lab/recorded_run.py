@@ -5,9 +5,7 @@ from tempfile import NamedTemporaryFile
 
 import pandas as pd
 
-from sdn_guard.detectors.model import ATTACK, BENIGN
-from sdn_guard.detectors.tree_model import Leaf, TreeModel
-from sdn_guard.features.columns import FEATURE_SET
+from sdn_guard.datasets.recording import NO_OPINION
 from sdn_guard.lab.generators import Generators
 from sdn_guard.lab.labelling import label_rows
 from sdn_guard.lab.runner import Defence, open_lab
@@ -15,21 +13,12 @@ from sdn_guard.lab.sandbox import SCRATCH
 from sdn_guard.lab.scenario import Scenario
 
 _RECORDING = SCRATCH / "rows.csv"
-# A model with no opinion: a real one's suspicions would change when flows are read.
-_NO_MODEL = TreeModel(
-    detector="none",
-    feature_set=FEATURE_SET,
-    features=[],
-    classes=[BENIGN, ATTACK],
-    training={},
-    tree=[Leaf(probabilities=[1.0, 0.0], rows=0)],
-)
 
 
 def record_run(scenario: Scenario, seed: int, poll_seconds: float) -> pd.DataFrame:
     plan = scenario.plan(seed)
     with NamedTemporaryFile(suffix=".json") as model:
-        _NO_MODEL.save(model.name)
+        NO_OPINION.save(model.name)
         settings = {"mode": "observe", "model": model.name, "record": _RECORDING}
         pace = {f"{speed}_poll_seconds": poll_seconds for speed in ("fast", "busy", "idle")}
         with open_lab(scenario, Defence(settings | pace), plan) as lab:

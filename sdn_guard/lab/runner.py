@@ -29,7 +29,8 @@ class Defence:
     def start(self, sandbox: Sandbox) -> Controller:
         if self.command:
             return Controller(sandbox, command=["sh", "-c", self.command]).wait_until_listening()
-        return Controller(sandbox, self.settings).wait_until_ready()
+        # Nobody outside a sealed lab could reach a dashboard.
+        return Controller(sandbox, {"http": "off", **self.settings}).wait_until_ready()
 
 
 NO_DEFENCE = Defence({"mode": "observe"})

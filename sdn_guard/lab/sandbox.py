@@ -20,7 +20,7 @@ Found = TypeVar("Found")
 Arguments = Sequence[str | Path | int | float]
 
 # Our own scripts come last: they serve under sudo, and hide none of the system's.
-_SEARCH_PATH = f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin:{Path(sys.executable).parent}"
+SEARCH_PATH = f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin:{Path(sys.executable).parent}"
 _NEEDED = ("unshare", "nsenter", "ip", "ethtool", "ovs-vswitchd", "mn")
 SCRATCH = Path("/run/lab")
 
@@ -114,13 +114,13 @@ class Sandbox(Place):
 
 def _environment() -> dict[str, str]:
     folders = {f"OVS_{name}DIR": "/run/openvswitch" for name in ("RUN", "DB", "LOG", "SYSCONF")}
-    return {**os.environ, **folders, "PATH": _SEARCH_PATH}
+    return {**os.environ, **folders, "PATH": SEARCH_PATH, "STATE_DIRECTORY": str(SCRATCH / "state")}
 
 
 def check_can_seal() -> None:
     if os.geteuid() != 0:
         raise UserError(f"a lab needs root: run it with `sudo {' '.join(sys.argv)}`")
-    if missing := [tool for tool in _NEEDED if not shutil.which(tool, path=_SEARCH_PATH)]:
+    if missing := [tool for tool in _NEEDED if not shutil.which(tool, path=SEARCH_PATH)]:
         raise UserError(f"a lab needs {', '.join(missing)}: `make setup` installs what is missing")
 
 

@@ -8,7 +8,7 @@ probes, and must not turn a trunk into an edge port, where transit traffic would
 
 from dataclasses import dataclass
 
-from sdn_guard.commands import Command, Role, SendProbe, SetRole
+from sdn_guard.commands import Command, Role, SendFrame, SetRole
 from sdn_guard.identities import Port
 from sdn_guard.network.probes import Probes
 
@@ -90,7 +90,9 @@ class Discovery:
                 continue
             if state.role is Role.PROBING and state.probes_sent >= PROBES_BEFORE_OPENING:
                 commands += self._assign(port, Role.EDGE)
-            commands.append(SendProbe(port, self._probes.frame(port)))
+            commands.append(
+                SendFrame(port.switch, (port.number,), self._probes.frame(port), recurs=True)
+            )
             state.probes_sent += 1
             state.next_probe = now + PROBE_SECONDS[state.role]
         return commands

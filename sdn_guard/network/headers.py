@@ -31,10 +31,16 @@ SPECIAL_ICMP = {  # by family, protocol and type
     (IPV6, ICMPV6, 135): Special.SOLICITATION,
 }
 FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
-_VLAN_TAGS = (0x8100, 0x88A8)
-_FRAGMENT, _AUTHENTICATION = 44, 51
-_EXTENSION_HEADERS = (0, 43, 60, _FRAGMENT, _AUTHENTICATION)
+VLAN_TAGS = (0x8100, 0x88A8)
+FRAGMENT_HEADER, AUTHENTICATION = 44, 51
+EXTENSION_HEADERS = (0, 43, 60, FRAGMENT_HEADER, AUTHENTICATION)
 _ICMP_HEADER_BYTES, _TCP_HEADER_BYTES, _ARP_BYTES = 8, 20, 28
+_TRANSPORT_BYTES = {
+    TCP: _TCP_HEADER_BYTES,
+    UDP: 8,
+    ICMP: _ICMP_HEADER_BYTES,
+    ICMPV6: _ICMP_HEADER_BYTES,
+}
 
 
 class Headers(NamedTuple):
@@ -47,13 +53,14 @@ class Headers(NamedTuple):
     hop_limit: int | None = None
     claim: bytes | None = None  # the address that an ARP or a solicitation gives as its sender's
     refused: Direction | None = None  # the traffic that an ICMP error quotes
+    length: int = ETHERNET_BYTES + 4 + _ARP_BYTES  # of the headers: any payload comes after
 
 
 def read_headers(frame: bytes) -> Headers | None:
     if len(frame) < ETHERNET_BYTES:
         return None
     # Open vSwitch looks past one tag by default.
-    tag = frame[12:16] if _u16(frame, 12) in _VLAN_TAGS else b""
+    tag = frame[12:16] if _u16(frame, 12) in VLAN_TAGS else b""
     ethertype, packet = _u16(frame, 12 + len(tag)), frame[ETHERNET_BYTES + len(tag) :]
     link = frame[:6], frame[6:12], tag, ethertype
     group_request = Signature(Counter.REQUEST if frame[0] & 1 else Counter.PLAIN)
@@ -76,7 +83,7 @@ def read_headers(frame: bytes) -> Headers | None:
         # Checking for a duplicate, a host names its new address and sends from none.
         claim = source if any(source) or len(transport) < 24 else transport[8:24]
         direction = Direction(source, any_like(source), protocol)
-        return Headers(*link, direction, group_request, claim=claim)
+        return Headers(*link, direction, group_request, claim=claim, length=len(frame))
     refused = None
     if protocol in ICMP_ERRORS:
         quoted, _ = _read_ip(ethertype, transport[_ICMP_HEADER_BYTES:])
@@ -88,6 +95,7 @@ def read_headers(frame: bytes) -> Headers | None:
         _signature(protocol, transport),
         hop_limit=packet[8 if ethertype == IPV4 else 7],
         refused=refused,
+        length=len(frame) - len(transport) + _TRANSPORT_BYTES.get(ends.protocol, 0),
     )
 
 
@@ -134,15 +142,15 @@ def _read_ip(ethertype: int, packet: bytes) -> tuple[Direction | None, bytes]:
 
 def _read_ipv6(packet: bytes) -> tuple[Direction | None, bytes]:
     protocol, offset = packet[6], 40
-    while protocol in _EXTENSION_HEADERS:
+    while protocol in EXTENSION_HEADERS:
         if len(packet) < offset + 8:
             return None, b""
-        if protocol == _FRAGMENT:
+        if protocol == FRAGMENT_HEADER:
             if _u16(packet, offset + 2) & 0xFFF8:
                 protocol = Special.FRAGMENT
                 break
             length = 8
-        elif protocol == _AUTHENTICATION:
+        elif protocol == AUTHENTICATION:
             length = (packet[offset + 1] + 2) * 4
         else:
             length = (packet[offset + 1] + 1) * 8

@@ -1,6 +1,7 @@
 """Decide what to believe about hosts. Anyone can write any address into a frame."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from sdn_guard.allowance import Allowance
@@ -49,6 +50,7 @@ class _Challenge:
 class Hosts:
     def __init__(self, discovery: Discovery, forwarding: Forwarding) -> None:
         self._discovery, self._forwarding = discovery, forwarding
+        self.uplinks: Collection[Port] = ()
         self._residents: dict[Port, _Residents] = {}
         self._challenges: dict[bytes, _Challenge] = {}
         self.settling_until = -math.inf  # till then, hosts that we know nothing of may be real
@@ -58,7 +60,13 @@ class Hosts:
 
     def is_shared(self, port: Port) -> bool:
         """Whether several hosts may be behind this port. Any sign of it is enough."""
-        return port in self._residents and self._residents[port].is_shared
+        return port in self.uplinks or (port in self._residents and self._residents[port].is_shared)
+
+    def addresses(self, port: Port) -> list[bytes]:
+        """Those that the port first sent from, IPv4 first, and then those that it has claimed."""
+        residents = self._residents.get(port) or _Residents()
+        claimed = (each for each in residents.claims if not each.startswith(_LINK_LOCAL))
+        return list(dict.fromkeys([*sorted(residents.first_address.values(), key=len), *claimed]))
 
     def claims(self, port: Port) -> list[bytes]:
         return self._residents[port].claims if port in self._residents else []

@@ -5,10 +5,11 @@ import secrets
 import struct
 
 from sdn_guard.identities import Port
+from sdn_guard.network.enquiries import OUR_MAC
 
 LLDP = 0x88CC
-# To the nearest-bridge group, from a locally administered address.
-_ETHERNET = bytes.fromhex("0180c200000e 020000000000") + struct.pack("!H", LLDP)
+_NEAREST_BRIDGE = bytes.fromhex("0180c200000e")
+_ETHERNET = _NEAREST_BRIDGE + OUR_MAC + struct.pack("!H", LLDP)
 _LOCALLY_ASSIGNED = 7
 _ORIGIN = struct.Struct("!HBQ HBI")  # the chassis and port TLVs
 _TIME_TO_LIVE = struct.pack("!HH", 3 << 9 | 2, 120)

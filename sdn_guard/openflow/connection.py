@@ -6,12 +6,12 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any
 
-from sdn_guard.commands import Command, Drop, Leftovers, ReadCounters, ReadRules
+from sdn_guard.commands import Command, Drop, Leftovers, ReadCounters, ReadDrops, ReadRules
 from sdn_guard.features.readings import FlowReading, PortReading
 from sdn_guard.openflow.counters import MalformedReply, decode_flows, decode_ports
 from sdn_guard.openflow.encoding import encode
 from sdn_guard.openflow.framework import hang_up, ofp
-from sdn_guard.openflow.leftovers import decode_leftovers
+from sdn_guard.openflow.leftovers import decode_drops, decode_leftovers
 from sdn_guard.openflow.pipeline import COUNTER_BITS, DETAIL_BITS, KIND_MASK, Kind, cookie
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,11 @@ class Counters:
 
 
 @dataclass(frozen=True)
+class Drops:
+    by_serial: dict[int, int]
+
+
+@dataclass(frozen=True)
 class BlockAnswer:
     serial: int
     refusal: str | None
@@ -47,7 +52,7 @@ class NoMeters:
     pass
 
 
-Answer = Counters | Leftovers | BlockAnswer | NoRoomToCount | NoMeters
+Answer = Counters | Drops | Leftovers | BlockAnswer | NoRoomToCount | NoMeters
 
 
 @dataclass
@@ -66,18 +71,18 @@ class Connection:
         self._requests: OrderedDict[int, Command] = OrderedDict()
         self._request_count = 0
         self._routine_xid = self._next_xid()  # for messages that get no reply but an error
-        self._reading: _Reading | None = None
+        self._readings: dict[type, _Reading] = {}  # by the kind of command
         self._unsent = bytearray()
         self._complaints: set[str] = set()
 
     def queue(self, command: Command) -> None:
         messages = encode(command)
         xids = [self._routine_xid] * len(messages)
-        if isinstance(command, ReadCounters | ReadRules):
+        if isinstance(command, ReadCounters | ReadDrops | ReadRules):
             # A newer reading supersedes one that never finished.
             kinds = {_TYPE_AND_FLAGS.unpack_from(message)[0] for message in messages}
-            self._reading = _Reading(self._open(command), {kind: [] for kind in kinds}, kinds)
-            xids = [self._reading.xid] * len(messages)
+            xids = [self._open(command)] * len(messages)
+            self._readings[type(command)] = _Reading(xids[0], {kind: [] for kind in kinds}, kinds)
         elif isinstance(command, Drop):
             xids[0] = xids[-1] = self._open(command)
         for message, xid in zip(messages, xids, strict=True):
@@ -105,13 +110,14 @@ class Connection:
         if isinstance(request, Drop):
             del self._requests[xid]
             return BlockAnswer(request.serial, None)
-        if self._reading is None or self._reading.xid != xid:
+        reading = self._readings.get(type(request))
+        if reading is None or reading.xid != xid:
             return None
         try:
-            return self._join(self._reading, data)
+            return self._join(reading, data)
         except MalformedReply as error:
             self._complain(f"sent a reply that is being ignored: {error}")
-            self._reading = None
+            del self._readings[type(request)]
             return Leftovers() if isinstance(request, ReadRules) else None
 
     def _refused(self, request: Command | None, data: bytes) -> Answer | None:
@@ -132,7 +138,7 @@ class Connection:
             return NoRoomToCount(marked % 2**DETAIL_BITS >> COUNTER_BITS)
         return Leftovers() if isinstance(request, ReadRules) else None
 
-    def _join(self, reading: _Reading, data: bytes) -> Counters | Leftovers | None:
+    def _join(self, reading: _Reading, data: bytes) -> Answer | None:
         reading.size += len(data)
         if len(data) < _BODY_OFFSET or reading.size > MAX_REPLY_BYTES:
             raise MalformedReply("it has an impossible size")
@@ -144,10 +150,13 @@ class Connection:
             reading.unfinished.remove(kind)
         if reading.unfinished:
             return None
-        self._reading = None
         bodies = {kind: b"".join(parts) for kind, parts in reading.parts.items()}
-        if isinstance(self._requests.pop(reading.xid, None), ReadRules):
+        reading.parts.clear()
+        request = self._requests.pop(reading.xid)
+        if isinstance(request, ReadRules):
             return decode_leftovers(self.datapath.id, bodies[ofp.OFPMP_FLOW])
+        if isinstance(request, ReadDrops):
+            return Drops(decode_drops(bodies[ofp.OFPMP_FLOW]))
         flows = bodies.get(ofp.OFPMP_FLOW)
         return Counters(
             decode_ports(bodies.get(ofp.OFPMP_PORT_STATS, b"")),

@@ -10,12 +10,17 @@ from sdn_guard.openflow.framework import PROTOCOL, ofp, parser
 from sdn_guard.openflow.messages import send
 from sdn_guard.openflow.pipeline import Kind, Table, cookie
 
-_RECURRING = (commands.SendProbe, commands.RefreshCounters, commands.ReadCounters)
+_RECURRING = (commands.RefreshCounters, commands.ReadCounters, commands.ReadDrops)
 
 
 def encode(command: commands.Command) -> list[bytes]:
     """The messages that carry out a command, each with an xid of zero."""
-    return (_encode_recurring if isinstance(command, _RECURRING) else _encode)(command)
+    recurs = (
+        command.recurs
+        if isinstance(command, commands.SendFrame)
+        else isinstance(command, _RECURRING)
+    )
+    return (_encode_recurring if recurs else _encode)(command)
 
 
 def _encode(command: commands.Command) -> list[bytes]:
@@ -32,8 +37,10 @@ _encode_recurring = lru_cache(maxsize=16384)(_encode)
 
 def _messages(command: commands.Command) -> Iterable[Any]:
     match command:
-        case commands.ResetSwitch():
-            return plumbing.empty_pipeline()
+        case commands.ResetSwitch(_, forwarding):
+            return plumbing.empty_pipeline(forwarding)
+        case commands.SetAllowed():
+            return guarding.allowance_rules(command)
         case commands.SetRole(port, role):
             return plumbing.port_rules(port.number, role)
         case commands.SetFlooding():
@@ -42,8 +49,6 @@ def _messages(command: commands.Command) -> Iterable[Any]:
             return [plumbing.host_rule(command)]
         case commands.SetRoute():
             return [plumbing.route_rule(command)]
-        case commands.SendProbe(port, frame):
-            return [send(frame, port.number)]
         case commands.SendFrame(_, ports, frame):
             return [send(frame, *ports)]
         case commands.CountFlow():
@@ -61,7 +66,9 @@ def _messages(command: commands.Command) -> Iterable[Any]:
         case commands.RefreshCounters():
             return [plumbing.refresh()]
         case commands.ReadRules():
-            return [_flow_request(ofp.OFPTT_ALL, pipeline.OUR_TAG, pipeline.TAG_MASK)]
+            return [_flow_request(ofp.OFPTT_ALL, 0, 0)]
+        case commands.ReadDrops():
+            return [_flow_request(Table.GUARD, cookie(Kind.BLOCK), pipeline.KIND_MASK)]
         case commands.ReadCounters(_, with_flows):
             flows = _flow_request(Table.COUNT, cookie(Kind.COUNT), pipeline.KIND_MASK)
             return [flows] * with_flows + [parser.OFPPortStatsRequest(PROTOCOL, 0, ofp.OFPP_ANY)]

@@ -5,14 +5,11 @@ import importlib
 import logging
 import os
 import socket
-import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from oslo_config import cfg
-
-from sdn_guard.errors import UserError
+from sdn_guard.openflow import tls
 from sdn_guard.openflow.choice import PACKAGE, TITLE
 
 log = logging.getLogger(__name__)
@@ -39,25 +36,18 @@ PROTOCOL = module("ofproto.ofproto_protocol").ProtocolDesc(ofp.OFP_VERSION)
 _MAX_REMEMBERED_COMPLAINTS = 256
 
 
-def config_section(name: str) -> dict[str, str]:
-    """A section of the config files as written, so that unknown keys can be named."""
-    section: dict[str, str] = {}
+def config_files() -> list[str]:
     paths = [*CONF.config_file]
     for folder in CONF.config_dirs:
         paths += sorted(os.path.join(folder, f) for f in os.listdir(folder) if f.endswith(".conf"))
-    for path in paths:
-        sections: dict[str, dict[str, list[str]]] = {}
-        cfg.ConfigParser(os.path.expanduser(path), sections).parse()
-        for title, options in sections.items():
-            if title.lower() == name:
-                section |= {key.lower(): values[-1] for key, values in options.items()}
-    return section
+    return paths
 
 
 def listen_safely(on_ready: Callable[[str], None]) -> None:
     """Listen on one loopback port by default, share it with nobody, and exit if it is taken."""
-    if bool(CONF.ctl_privkey) != bool(CONF.ctl_cert) or (CONF.ca_certs and not CONF.ctl_cert):
-        raise UserError("TLS needs both --ctl-privkey and --ctl-cert")
+    context = tls.server_context(CONF.ctl_privkey, CONF.ctl_cert, CONF.ca_certs)
+    if context and (ciphers := getattr(CONF, "ciphers", None)):
+        context.set_ciphers(ciphers)
     CONF.set_default("ofp_listen_host", "127.0.0.1")
     CONF.set_default("ofp_tcp_listen_port", 6653)
     CONF.set_default("ofp_ssl_listen_port", 6653)
@@ -66,14 +56,14 @@ def listen_safely(on_ready: Callable[[str], None]) -> None:
     else:
         _end_sender_with_receiver()
 
-    def open_server(address: tuple[str, int], *args: Any, **tls: Any) -> Any:
+    def open_server(address: tuple[str, int], handle: tls.Handler, **_: Any) -> Any:
         where = f"{address[0]}:{address[1]}"
         try:
-            server = hub.StreamServer(address, *args, **tls)
-        except (OSError, OverflowError, ssl.SSLError) as error:
+            server = hub.StreamServer(address, tls.secured(handle, context) if context else handle)
+        except (OSError, OverflowError) as error:
             log.error("cannot listen on %s: %s. Is another controller running?", where, error)
             os._exit(1)  # this is a worker thread, whose exceptions the framework swallows
-        on_ready(where)
+        on_ready(where + " with TLS" * bool(context))
         return server
 
     _controller.StreamServer = open_server

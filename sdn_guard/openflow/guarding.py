@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sdn_guard.commands import CountFlow, Drop, SampleFlow, Throttle
+from sdn_guard.commands import CountFlow, Drop, SampleFlow, SetAllowed, Throttle
 from sdn_guard.identities import ICMP_ERRORS, RESOLUTION, Counter, Flow, Special, is_any
 from sdn_guard.openflow import matches, pipeline
 from sdn_guard.openflow.framework import ofp, parser
@@ -73,6 +73,14 @@ def block_rules(command: Drop) -> Iterator[Any]:
 
 def unblocking(serial: int) -> Any:
     return delete(Table.GUARD, {}, cookie(Kind.BLOCK, serial), pipeline.WHOLE_MASK)
+
+
+def allowance_rules(command: SetAllowed) -> Iterator[Any]:
+    marked = cookie(Kind.PLUMBING, Plumbing.ALLOWANCE)
+    yield delete(Table.GUARD, {}, marked, pipeline.WHOLE_MASK)
+    for network in command.networks:
+        for match in matches.from_network(network):
+            yield add(Table.GUARD, DROP_PRIORITY + 2, match, goto(Table.FORWARD), cookie=marked)
 
 
 def throttle_rules(command: Throttle) -> Iterator[Any]:

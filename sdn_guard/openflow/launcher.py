@@ -10,6 +10,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+from sdn_guard.openflow import hangup
 from sdn_guard.openflow.choice import PACKAGE, TITLE
 
 _DEFAULT_CONFIG = "/usr/local/etc/ryu/ryu.conf"
@@ -21,6 +22,7 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if PACKAGE == "ryu":
         _prepare_eventlet(patch_threads="--enable-debugger" not in arguments)
+    hangup.listen()
     manage = importlib.import_module("ryu.cmd.manager").main if PACKAGE == "ryu" else _manage_os_ken
     from oslo_config import cfg  # only now: eventlet must patch the standard library first
 

@@ -1,6 +1,7 @@
-"""Read back the rules that an earlier connection left in a switch."""
+"""Read back rules: those that an earlier connection left in a switch, and running blocks."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -11,9 +12,21 @@ from sdn_guard.openflow import matches
 from sdn_guard.openflow.counters import walk_entries
 from sdn_guard.openflow.framework import parser
 from sdn_guard.openflow.guarding import DROP_PRIORITY
-from sdn_guard.openflow.pipeline import COUNTER_BITS, KIND_MASK, Kind, Plumbing, cookie
+from sdn_guard.openflow.pipeline import (
+    BASE_PRIORITY,
+    COUNTER_BITS,
+    DETAIL_BITS,
+    KIND_MASK,
+    OUR_TAG,
+    TAG_MASK,
+    Kind,
+    Plumbing,
+    Table,
+    cookie,
+)
 
-_HEADER = struct.Struct("!H2xI4xH2xH6xQ16x")
+_HEADER = struct.Struct("!HBxI4xH2xH6xQQ8x")
+_UNAVAILABLE = 2**64 - 1
 _ROLES = {
     cookie(Kind.PLUMBING, Plumbing.EDGE_PORT): Role.EDGE,
     cookie(Kind.PLUMBING, Plumbing.LINK_PORT): Role.LINK,
@@ -23,10 +36,12 @@ _NOT_OURS = (KeyError, ValueError, TypeError, AttributeError, AssertionError, st
 
 
 class _Entry(NamedTuple):
+    table: int
     age: int
     priority: int
     hard_timeout: int
     cookie: int
+    packets: int
     data: bytes
 
     def match(self) -> matches.Match:
@@ -34,7 +49,10 @@ class _Entry(NamedTuple):
 
 
 def decode_leftovers(switch: int, body: bytes) -> Leftovers:
-    found, entries = Leftovers(), list(_entries(body))
+    entries = list(_entries(body))
+    foreign = [entry for entry in entries if entry.cookie & TAG_MASK != OUR_TAG]
+    in_our_way = sum(e.table <= max(Table) and e.priority >= BASE_PRIORITY for e in foreign)
+    found = Leftovers(foreign=len(foreign), foreign_in_our_way=in_our_way)
     for entry in entries:
         with suppress(*_NOT_OURS):
             if entry.cookie in _ROLES:
@@ -44,7 +62,10 @@ def decode_leftovers(switch: int, body: bytes) -> Leftovers:
             elif entry.cookie == cookie(Kind.PLUMBING, Plumbing.HOST):
                 match = entry.match()
                 found.hosts[bytes.fromhex(match["eth_src"].replace(":", ""))] = match["in_port"]
-            elif entry.cookie & KIND_MASK == cookie(Kind.BLOCK) and entry.priority == DROP_PRIORITY:
+            elif (
+                entry.cookie & KIND_MASK == cookie(Kind.BLOCK)
+                and entry.priority == BASE_PRIORITY + DROP_PRIORITY
+            ):
                 found.blocks[matches.to_rule(switch, entry.match())] = (
                     entry.hard_timeout - entry.age
                 )
@@ -58,7 +79,15 @@ def decode_leftovers(switch: int, body: bytes) -> Leftovers:
     return found
 
 
+def decode_drops(body: bytes) -> dict[int, int]:
+    """By serial, over each block's rules."""
+    drops: dict[int, int] = defaultdict(int)
+    for entry in _entries(body):
+        drops[entry.cookie % 2**DETAIL_BITS] += entry.packets * (entry.packets != _UNAVAILABLE)
+    return drops
+
+
 def _entries(body: bytes) -> Iterator[_Entry]:
     for word in walk_entries(body):
-        length, age, priority, hard_timeout, marked = _HEADER.unpack_from(body, word * 8)
-        yield _Entry(age, priority, hard_timeout, marked, body[word * 8 : word * 8 + length])
+        length, *fields = _HEADER.unpack_from(body, word * 8)
+        yield _Entry._make([*fields, body[word * 8 : word * 8 + length]])

@@ -1,6 +1,6 @@
 """Flows and rules as OpenFlow match fields, and back. network/headers.py must agree."""
 
-from ipaddress import ip_address
+from ipaddress import IPv4Network, IPv6Network, ip_address
 from typing import Any
 
 from sdn_guard.identities import (
@@ -92,6 +92,12 @@ def of_rule(rule: Rule) -> Match:
     if is_any(rule.source):
         match["metadata"] = (Report.STRANGER, Report.STRANGER)
     return match
+
+
+def from_network(network: IPv4Network | IPv6Network) -> list[Match]:
+    masked = str(network.network_address), str(network.netmask)
+    kinds = (IPV4, ARP) if network.version == 4 else (IPV6,)
+    return [{"eth_type": kind, _ADDRESS_FIELDS[kind][0]: masked} for kind in kinds]
 
 
 def to_rule(switch: int, match: Match) -> Rule:

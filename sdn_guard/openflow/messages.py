@@ -4,14 +4,16 @@ from typing import Any
 
 from sdn_guard.openflow.framework import PROTOCOL, ofp, parser
 from sdn_guard.openflow.matches import Match
-from sdn_guard.openflow.pipeline import KIND_MASK, Kind, Table, cookie
+from sdn_guard.openflow.pipeline import BASE_PRIORITY, KIND_MASK, Kind, Table, cookie
+
+_NXAST_CLONE = 42
 
 
 def add(table: Table, priority: int, match: Match, *instructions: Any, **options: int) -> Any:
     return parser.OFPFlowMod(
         PROTOCOL,
         table_id=table,
-        priority=priority,
+        priority=BASE_PRIORITY + priority,
         # In our order: the framework's own would put Nicira fields before their prerequisites.
         match=parser.OFPMatch(_ordered_fields=list(match.items())),
         instructions=list(instructions),
@@ -44,6 +46,18 @@ def mark(bits: int) -> Any:
 
 def output(*ports: int) -> Any:
     return parser.OFPInstructionActions(ofp.OFPIT_APPLY_ACTIONS, _outputs(ports))
+
+
+def resubmit(table: int) -> Any:
+    """Run another pipeline on a copy of the packet, so that neither sees the other's changes."""
+    actions = bytearray()
+    for action in (
+        parser.OFPActionSetField(metadata=0),
+        parser.NXActionResubmitTable(table_id=table),
+    ):
+        action.serialize(actions, len(actions))
+    clone = parser.NXActionUnknown(_NXAST_CLONE, bytes(6) + actions)
+    return parser.OFPInstructionActions(ofp.OFPIT_APPLY_ACTIONS, [clone])
 
 
 def send(frame: bytes, *ports: int) -> Any:

@@ -41,6 +41,7 @@ class Plumbing(IntEnum):
     LINK_PORT = 3
     HOST = 4
     THROTTLE = 5
+    ALLOWANCE = 6
 
 
 # A cookie is a 22-bit tag, a 2-bit Kind and 40 bits of detail.
@@ -50,10 +51,9 @@ TAG_MASK = (2**22 - 1) << 42
 KIND_MASK = (2**24 - 1) << DETAIL_BITS
 WHOLE_MASK = 2**64 - 1
 COUNTER_BITS = 3  # a count entry's detail is its flow's ticket, then its Counter
+# Adding a rule replaces any with the same match and priority. Ours keep off the usual numbers.
+BASE_PRIORITY, FIRST_METER = 41, 10_000
 SPECIAL_PRIORITY = 30  # in COUNT, where the packets of a Special escape all lower entries
-
-# Copies per second and per port, so that one port's flood cannot crowd out the others.
-REPORT_RATE, REPORT_BURST = 300, 50
 
 
 def cookie(kind: Kind, detail: int = 0) -> int:
@@ -68,4 +68,4 @@ METERS_PER_PORT = REPORT_METERS + THROTTLES_PER_PORT
 
 def meter_id(port_number: int, slot: int) -> int:
     is_local_port = port_number > 0xFFFF
-    return 1 + METERS_PER_PORT * (0 if is_local_port else port_number) + slot
+    return FIRST_METER + METERS_PER_PORT * (0 if is_local_port else port_number) + slot

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sdn_guard.commands import Role, SetFlooding, SetHost, SetRoute
+from sdn_guard.commands import REPORT_BURST, REPORT_RATE, Role, SetFlooding, SetHost, SetRoute
 from sdn_guard.identities import ICMP_ERRORS
 from sdn_guard.network.enquiries import OUR_MAC
 from sdn_guard.network.probes import LLDP
@@ -18,6 +18,7 @@ from sdn_guard.openflow.messages import (
     goto,
     mark,
     output,
+    resubmit,
 )
 from sdn_guard.openflow.pipeline import Kind, Plumbing, Report, Table, cookie
 
@@ -26,12 +27,16 @@ _NO_SUCH_METADATA = 1 << 63
 _UNCOUNTED = Report.UNCOUNTED | Report.EVEN_IF_DROPPED
 
 
-def empty_pipeline() -> Iterator[Any]:
+def empty_pipeline(forwarding: str | int) -> Iterator[Any]:
     yield parser.OFPSetConfig(PROTOCOL, _FRAGMENTS_NX_MATCH, ofp.OFPCML_NO_BUFFER)
     for kind in (Kind.PLUMBING, Kind.COUNT):
         yield delete(ofp.OFPTT_ALL, {}, cookie(kind))
     yield barrier()
-    yield add(Table.ADMIT, 0, {})
+    if forwarding != "own":
+        hand_on = resubmit(forwarding) if isinstance(forwarding, int) else output(ofp.OFPP_NORMAL)
+        yield add(Table.FORWARD, 0, {}, hand_on, goto(Table.REPORT))
+        # The network has its own answer to loops, so no port is closed while it is probed.
+        yield add(Table.ADMIT, 0, {}, goto(Table.FORWARD))
     for (ethertype, protocol), match in matches.SPECIAL.items():
         reasons = _UNCOUNTED | Report.SIGNAL * (protocol in ICMP_ERRORS)
         special = {"eth_type": ethertype, **match}
@@ -66,11 +71,11 @@ def port_rules(number: int, role: Role) -> Iterator[Any]:
         return
     for slot, reason in enumerate((*pipeline.METERED_APART, 0)):
         meter = pipeline.meter_id(number, slot)
-        yield add_meter(meter, ofp.OFPMF_PKTPS, pipeline.REPORT_RATE, pipeline.REPORT_BURST)
+        yield add_meter(meter, ofp.OFPMF_PKTPS, REPORT_RATE, REPORT_BURST)
         match = {**here, "metadata": (reason, reason)} if reason else here
         to_us = parser.OFPInstructionMeter(meter), output(ofp.OFPP_CONTROLLER)
         yield add(Table.REPORT, 9 - slot, match, *to_us)
-    for ours in ({"eth_type": LLDP}, {"eth_dst": OUR_MAC.hex(":")}):
+    for ours in ({"eth_type": LLDP, "eth_src": OUR_MAC.hex(":")}, {"eth_dst": OUR_MAC.hex(":")}):
         yield add(Table.ADMIT, 30, here | ours, mark(Report.SIGNAL), goto(Table.REPORT))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from sdn_guard.commands import Command, ReadRules, addressee
+from sdn_guard.commands import Command, ReadRules, SetFlooding, SetRoute, addressee
 from sdn_guard.openflow.connection import Connection
 from sdn_guard.openflow.framework import hang_up
 
@@ -28,7 +28,9 @@ def _complain(host: str, reason: str) -> None:
 
 
 class Switchboard:
-    def __init__(self) -> None:
+    def __init__(self, forwards: bool) -> None:
+        """Where the network `forwards` by itself, our routes are never sent."""
+        self._unsent = (SetFlooding, SetRoute) if forwards else ()
         self._connections: dict[int, Connection] = {}
         self._handshakes: dict[Any, float] = {}  # oldest first
 
@@ -62,7 +64,7 @@ class Switchboard:
         touched: dict[Connection, None] = {}  # in order
         for command in commands:
             connection = self._connections.get(addressee(command))
-            if connection and connection.is_ready:
+            if connection and connection.is_ready and not isinstance(command, self._unsent):
                 connection.queue(command)
                 touched[connection] = None
         for connection in touched:

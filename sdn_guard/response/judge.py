@@ -9,7 +9,7 @@ import numpy as np
 from sdn_guard.detectors.model import Condition, Model
 from sdn_guard.detectors.model_file import check_live, load_model
 from sdn_guard.features.admission import Admission
-from sdn_guard.features.columns import FEATURE_SET, FEATURES, SAMPLED_FEATURES, feature_matrix
+from sdn_guard.features.columns import FEATURE_SET, LIVE_FEATURES, feature_matrix
 from sdn_guard.features.readings import Ints
 from sdn_guard.features.window import Window
 from sdn_guard.identities import Counter, Flow, address_text, packet_name
@@ -23,7 +23,7 @@ def load_live_model(
     path: Path, services: Collection[str] = (), categories: Collection[str] = ()
 ) -> Model:
     model = load_model(path).adapted(services, categories)
-    check_live(model, path, FEATURE_SET, FEATURES | SAMPLED_FEATURES)
+    check_live(model, path, FEATURE_SET, LIVE_FEATURES)
     return model
 
 
@@ -34,6 +34,7 @@ class Conviction:
     packet_rate: float
     conditions: list[Condition]
     is_proven_alone: bool  # by this flow's own record, and not only by its source's
+    kind: str | None = None  # with the most evidence against its source, if the model has kinds
 
     def __str__(self) -> str:
         direction = self.flow.direction
@@ -41,6 +42,7 @@ class Conviction:
             f"{self.flow.source}: {packet_name(direction.protocol, self.counter)} flood on "
             f"{address_text(direction.destination)} at {self.packet_rate:,.0f} packets/s, "
             f"because {' and '.join(map(str, self.conditions))}"
+            f"{f', which looks like {self.kind}' * bool(self.kind)}"
         )
 
 
@@ -53,8 +55,13 @@ class Verdict:
 
 class Judge:
     def __init__(self, model: Model, admission: Admission, limit: int) -> None:
-        self._model, self._admission = model, admission
+        self._admission, self._limit = admission, limit
         self._against_sources, self._against_flows = Evidence(limit), Evidence(limit)
+        self.use(model)
+
+    def use(self, model: Model) -> None:
+        self._model = model
+        self._by_kind = {kind: Evidence(self._limit) for kind in model.kinds}
 
     def judge(self, window: Window) -> Verdict:
         table, now = window.table, window.now
@@ -77,6 +84,14 @@ class Judge:
         tenants = table.sources.tenant[sources]
         levels = self._against_sources.add(sources, tenants, scores[at[worst]], seconds[worst], now)
         own_levels = self._against_flows.add(rows, table.ticket[rows], scores[at], seconds, now)
+        kinds: list[str | None] = [None] * len(sources)
+        if self._by_kind and len(sources):
+            shares = self._model.kind_shares(matrix[at[worst]]).T * scores[at[worst]]
+            kind_levels = [
+                evidence.add(sources, tenants, share, seconds[worst], now)
+                for evidence, share in zip(self._by_kind.values(), shares, strict=True)
+            ]
+            kinds = np.array(list(self._by_kind))[np.argmax(kind_levels, axis=0)].tolist()
 
         blocked_until = table.blocked_until(rows)
         if (blocked_until <= now).any():
@@ -90,6 +105,7 @@ class Judge:
                 float(window.packet_rate[at[index]]),
                 self._model.conditions(matrix[at[index]]),
                 bool(own_levels[index] >= CONVICTION),
+                kinds[owner[index]],
             )
             for index in guilty.tolist()
         ]

@@ -14,19 +14,22 @@ from sdn_guard.response import rules
 from sdn_guard.response.blocks import Block, Blocks
 from sdn_guard.response.exemptions import Exemptions, pool_for
 from sdn_guard.response.judge import Conviction, Verdict
+from sdn_guard.response.marks import DRAIN_SECONDS, mark, unmark
+from sdn_guard.response.policy import Policy
 from sdn_guard.response.samples import Samples
-from sdn_guard.settings import Settings
 
 log = logging.getLogger(__name__)
 
-DRAIN_SECONDS = 0.5  # replies to a flood go on for a moment after its block
+HEADERS_PER_BLOCK, SECONDS_OF_HEADERS = 8, 0.4
 SECONDS_TO_JUDGE_AGAIN = 3  # an adopted block lasts at least this long
 
 
 class Responder:
-    def __init__(self, settings: Settings, tracker: Tracker, hosts: Hosts) -> None:
+    def __init__(self, blocks: Blocks, policy: Policy, tracker: Tracker, hosts: Hosts) -> None:
         self._table, self._admission, self._hosts = tracker.table, tracker.admission, hosts
-        self._blocks = Blocks(settings)
+        self._blocks, self._policy = blocks, policy
+        self._gathering: dict[Flow, Block] = {}  # new blocks, by the flow whose headers they keep
+        self.samples_every_suspect = False
         self._samples = Samples(tracker.table)
         self._exemptions = Exemptions(tracker, hosts)
         self._kept_flows: dict[int, list[Flow]] = {}  # of absent switches that have blocks
@@ -34,7 +37,11 @@ class Responder:
     def sample(self, packet: Packet, now: float) -> None:
         table = self._table
         if row := table.flows.number(packet.flow) or self._admission.pool_of(packet.flow):
-            self._samples.add(table.flows.key(row), packet.signature, now)
+            self._samples.add(flow := table.flows.key(row), packet.signature, now)
+            block = self._gathering.get(flow)
+            is_wanted = block and len(block.headers) < HEADERS_PER_BLOCK
+            if block and is_wanted and block.rule.signature.covers(packet.signature):
+                block.headers.append((now, packet.size, packet.headers))
 
     def address_claimed(self, source: Source, now: float) -> list[Command]:
         return [
@@ -48,7 +55,11 @@ class Responder:
         for row in verdict.suspects:
             # A sample also shows whether a lost receiver is still the one being sent to.
             is_in_doubt = table.is_strangers[row] or table.receiver_is_flooded[table.receiver[row]]
-            if is_in_doubt or self._hosts.is_shared(table.flows.key(row).port):
+            if (
+                is_in_doubt
+                or self.samples_every_suspect
+                or self._hosts.is_shared(table.flows.key(row).port)
+            ):
                 commands += self._samples.watch(row, now)
         for conviction in verdict.convictions:
             commands += self._convict(conviction, now)
@@ -57,7 +68,7 @@ class Responder:
     def block_answered(self, serial: int, refusal: str | None, is_full: bool = False) -> None:
         block = self._blocks.answered(serial, refusal, is_full)
         if block and refusal:
-            self._unmark(block.rule)
+            unmark(self._table, block.rule)
 
     def port_down(self, port: Port) -> list[Command]:
         """Its flows are forgotten, so a rule against strangers would now drop everyone."""
@@ -77,9 +88,12 @@ class Responder:
         known = {block.rule for block in self._blocks.on(switch)}
         for rule in found.blocks.keys() - known:
             source = Source(rule.port, rule.source)
-            block = self._blocks.open(rule, f"{source}: found in the switch", math.inf, now)
+            block = self._blocks.open(rule, f"{source}: found in the switch", now, mode="block")
             block.until, block.is_confirmed = now + found.blocks[rule], True
             log.warning("ADOPTED the block of %s, dropping %s", source, rule)
+            self._blocks.listener("adopted", block, "")
+            if self._policy.settings.mode == "observe" or self._policy.is_allowed(rule.source):
+                commands += self._blocks.lift(block, "as the settings no longer call for it")
         flows = dict.fromkeys(found.flows + self._kept_flows.pop(switch, []))
         for flow in flows:
             commands += self._admission.count(flow, now)
@@ -90,11 +104,14 @@ class Responder:
             whole = Rule(flow.port, *flow.direction)
             for block in self._blocks.at(flow.port):
                 if block.rule._replace(signature=whole.signature).covers(whole):
-                    self._mark(block, flow, since=now - DRAIN_SECONDS)
+                    mark(self._table, block, flow, since=now - DRAIN_SECONDS)
                     presume_refused(self._table, self._table.flows.number(flow), now)
         return commands
 
     def sweep(self, now: float) -> list[Command]:
+        for flow, block in list(self._gathering.items()):
+            if now - block.since > SECONDS_OF_HEADERS and self._gathering.pop(flow).headers:
+                self._blocks.listener("sampled", block, "")
         self._blocks.expire(now)
         for block in self._blocks.against_strangers():
             self._exemptions.keep(block.rule, now)
@@ -105,7 +122,11 @@ class Responder:
         table, flow = self._table, conviction.flow
         row = table.flows.number(flow)
         is_shared = self._hosts.is_shared(flow.port)
-        if not row or (is_shared and not conviction.is_proven_alone):
+        if (
+            not row
+            or (is_shared and not conviction.is_proven_alone)
+            or self._policy.spares(flow, now)
+        ):
             return []
         its_blocks = [b for b in self._blocks.at(flow.port) if b.rule[1:4] == flow.direction]
         dropped = [block.rule.signature for block in its_blocks]
@@ -138,9 +159,12 @@ class Responder:
         block = blocks.covering(rule)
         if block is None or (block.refusal and blocks.is_due(block, now)):
             rivals = blocks.rivals_for_room(rule.port)
-            others = [other for other in blocks.at(rule.port) if other is not block]
+            # A rule that a person chose is never replaced by one that they did not.
+            others = [
+                o for o in blocks.at(rule.port) if not (o is block or o.is_manual or o.is_approved)
+            ]
             wider, replaced = rules.widened(rule, [other.rule for other in others], bool(rivals))
-            if replaced:
+            if replaced and Source(wider.port, wider.source) not in self._policy.pardons:
                 rule, block = wider, blocks.covering(wider)
                 commands += self._absorb(
                     wider, [b for b in others if b.rule in replaced and b is not block], flow
@@ -149,19 +173,23 @@ class Responder:
                 weakest = min(rivals, key=lambda rival: rival.packet_rate)
                 if 2 * conviction.packet_rate < weakest.packet_rate < math.inf:
                     return []
-                self._unmark(weakest.rule)
+                unmark(self._table, weakest.rule)
                 commands += blocks.lift(weakest, "to make room")
         if block is None:
             reason = str(conviction)
             if rule.source != conviction.flow.direction.source:
                 reason = f"{Source(rule.port, rule.source)}: too many like {reason}"
-            block = blocks.open(rule, reason, conviction.packet_rate, now)
+            block = blocks.open(rule, reason, now, conviction)
+            sampled = pool_for(rule) if is_any(rule.source) else flow
             if is_any(rule.source):
                 commands += self._exemptions.prepare(rule, now)
+            if row := self._table.flows.number(sampled):
+                self._gathering.setdefault(sampled, block)
+                commands += self._samples.watch(row, now, SECONDS_OF_HEADERS)
         block.packet_rate = conviction.packet_rate
-        if blocks.is_due(block, now):
+        if blocks.is_due(block, now) and not block.is_manual:
             commands += blocks.send(block, now)
-        self._mark(block, pool_for(rule) if is_any(rule.source) else flow, block.since)
+        mark(self._table, block, pool_for(rule) if is_any(rule.source) else flow, block.since)
         return commands
 
     def _absorb(self, wider: Rule, replaced: list[Block], latest: Flow) -> list[Command]:
@@ -174,19 +202,3 @@ class Responder:
             rows = [table.flows.number(flow) for flow in flows if not flow.is_pool]
             commands += self._admission.evict(np.array([row for row in rows if row], np.int64))
         return commands
-
-    def _mark(self, block: Block, flow: Flow, since: float) -> None:
-        table, span = self._table, (since + DRAIN_SECONDS, block.until)
-        if not self._blocks.is_in_force(block):
-            return
-        if block.rule.protocol is None:
-            if source := table.sources.number(flow.source):
-                table.source_dropped[source] = span
-        elif row := table.flows.number(flow):
-            table.dropped[row] = span
-
-    def _unmark(self, rule: Rule) -> None:
-        table = self._table
-        table.source_dropped[table.sources.number(Source(rule.port, rule.source))] = 0
-        if rule.protocol is not None:
-            table.dropped[table.flows.number(pool_for(rule))] = 0

@@ -13,7 +13,7 @@ from sdn_guard.features.signs import REPLIES_PER_REQUEST
 from sdn_guard.features.window import Window
 from sdn_guard.identities import TCP, Flow, Port, address_text
 from sdn_guard.response.congestion import FORGOTTEN_AFTER_SECONDS, Congestion
-from sdn_guard.settings import Settings
+from sdn_guard.response.policy import Policy
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +33,9 @@ class _Throttled:
 
 
 class Throttles:
-    def __init__(self, settings: Settings, delivered: Callable[[bytes], float]) -> None:
+    def __init__(self, policy: Policy, delivered: Callable[[bytes], float]) -> None:
         """`delivered` gives the bytes that a MAC address's port has ever sent."""
-        self._settings, self._delivered = settings, delivered
+        self._policy, self._delivered = policy, delivered
         self._receivers: dict[bytes, Congestion] = {}
         self._throttled: dict[Port, dict[Flow, _Throttled]] = {}
         self.meterless: set[int] = set()
@@ -75,9 +75,11 @@ class Throttles:
         self, table: FlowTable, row: int, byte_rate: float, offered: float, now: float
     ) -> list[Command]:
         flow, mac = table.flows.key(row), table.receivers.key(int(table.receiver[row]))
+        if self._policy.spares(flow, now):
+            return []
         at_port = self._throttled.get(flow.port, {})
         if throttled := at_port.get(flow):
-            is_due = throttled.until - now < self._settings.block_seconds / 2
+            is_due = throttled.until - now < self._policy.settings.block_seconds / 2
             is_needed = (
                 is_due and byte_rate / 125 > throttled.kbps and len(_others(table, row, now))
             )
@@ -104,7 +106,7 @@ class Throttles:
         log.warning(
             "%s %s to %.1f Mbit/s: it sends %.1f one way to %s, "
             "which is offered %.1f and gets %.1f",
-            "METERED" if self._settings.mode == "block" else "WOULD METER",
+            "METERED" if self._policy.settings.mode == "block" else "WOULD METER",
             *(
                 flow.source,
                 share / 125e3,
@@ -116,10 +118,10 @@ class Throttles:
         return self._send(flow, throttled, now)
 
     def _send(self, flow: Flow, throttled: _Throttled, now: float) -> list[Command]:
-        seconds = self._settings.block_seconds
+        seconds = self._policy.settings.block_seconds
         throttled.until = now + seconds
         command = Throttle(flow, throttled.slot, throttled.kbps, seconds)
-        return [command] if self._settings.mode == "block" else []
+        return [command] if self._policy.settings.mode == "block" else []
 
 
 def _others(table: FlowTable, row: int, now: float) -> Ints:

@@ -1,0 +1,1 @@
+"""Packet captures. They are only ever read: nothing here opens a socket."""

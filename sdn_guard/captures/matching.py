@@ -1,0 +1,135 @@
+"""Sort captured packets as a switch's count table would. network/headers.py must agree."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdn_guard.captures.reader import Packets
+from sdn_guard.features.fields import Datagrams, Octets, number_at
+from sdn_guard.features.readings import Bools, Ints
+from sdn_guard.identities import RESOLUTION, TCP, Counter, Direction, Special, is_any, is_ipv6
+from sdn_guard.network.headers import (
+    ACK,
+    ARP,
+    ARP_FOR_IPV4,
+    ARP_REQUEST,
+    ECHO_REQUEST,
+    FIN,
+    IPV4,
+    IPV6,
+    RST,
+    SPECIAL_ICMP,
+    SYN,
+)
+
+Keys = NDArray[np.uint64]
+_MIXERS = np.random.default_rng(0).integers(2**63, size=8, dtype=np.uint64) * np.uint64(
+    2
+) + np.uint64(1)
+_ANY = np.uint64(0x5D9A4)
+
+
+def mixed(*columns: Any) -> Keys:
+    """A 64-bit hash of whole numbers."""
+    key = np.zeros(len(columns[0]), np.uint64)
+    for column, mixer in zip(columns, _MIXERS, strict=False):
+        key = (key ^ np.asarray(column).astype(np.uint64)) * mixer
+        key ^= key >> np.uint64(29)
+    return key
+
+
+def address_keys(addresses: Octets) -> Keys:
+    """Each row is an address, padded to 16 bytes."""
+    return mixed(*np.ascontiguousarray(addresses).view(np.uint64).T)
+
+
+def _key_of_address(address: bytes) -> Keys:
+    padded = np.frombuffer(address.ljust(16, b"\0"), np.uint8)[None]
+    return np.array([_ANY]) if is_any(address) else address_keys(padded)
+
+
+def key_of(direction: Direction) -> int:
+    source, destination, protocol = direction
+    kind = [protocol << 1 | is_ipv6(source)]
+    return int(mixed(_key_of_address(source), _key_of_address(destination), kind)[0])
+
+
+@dataclass(frozen=True)
+class Sorted:
+    """Only the packets that belong to some flow."""
+
+    packets: Packets
+    datagrams: Datagrams
+    sources: Octets
+    destinations: Octets
+    protocol: Ints
+    counter: Ints
+    keys: Keys  # for each packet its flow's, then its three pools', narrowest first
+
+
+def sort_packets(packets: Packets) -> Sorted:
+    octets, kind, captured = packets.octets, packets.ethertype, packets.captured
+    is_arp = (kind == ARP) & (number_at(octets, 0, 6) == int.from_bytes(ARP_FOR_IPV4, "big"))
+    version = octets[:, 0] >> 4
+    is_ipv4 = (kind == IPV4) & (version == 4) & (octets[:, 0] & 0xF >= 5)
+    least = np.select([is_arp, is_ipv4, (kind == IPV6) & (version == 6)], [28, 20, 40], np.inf)
+    if not (is_flow := captured >= least).all():
+        packets, is_arp = packets[is_flow], is_arp[is_flow]
+    octets, datagrams = packets.octets, Datagrams(packets.octets)
+    protocol, counter = _classify(packets, datagrams, is_arp)
+
+    sources, destinations = np.zeros((2, len(packets), 16), np.uint8)
+    sources[:, :4], destinations[:, :4] = octets[:, 12:16], octets[:, 16:20]
+    sources[is_arp, :4], destinations[is_arp, :4] = octets[is_arp, 14:18], octets[is_arp, 24:28]
+    long = np.flatnonzero(datagrams.is_ipv6)
+    sources[long], destinations[long] = octets[long, 8:24], octets[long, 24:40]
+    source, anyone = address_keys(sources), np.full(len(packets), _ANY)
+    destination = np.where(np.isin(protocol, RESOLUTION), anyone, address_keys(destinations))
+    ends = (source, destination), (source, anyone), (anyone, destination), (anyone, anyone)
+    keys = np.stack([mixed(*each, protocol << 1 | datagrams.is_ipv6) for each in ends], axis=1)
+    return Sorted(packets, datagrams, sources, destinations, protocol, counter, keys)
+
+
+def _classify(packets: Packets, datagrams: Datagrams, is_arp: Bools) -> tuple[Ints, Ints]:
+    protocol = np.where(datagrams.is_later, Special.FRAGMENT, datagrams.protocol)
+    protocol[is_arp] = Special.ARP
+    first = datagrams.whole("icmp_type")
+    for (family, icmp, icmp_type), special in SPECIAL_ICMP.items():
+        protocol[(protocol == icmp) & (first == icmp_type) & (packets.ethertype == family)] = (
+            special
+        )
+    # A short snap length hides the flags. They are not odd for that.
+    has_flags = packets.captured >= datagrams.header_length + 14
+    flags = np.where(has_flags, datagrams.whole("tcp_flags"), ACK)
+    protocol[(protocol == TCP) & (flags & (SYN | RST | ACK) == 0)] = Special.ODD_TCP
+
+    counter, is_tcp = np.zeros(len(protocol), np.int64), protocol == TCP
+    for kind, value, mask in (
+        (Counter.CLOSE, FIN | ACK, FIN | ACK | SYN),
+        (Counter.RESET, RST, RST | SYN | ACK),
+        (Counter.ACCEPT, SYN | ACK, SYN | ACK),
+        (Counter.REQUEST, SYN, SYN | ACK),
+    ):
+        counter[is_tcp & (flags & mask == value)] = kind
+    asks = is_arp & packets.is_broadcast & (number_at(packets.octets, 6, 2) == ARP_REQUEST)
+    asks |= (protocol == Special.SOLICITATION) & (packets.octets[:, 24] == 0xFF)
+    for icmp, icmp_type in ECHO_REQUEST.items():
+        asks |= (protocol == icmp) & (first == icmp_type)
+    counter[asks] = Counter.REQUEST
+    return protocol, counter
+
+
+def continues_a_connection(found: Sorted) -> Bools:
+    """TCP segments that follow on from an earlier one: proof of a peer, though it be unseen."""
+    datagrams = found.datagrams
+    at = np.flatnonzero((found.protocol == TCP) & (found.counter == Counter.PLAIN))
+    connection = mixed(found.keys[at, 0], number_at(datagrams.transport[at], 0, 4))
+    order = np.argsort(connection, kind="stable")
+    at, transport = at[order], datagrams.transport[at[order]]
+    steps = [np.abs(np.diff(number_at(transport, offset, 4))) for offset in (4, 8)]
+    follows = (np.diff(connection[order]) == 0) & (sum(steps) > 0) & (np.maximum(*steps) < 1 << 20)
+    continues = np.zeros(len(found.protocol), np.bool_)
+    continues[at[1:][follows]] = True
+    return continues

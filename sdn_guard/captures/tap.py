@@ -1,0 +1,166 @@
+"""An imaginary switch with one uplink port, through which a capture passes on its own clock.
+
+It counts, reports and answers the Guard as a real one would. It drops nothing: the replies in
+the capture show that the flood went on.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from sdn_guard import commands as asks
+from sdn_guard.captures.matching import Keys, Sorted, continues_a_connection, key_of
+from sdn_guard.commands import REPORT_BURST, REPORT_RATE, Command, Leftovers, Role
+from sdn_guard.detectors.model import Model
+from sdn_guard.features.flow_table import ROW_BITS, FlowTable
+from sdn_guard.features.readings import Bools, FlowReading, Ints, PortReading
+from sdn_guard.features.tracker import IDLE_SECONDS
+from sdn_guard.features.window import Window
+from sdn_guard.guard import Guard
+from sdn_guard.identities import ICMP_ERRORS, RESOLUTION, Counter, Port
+from sdn_guard.network.headers import ACK
+from sdn_guard.polling import TICK_SECONDS
+from sdn_guard.settings import Settings
+
+PORT = Port(1, 1)
+_MAC, _BROADCAST, _GROUP = b"\x02" + bytes(5), b"\xff" * 6, b"\x33\x33" + bytes(4)
+_QUIET_SECONDS = 2.0  # after so long without a packet, nothing but timeouts can happen
+_MOST_FLOWS = 1 << 16
+
+
+class Tap:
+    def __init__(
+        self,
+        model: Model,
+        settings: Settings,
+        record: Callable[[Window, Bools], None] | None = None,
+    ) -> None:
+        changed = {"mode": "observe", "uplink_ports": (PORT,), "forwarding": "own"}
+        self.table = FlowTable(_MOST_FLOWS)
+        self.guard = Guard(settings.model_copy(update=changed), model, record, self.table)
+        self.now = math.nan
+        # By the row of the flow's ticket. Row 0 takes the packets that no entry counts.
+        rows = _MOST_FLOWS + 1
+        self._tickets, self._installed_at = np.zeros(rows, np.int64), np.zeros(rows)
+        self._packets, self._octets = np.zeros((2, rows, len(Counter)))
+        self._is_pool, self._is_sampled = np.zeros((2, rows), np.bool_)
+        self.attack_packets = np.zeros(rows)
+        self.attack_kind = np.zeros(rows, np.int64)
+        self._keys: dict[int, int] = {}  # by row
+        self._index: tuple[Keys, Ints] | None = None
+        self._credit = np.full(3, float(REPORT_BURST))  # of each of the port's meters
+        self._port_totals, self._began, self._last_packet_at = np.zeros(4), 0.0, 0.0
+
+    def pass_through(self, found: Sorted, kinds: Ints | None = None) -> None:
+        """`kinds` numbers each packet's attack from 1, for the labels of a dataset."""
+        if not len(times := found.packets.time):
+            return
+        if math.isnan(self.now):
+            self._connect(float(times[0]))
+        times, continues = np.maximum.accumulate(times), continues_a_connection(found)
+        start = 0
+        while start < len(times):
+            self.run_until(float(times[start]))
+            end = max(int(np.searchsorted(times, self.now + TICK_SECONDS)), start + 1)
+            self._switch(found, slice(start, end), continues, kinds)
+            start, self._last_packet_at = end, self.now
+
+    def run_until(self, moment: float) -> None:
+        while self.now + TICK_SECONDS <= moment:
+            quiet = self.now - self._last_packet_at
+            # Idle time passes in strides, which keep the rates of the next packets true.
+            stride = (
+                0.0 if quiet < _QUIET_SECONDS else 1.0 if quiet < 2 * IDLE_SECONDS else math.inf
+            )
+            self.now += max(min(stride, moment - self.now - 4 * TICK_SECONDS), TICK_SECONDS)
+            self._credit = np.minimum(self._credit + REPORT_RATE * TICK_SECONDS, REPORT_BURST)
+            self._obey(self.guard.tick(self.now))
+
+    def _connect(self, moment: float) -> None:
+        self.now = self._began = self._last_packet_at = moment - 2 * TICK_SECONDS
+        known = Leftovers(roles={PORT.number: Role.EDGE}, hosts={_MAC: PORT.number})
+        self._obey(self.guard.switch_connected(PORT.switch, [PORT.number], self.now, known))
+
+    def _switch(self, found: Sorted, part: slice, continues: Bools, kinds: Ints | None) -> None:
+        rows = self._rows(found.keys[part])
+        is_signal = np.isin(found.protocol[part], ICMP_ERRORS)
+        if is_signal.any() or not rows.all() or self._is_sampled[rows].any():
+            meters = np.select([is_signal, self._is_sampled[rows], rows == 0], [0, 1, 2], -1)
+            for at in self._metered(meters).tolist():
+                frame = _frame(found, part.start + at)
+                self._obey(self.guard.packet_in(PORT, frame, not rows[at], self.now))
+            rows = self._rows(found.keys[part]) if self._index is None else rows
+        sizes, cells = found.packets.size[part], (rows, found.counter[part])
+        np.add.at(self._packets, cells, 1)
+        np.add.at(self._octets, cells, sizes)
+        self._port_totals += (len(rows), len(rows), sizes.sum(), sizes.sum())
+        # A capture of one direction lacks the answers that would show a conversation.
+        talking = rows[continues[part] & ~self._is_pool[rows]]
+        self.table.is_established[talking[talking > 0]] = True
+        if kinds is not None:
+            attacks = np.flatnonzero(kinds[part])
+            np.add.at(self.attack_packets, rows[attacks], 1)
+            self.attack_kind[rows[attacks]] = kinds[part][attacks]
+
+    def _metered(self, meters: Ints) -> Ints:
+        """Which of the packets get through their meters, spread over the tick."""
+        chosen = []
+        for meter, credit in enumerate(self._credit.tolist()):
+            wanting = np.flatnonzero(meters == meter)
+            count = min(len(wanting), int(credit))
+            chosen.append(wanting[np.arange(count) * len(wanting) // max(count, 1)])
+            self._credit[meter] -= count
+        return np.sort(np.concatenate(chosen))
+
+    def _rows(self, keys: Keys) -> Ints:
+        if self._index is None:
+            known = np.array([*self._keys.values(), 2**64 - 1], np.uint64)
+            order = np.argsort(known)
+            self._index = known[order], np.array([*self._keys, 0])[order]
+        known, their_rows = self._index
+        slots = np.searchsorted(known, keys)
+        matches = their_rows[slots] * (known[slots] == keys)
+        rows: Ints = matches[np.arange(len(keys)), (matches > 0).argmax(axis=1)]
+        return rows
+
+    def _obey(self, commands: Iterable[Command]) -> None:
+        for command in commands:
+            match command:
+                case asks.CountFlow(flow, ticket):
+                    row = ticket % 2**ROW_BITS
+                    self._tickets[row], self._installed_at[row] = ticket, self.now
+                    self._packets[row] = self._octets[row] = self.attack_packets[row] = 0
+                    self._is_pool[row] = self._is_sampled[row] = flow.is_pool
+                    self._keys[row], self._index = key_of(flow.direction), None
+                case asks.ForgetFlow(_, ticket) if self._tickets[ticket % 2**ROW_BITS] == ticket:
+                    del self._keys[ticket % 2**ROW_BITS]
+                    self._index = None
+                case asks.SampleFlow(_, ticket, is_on):
+                    self._is_sampled[ticket % 2**ROW_BITS] = is_on
+                case asks.ReadCounters(switch, with_flows):
+                    totals = np.append(self._port_totals, self.now - self._began)[None]
+                    ports = PortReading(np.array([PORT.number]), totals)
+                    flows = self._read_flows() if with_flows else None
+                    self._obey(self.guard.counters_read(switch, ports, flows, self.now))
+
+    def _read_flows(self) -> FlowReading:
+        rows, width = np.fromiter(self._keys, np.int64), len(Counter)
+        return FlowReading(
+            ticket=self._tickets[rows].repeat(width),
+            counter=np.tile(np.arange(width), len(rows)),
+            packets=self._packets[rows].ravel(),
+            octets=self._octets[rows].ravel(),
+            age=(self.now - self._installed_at[rows]).repeat(width),
+        )
+
+
+def _frame(found: Sorted, at: int) -> bytes:
+    """Every host is behind the one port, and has the one MAC address."""
+    packets = found.packets
+    is_lookup = found.protocol[at] in RESOLUTION and found.counter[at] == Counter.REQUEST
+    receiver = _BROADCAST if packets.is_broadcast[at] else _GROUP if is_lookup else _MAC
+    kept = packets.octets[at].copy()
+    if packets.captured[at] < (flags := found.datagrams.header_length[at] + 13) + 1 <= len(kept):
+        kept[flags] = ACK
+    return receiver + _MAC + int(packets.ethertype[at]).to_bytes(2, "big") + kept.tobytes()

@@ -1,0 +1,35 @@
+"""`sdn-guard check-config`."""
+
+import argparse
+from pathlib import Path
+
+from sdn_guard.cli.common import Commands, add_json_flag, report
+from sdn_guard.errors import UserError
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser("check-config", help="validate settings without starting anything")
+    parser.add_argument("files", type=Path, nargs="*", metavar="FILE")
+    parser.add_argument("--config-file", type=Path, action="append", default=[], help="the same")
+    add_json_flag(parser)
+    parser.set_defaults(command=_check)
+
+
+def _check(options: argparse.Namespace) -> None:
+    from sdn_guard.openflow.tls import server_context
+    from sdn_guard.response.judge import load_live_model
+    from sdn_guard.settings import SECTION, parse_settings, read_sections
+
+    if not (files := [*options.files, *options.config_file]):
+        raise UserError("name a config file to check")
+    sections = read_sections(files)
+    settings = parse_settings(sections[SECTION])
+    model = load_live_model(settings.model, settings.services, settings.categories)
+    has_tls = server_context(*map(sections["default"].get, ("ctl_privkey", "ctl_cert", "ca_certs")))
+    report(
+        options,
+        {"valid": True, "tls": bool(has_tls), "settings": settings.model_dump(mode="json")},
+        f"Valid: {settings.mode} mode, {settings.forwarding} forwarding, "
+        f"{'TLS' if has_tls else 'no TLS'}, "
+        f"model {settings.model} ({model.detector}, {model.size})",
+    )

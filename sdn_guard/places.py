@@ -1,0 +1,15 @@
+"""Where the controller keeps its state, and where its command line finds it."""
+
+import os
+from pathlib import Path
+
+DEFAULT_HTTP = "127.0.0.1:8470"
+DATABASE, TOKEN, ADDRESS = "events.sqlite", "token", "address"
+
+
+def default_state_directory() -> Path:
+    if from_systemd := os.environ.get("STATE_DIRECTORY"):
+        return Path(from_systemd)
+    return Path(
+        os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "sdn_guard"
+    )

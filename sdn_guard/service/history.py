@@ -1,0 +1,58 @@
+"""Write to the event database, holding on to what it cannot take just now."""
+
+import asyncio
+import logging
+import sqlite3
+from collections import deque
+from pathlib import Path
+
+from sdn_guard.errors import UserError
+from sdn_guard.service import store
+
+log = logging.getLogger("sdn_guard")
+
+MAX_WAITING = 50_000
+RETRY_SECONDS, PRUNE_SECONDS = 1.0, 60.0
+
+
+class History:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.retention = 30.0, 100_000  # days, and events
+        self.fault: str | None = None
+        self._waiting: deque[store.Statement] = deque(maxlen=MAX_WAITING)
+        self._has_news, self._turn = asyncio.Event(), asyncio.Lock()
+
+    def add(self, *statements: store.Statement) -> None:
+        self._waiting += statements
+        self._has_news.set()
+
+    async def flush(self) -> bool:
+        """Say whether everything is now on disk."""
+        async with self._turn:
+            batch = list(self._waiting)
+            self._waiting.clear()
+            try:
+                await asyncio.to_thread(
+                    store.write, self.path, batch + store.pruning(*self.retention)
+                )
+            except (sqlite3.Error, OSError, UserError) as error:
+                self._waiting = deque([*batch, *self._waiting], MAX_WAITING)
+                if not self.fault:
+                    log.error("cannot write to %s: %s. Protection goes on", self.path, error)
+                self.fault = str(error)
+                return False
+            if self.fault:
+                log.info("%s is being written again", self.path)
+            self.fault = None
+            return True
+
+    async def keep_writing(self) -> None:
+        while True:
+            self._has_news.clear()
+            if not await self.flush():
+                await asyncio.sleep(RETRY_SECONDS)
+                continue
+            await asyncio.wait([asyncio.create_task(self._has_news.wait())], timeout=PRUNE_SECONDS)
+            self._has_news.set()
+            await asyncio.sleep(0.05)  # a burst of events makes one transaction

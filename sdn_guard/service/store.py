@@ -1,0 +1,133 @@
+"""The event database. docs/operating.md gives its schema."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sdn_guard.errors import UserError
+
+VERSION = 1
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS events (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, event TEXT NOT NULL,
+    block_id INTEGER, source TEXT, victim TEXT, detail TEXT NOT NULL, block TEXT
+);
+CREATE INDEX IF NOT EXISTS events_by_time ON events (time);
+CREATE TABLE IF NOT EXISTS samples (
+    block_id INTEGER PRIMARY KEY, time REAL NOT NULL, headers TEXT NOT NULL
+);
+CREATE TABLE IF NOT EXISTS orders (
+    kind TEXT NOT NULL, subject TEXT NOT NULL, until REAL, note TEXT NOT NULL,
+    PRIMARY KEY (kind, subject)
+);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+_PATIENCE_SECONDS = 1.0
+Statement = tuple[str, tuple[Any, ...]]
+
+
+class Order(NamedTuple):
+    kind: str  # block or allow
+    subject: str  # an address, or a prefix
+    until: float | None
+    note: str
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[sqlite3.Connection]:
+    with closing(sqlite3.connect(path, _PATIENCE_SECONDS)) as database:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version > VERSION:
+            raise UserError(
+                f"{path} has schema version {version}, and this release reads up to {VERSION}: "
+                "upgrade sdn_guard"
+            )
+        if not version:
+            database.executescript(_SCHEMA)
+        with database:
+            yield database
+
+
+def write(path: Path, statements: Iterable[Statement]) -> None:
+    """All of them, or none."""
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    path.touch(0o600)
+    with _opened(path) as database:
+        for statement in statements:
+            database.execute(*statement)
+
+
+def _read(path: Path, *statement: Any) -> list[Any]:
+    if not path.exists():
+        return []
+    with _opened(path) as database:
+        return database.execute(*statement).fetchall()
+
+
+def adding_event(event: dict[str, Any]) -> Statement:
+    block = event["block"]
+    facts = (event[key] for key in ("time", "event", "block_id", "source", "victim", "detail"))
+    return "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", (
+        *facts,
+        block and json.dumps(block),
+    )
+
+
+def adding_sample(block_id: int, headers: list[Any]) -> Statement:
+    return "REPLACE INTO samples VALUES (?, ?, ?)", (block_id, time.time(), json.dumps(headers))
+
+
+def adding_order(order: Order) -> Statement:
+    return "REPLACE INTO orders VALUES (?, ?, ?, ?)", order
+
+
+def removing_order(kind: str, subject: str) -> Statement:
+    return "DELETE FROM orders WHERE kind = ? AND subject = ?", (kind, subject)
+
+
+def pruning(days: float, most: int) -> list[Statement]:
+    now = time.time()
+    return [
+        ("DELETE FROM events WHERE time < ?", (now - days * 86400,)),
+        ("DELETE FROM events WHERE id <= (SELECT max(id) FROM events) - ?", (most,)),
+        ("DELETE FROM samples WHERE time < coalesce((SELECT min(time) FROM events), ?)", (now,)),
+        ("DELETE FROM orders WHERE until < ?", (now,)),
+    ]
+
+
+def read_orders(path: Path) -> list[Order]:
+    current = "SELECT * FROM orders WHERE until IS NULL OR until > ?"
+    return [Order(*row) for row in _read(path, current, (time.time(),))]
+
+
+def read_sample(path: Path, block_id: int) -> list[Any]:
+    found = _read(path, "SELECT headers FROM samples WHERE block_id = ?", (block_id,))
+    return list(json.loads(found[0][0])) if found else []
+
+
+def read_events(
+    path: Path,
+    since: float | None = None,
+    until: float | None = None,
+    event: str | None = None,
+    address: str | None = None,
+    limit: int | None = None,
+) -> list[dict[str, Any]]:
+    """The newest first. `address` is a source's or a victim's."""
+    rows = _read(
+        path,
+        """SELECT * FROM events WHERE (:since IS NULL OR time >= :since)
+        AND (:until IS NULL OR time <= :until) AND (:event IS NULL OR event = :event)
+        AND (:address IS NULL OR :address IN (source, victim)) ORDER BY id DESC LIMIT :limit""",
+        {"since": since, "until": until, "event": event, "address": address, "limit": limit or -1},
+    )
+    keys = ("id", "time", "event", "block_id", "source", "victim", "detail", "block")
+    return [
+        dict(zip(keys, (*row[:-1], row[-1] and json.loads(row[-1])), strict=True)) for row in rows
+    ]
