@@ -142,7 +142,12 @@ class Sheet:
             with self._open() as file:
                 for batch in arrow_csv.open_csv(
                     file,
-                    arrow_csv.ReadOptions(use_threads=False, block_size=_BATCH_BYTES, skip_rows=done, column_names=keys),
+                    arrow_csv.ReadOptions(
+                        use_threads=False,
+                        block_size=_BATCH_BYTES,
+                        skip_rows=done,
+                        column_names=keys,
+                    ),
                     arrow_csv.ParseOptions(
                         delimiter=self._separator,
                         newlines_in_values=True,

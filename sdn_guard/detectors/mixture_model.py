@@ -17,7 +17,7 @@ from sdn_guard.detectors.model import (
     benign_index,
     check_shape,
 )
-from sdn_guard.detectors.projection import Points, Projection
+from sdn_guard.detectors.projection import Points, Preparation, Projection
 
 _ROWS_AT_A_TIME = 2048
 
@@ -45,12 +45,14 @@ class Mixture(Part):
 
 
 class MixtureModel(Model):
+    preparation: Preparation
     projection: Projection
     mixtures: list[Mixture]  # one for each class
     familiar: list[float] = Field(min_length=2)  # the training rows' log densities, as quantiles
 
     @model_validator(mode="after")
     def _check(self) -> "MixtureModel":
+        self.preparation.check_width(len(self.features))
         self.projection.check_within(len(self.features))
         if len(self.mixtures) != len(self.classes):
             raise ValueError("it does not give each class a mixture")
@@ -83,19 +85,23 @@ class MixtureModel(Model):
     def conditions(self, row: ArrayLike) -> list[Condition]:
         rows = self._rows([row])
         score = float(self.attack_scores(rows)[0])
-        point = self.projection.apply(rows)[0]
+        point = self.project(rows)[0]
         benign = self.mixtures[benign_index(self.classes)]
         away = point - np.average(benign.means, axis=0, weights=benign.weights)
         return [
             Condition("attack probability", score, score <= 0.5, 0.5),
-            *self.projection.influences(rows[0], away, self.features) * (score > 0.5),
+            *self.projection.influences(self.preparation, self.features, rows[0], away)
+            * (score > 0.5),
         ]
+
+    def project(self, rows: Rows) -> Points:
+        return self.projection.apply(self.preparation.apply(rows))
 
     def log_densities(self, rows: Rows) -> Points:
         densities = np.empty((len(rows), len(self.mixtures)))
         for start in range(0, len(rows), _ROWS_AT_A_TIME):
             part = slice(start, start + _ROWS_AT_A_TIME)
-            points = self.projection.apply(rows[part])
+            points = self.project(rows[part])
             for column, mixture in enumerate(self.mixtures):
                 densities[part, column] = mixture.log_density(points)
         return densities

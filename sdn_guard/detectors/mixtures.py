@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sdn_guard.detectors.estimator import Detector, Indices, at_most
 from sdn_guard.detectors.mixture_model import Mixture, MixtureModel
 from sdn_guard.detectors.model import Rows, benign_index
-from sdn_guard.detectors.projection import Points, Projection, medians, prepared, projection_of
+from sdn_guard.detectors.projection import Points, Preparation, Projection
 
 _NOVELTY_STEPS = 1001
 _LEAST_VARIANCE = 1e-9
@@ -68,15 +68,15 @@ class GaussianMixtureClassifier(Detector):
     }
 
     scaling: str = "log"
-    importance: float = 0.25
+    importance: float = 0.1
     n_trees: int = 30
-    n_dimensions: int = 16
-    sizes: tuple[int, ...] = (1, 2, 4, 8, 16)
+    n_dimensions: int = 24
+    sizes: tuple[int, ...] = (1, 3, 12, 48)
     benign_size: int | None = None
     attack_size: int | None = None
-    reg_covar: float = 1e-2
+    reg_covar: float = 1e-3
     priors: str = "equal"
-    max_rows: int | None = 10_000
+    max_rows: int | None = 30_000
     random_state: Any = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> "GaussianMixtureClassifier":
@@ -91,7 +91,8 @@ class GaussianMixtureClassifier(Detector):
         sample = np.concatenate(members)
         self._select(rows[sample], codes[sample], seed)
         rows = rows[:, self.selected_features_]
-        projection = self._project(rows, sample)
+        preparation = Preparation.of(rows[sample], self.scaling == "log")
+        projection = self._project(preparation.apply(rows[sample]))
 
         priors = np.bincount(codes).astype(float)
         if self.priors == "equal":
@@ -99,8 +100,9 @@ class GaussianMixtureClassifier(Detector):
         self.bic_: dict[Any, dict[int, float]] = {}
         mixtures = []
         for code, label in enumerate(self.classes_.tolist()):
+            points = projection.apply(preparation.apply(rows[members[code]]))
             fixed = self.benign_size if code == benign else self.attack_size
-            best, self.bic_[label] = self._mix(projection.apply(rows[members[code]]), fixed, seed)
+            best, self.bic_[label] = self._mix(points, fixed, seed)
             mixtures.append(
                 Mixture(
                     prior=priors[code] / priors.sum(),
@@ -109,7 +111,11 @@ class GaussianMixtureClassifier(Detector):
                     whitenings=best.precisions_cholesky_.tolist(),
                 )
             )
-        fields = self._model_fields(self.NAME) | {"projection": projection, "mixtures": mixtures}
+        fields = self._model_fields(self.NAME) | {
+            "preparation": preparation,
+            "projection": projection,
+            "mixtures": mixtures,
+        }
         densities = MixtureModel(**fields, familiar=[0, 0]).log_densities(rows[sample]).max(axis=1)
         familiar = np.quantile(densities, np.linspace(0, 1, _NOVELTY_STEPS))
         self.model_: MixtureModel = MixtureModel(**fields, familiar=familiar.tolist())
@@ -122,21 +128,20 @@ class GaussianMixtureClassifier(Detector):
 
     def _select(self, rows: Rows, codes: Indices, seed: int) -> None:
         forest = RandomForestClassifier(self.n_trees, criterion="entropy", random_state=seed)
-        gains = forest.fit(prepared(rows, medians(rows), log=False), codes).feature_importances_
+        gains = forest.fit(Preparation.of(rows, log=False).apply(rows), codes).feature_importances_
         self.feature_importances_ = gains
         least = min(self.importance * gains.mean(), gains.max())
         self.selected_features_ = np.flatnonzero(gains >= least)
 
-    def _project(self, rows: Rows, sample: Indices) -> Projection:
-        fill, log = medians(rows[sample]), self.scaling == "log"
-        values = prepared(rows[sample], fill, log).astype(float)
+    def _project(self, values: Points) -> Projection:
         scaler = StandardScaler().fit(values)
         with np.errstate(all="ignore"):  # a single row, or equal ones, have no variance
             pca = PCA(svd_solver="covariance_eigh").fit(np.tile(scaler.transform(values), (2, 1)))
         self.explained_variance_ratio_ = np.nan_to_num(pca.explained_variance_ratio_)
         varied = max(int((pca.explained_variance_ > _LEAST_VARIANCE).sum()), 1)
         weights = pca.components_[: min(self.n_dimensions, varied)].T / scaler.scale_[:, None]
-        return projection_of(rows, fill, log, np.arange(rows.shape[1]), scaler.mean_, weights)
+        columns = list(range(values.shape[1]))
+        return Projection(columns=columns, centre=scaler.mean_.tolist(), weights=weights.tolist())
 
     def _mix(
         self, points: Points, fixed: int | None, seed: int

@@ -10,14 +10,15 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from sdn_guard.detectors.categories import category_of, known_categories
 from sdn_guard.detectors.model import Condition, Model, Part, Rows, Shares, as_shares, check_shape
-from sdn_guard.detectors.projection import Points, Projection
+from sdn_guard.detectors.projection import Points, Preparation, Projection
 from sdn_guard.errors import UserError, suggest
 
 Kernel = Literal["rbf", "linear", "poly", "sigmoid"]
+_MANY_VECTORS = 40  # from here on, single precision is worth its rounding
 DEGREE, POLY_OFFSET = 3, 1.0
 _ROWS_AT_A_TIME = 1024
 _STEEPNESS = 3.0  # a row on an SVM's margin signals 0.95
-_STEP = 1e-3
+_STEP = 0.05
 
 
 class Module(Part):
@@ -38,44 +39,55 @@ class Module(Part):
         return self
 
     @cached_property
-    def _arrays(self) -> tuple[Points, Points, Points]:
-        vectors = np.array(self.vectors)
-        return vectors.T * self.gamma, (vectors**2).sum(axis=1), np.array(self.coefficients)
+    def _arrays(self) -> tuple[Points, Points]:
+        """One product with (point, its squared length, 1) gives what each kernel works on."""
+        vectors = np.array(self.vectors).T
+        lengths, ones = (vectors**2).sum(axis=0), np.ones(len(self.vectors))
+        if self.kernel == "rbf":
+            factors = self.gamma * np.vstack([2 * vectors, -ones, -lengths])
+        else:
+            offset = POLY_OFFSET * (self.kernel == "poly")
+            factors = np.vstack([self.gamma * vectors, 0 * ones, offset * ones])
+        precision = np.float32 if len(ones) >= _MANY_VECTORS else np.float64
+        return factors.astype(precision), np.array(self.coefficients, precision)
 
-    def margins(self, rows: Rows) -> Points:
-        """Above zero for an attack."""
-        parts = range(0, max(len(rows), 1), _ROWS_AT_A_TIME)
-        points = (self.projection.apply(rows[at : at + _ROWS_AT_A_TIME]) for at in parts)
+    def margins(self, values: Points) -> Points:
+        """Above zero for an attack. `values` are prepared."""
+        parts = range(0, max(len(values), 1), _ROWS_AT_A_TIME)
+        values = values.astype(self._arrays[0].dtype, copy=False)
+        points = (self.projection.apply(values[at : at + _ROWS_AT_A_TIME]) for at in parts)
         return np.concatenate([self._margins_at(each) for each in points])
 
-    def influences(self, row: Rows, names: list[str]) -> list[Condition]:
-        point = self.projection.apply(row[None])
-        slope = self._margins_at(point / 2 + _STEP * np.eye(point.shape[1]))
-        return self.projection.influences(row, slope - self._margins_at(point / 2), names)
+    def influences(self, preparation: Preparation, names: list[str], row: Rows) -> list[Condition]:
+        halfway = self.projection.apply(preparation.apply(row[None])) / 2
+        steps = _STEP / self.gamma**0.5 * np.eye(halfway.shape[1])
+        slope = self._margins_at(halfway + steps) - self._margins_at(halfway)
+        return self.projection.influences(preparation, names, row, slope)
 
     def _margins_at(self, points: Points) -> Points:
-        vectors, lengths, coefficients = self._arrays
-        likeness = points @ vectors
+        factors, coefficients = self._arrays
+        extended = np.ones((len(points), len(factors)), factors.dtype)
+        extended[:, :-2], extended[:, -2] = points, np.einsum("ij,ij->i", points, points)
+        likeness = extended @ factors
         if self.kernel == "rbf":
-            likeness -= self.gamma / 2 * lengths
-            likeness -= self.gamma / 2 * np.einsum("ij,ij->i", points, points)[:, None]
-            np.exp(np.multiply(likeness, 2, out=likeness).clip(-50, out=likeness), out=likeness)
+            np.exp(likeness.clip(-50, 0, out=likeness), out=likeness)  # no slow subnormals
         elif self.kernel == "poly":
-            likeness += POLY_OFFSET
             likeness *= likeness * likeness
         elif self.kernel == "sigmoid":
             np.tanh(likeness, out=likeness)
-        margins: Points = likeness @ coefficients + self.intercept
+        margins: Points = (likeness @ coefficients).astype(np.float64) + self.intercept
         return margins
 
 
 class ModularModel(Model):
+    preparation: Preparation
     modules: list[Module] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _check(self) -> "ModularModel":
         if len(self.classes) != 2:
             raise ValueError("a modular model has two classes")
+        self.preparation.check_width(len(self.features))
         for module in self.modules:
             module.projection.check_within(len(self.features))
         return self
@@ -112,7 +124,8 @@ class ModularModel(Model):
         signal = float(signals[loudest])
         return [
             Condition(f"module {loudest + 1}'s signal", signal, signal <= 0.5, 0.5),
-            *self.modules[loudest].influences(rows[0], self.features) * (signal > 0.5),
+            *self.modules[loudest].influences(self.preparation, self.features, rows[0])
+            * (signal > 0.5),
         ]
 
     def adapted(self, services: Collection[str] = (), categories: Collection[str] = ()) -> Model:
@@ -133,10 +146,19 @@ class ModularModel(Model):
         columns, modules = narrowed(needed)
         features = [self.features[column] for column in columns]
         fields = {name: getattr(self, name) for name in Model.model_fields}
-        return ModularModel(**fields | {"features": features}, modules=modules)
+        return ModularModel(
+            **fields | {"features": features},
+            preparation=self.preparation.only(columns),
+            modules=modules,
+        )
 
     def _signals(self, rows: Rows) -> Shares:
-        margins = np.column_stack([module.margins(rows) for module in self.modules])
+        margins = np.empty((len(rows), len(self.modules)))
+        for at in range(0, len(rows), _ROWS_AT_A_TIME):
+            values = self.preparation.apply(rows[at : at + _ROWS_AT_A_TIME])
+            margins[at : at + _ROWS_AT_A_TIME].T[:] = [
+                each.margins(values) for each in self.modules
+            ]
         signals: Shares = (1 + np.tanh(_STEEPNESS / 2 * margins)) / 2
         return signals
 
@@ -151,6 +173,6 @@ def narrowed(modules: Sequence[Module]) -> tuple[list[int], list[Module]]:
     renumbered = []
     for module in modules:
         mine = [columns.index(column) for column in module.projection.columns]
-        projection = module.projection.model_copy(update={"columns": mine})
+        projection = Projection(**module.projection.model_dump() | {"columns": mine})
         renumbered.append(module.model_copy(update={"projection": projection}))
     return columns, renumbered

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
-from sdn_guard.detectors.model import Rows
 from sdn_guard.detectors.modular_model import DEGREE, POLY_OFFSET, Kernel, Module
-from sdn_guard.detectors.projection import Points, Projection, prepared, projection_of
+from sdn_guard.detectors.projection import Points, Projection
 
 SCALINGS = ("range", "ceiling", "common")
 MATRICES = ("covariance", "correlation", "cross-product")
@@ -46,24 +45,17 @@ class Design:
 
 @dataclass(frozen=True)
 class Examples:
-    rows: Rows
+    values: Points
     is_attack: NDArray[np.bool_]
     weights: Points
-    fill: Points
-    log: bool
 
     def only(self, chosen: NDArray[Any]) -> "Examples":
-        return replace(
-            self,
-            rows=self.rows[chosen],
-            is_attack=self.is_attack[chosen],
-            weights=self.weights[chosen],
-        )
+        return Examples(self.values[chosen], self.is_attack[chosen], self.weights[chosen])
 
 
 def fit_module(design: Design, examples: Examples) -> Module:
     projection = _project(design, examples)
-    points = projection.apply(examples.rows)
+    points = projection.apply(examples.values)
     gamma = 2**design.log2_gamma / max(float(points.var(axis=0).sum()), 1e-12)
     svm = SVC(
         C=2**design.log2_c,
@@ -78,12 +70,17 @@ def fit_module(design: Design, examples: Examples) -> Module:
         warnings.simplefilter("ignore", ConvergenceWarning)
         # The linear kernel has no gamma, and takes it as a scale like the others.
         svm.fit(points * gamma**0.5 if is_linear else points, examples.is_attack, examples.weights)
+    vectors, coefficients = svm.support_vectors_, svm.dual_coef_[0]
+    if is_linear:  # the components and the support vectors then fold into one direction
+        direction = np.array(projection.weights) @ svm.coef_.T / gamma**0.5
+        projection = Projection(**projection.model_dump() | {"weights": direction.tolist()})
+        vectors, coefficients = np.ones((1, 1)), np.ones(1)
     return Module(
         projection=projection,
         kernel=design.kernel,
         gamma=gamma,
-        vectors=(svm.coef_ / gamma**0.5 if is_linear else svm.support_vectors_).tolist(),
-        coefficients=[1.0] if is_linear else svm.dual_coef_[0].tolist(),
+        vectors=vectors.tolist(),
+        coefficients=coefficients.tolist(),
         intercept=float(svm.intercept_[0]),
         kinds={"attack": 1},
         services=[],
@@ -105,14 +102,14 @@ def search(
         for design in [best, *(replace(best, **{name: value}) for value in values)]:
             if name in free and design not in costs and len(costs) < budget:
                 module = fit_module(design, train)
-                errors = int(((module.margins(test.rows) > 0) != test.is_attack).sum())
+                errors = int(((module.margins(test.values) > 0) != test.is_attack).sum())
                 costs[design] = errors, len(module.vectors), len(module.projection.columns)
         best = min(costs, key=costs.__getitem__, default=start)
     return best, len(costs)
 
 
 def _project(design: Design, examples: Examples) -> Projection:
-    values = prepared(examples.rows, examples.fill, examples.log).astype(float)
+    values = examples.values
     origin, unit = _scale(design.scaling, values)
     basis = (values[examples.is_attack] if design.attacks_only else values) - origin
     basis /= unit
@@ -131,7 +128,7 @@ def _project(design: Design, examples: Examples) -> Projection:
     columns = np.flatnonzero(varies) if varies.any() else np.zeros(1, np.intp)
     weights = (axes if design.matrix else axes[:, columns])[columns] / unit[columns, None]
     centre = values[:, columns].mean(axis=0)
-    return projection_of(examples.rows, examples.fill, examples.log, columns, centre, weights)
+    return Projection(columns=columns.tolist(), centre=centre.tolist(), weights=weights.tolist())
 
 
 def _scale(scaling: str, values: Points) -> tuple[Points, Points]:

@@ -23,7 +23,7 @@ from sdn_guard.detectors.module_search import (
     fit_module,
     search,
 )
-from sdn_guard.detectors.projection import medians, prepared
+from sdn_guard.detectors.projection import Preparation
 
 _ROUNDS = 3  # of adding the rows that a module gets wrong to those that it learns from
 
@@ -58,6 +58,9 @@ class ModularClassifier(Detector):
         The rows of each class that a module starts from. It then adds those that it gets wrong.
     benign_weight : float
         How many missed attacks a false alarm is worth.
+    sensitivity : float
+        How far into the SVM's margin, towards benign traffic, a module signals: from 0 to 1.
+        Attacks of a kind never seen tend to lie there.
     n_jobs : int or None
         Threads for the modules.
 
@@ -70,7 +73,7 @@ class ModularClassifier(Detector):
     """
 
     NAME: ClassVar[str] = "modular"
-    PAPER: ClassVar[dict[str, Any]] = {"log": False}
+    PAPER: ClassVar[dict[str, Any]] = {"log": False, "sensitivity": 0}
 
     clustering: str = "c-means"
     max_modules: int = 12
@@ -86,6 +89,7 @@ class ModularClassifier(Detector):
     budget: int = 22
     sample_rows: int = 1000
     benign_weight: float = 1.0
+    sensitivity: float = 0.4
     n_jobs: int | None = -1
     random_state: Any = None
 
@@ -116,15 +120,14 @@ class ModularClassifier(Detector):
         if type_of_target(codes) != "binary":
             raise ValueError("Only binary classification is supported. Give kinds beside it.")
         draw, attacks = np.random.default_rng(seed), np.flatnonzero(codes == ATTACK)
-        fill = medians(rows[at_most(50_000, np.arange(len(rows)), draw)])
-        points = minmax_scale(prepared(rows[attacks], fill, self.log))
+        preparation = Preparation.of(rows, self.log)
+        values = preparation.apply(rows)
+        points = minmax_scale(values[attacks])
         cluster = clusters.c_means if self.clustering == "c-means" else clusters.k_means
         memberships = cluster(points, clusters.first_centres(points, self.max_modules, draw)).T
         memberships = memberships[memberships.any(axis=1)]
 
-        everything = Examples(
-            rows, codes == ATTACK, (codes != ATTACK) * self.benign_weight, fill, self.log
-        )
+        everything = Examples(values, codes == ATTACK, (codes != ATTACK) * self.benign_weight)
         is_held_out = inner_folds(codes, groups, 3, seed) == 0
         fitted = Parallel(self.n_jobs, require="sharedmem")(
             delayed(self._fit_one)(everything, attacks, membership, is_held_out, seed)
@@ -132,13 +135,20 @@ class ModularClassifier(Detector):
         )
         self.designs_ = [design for design, _ in fitted]
         described = [
-            module.model_copy(update=_aims(kinds, services, attacks[membership > 0]))
+            module.model_copy(
+                update={
+                    "intercept": module.intercept + self.sensitivity,
+                    **_aims(kinds, services, attacks[membership > 0]),
+                }
+            )
             for (_, module), membership in zip(fitted, memberships, strict=True)
         ]
         columns, modules = narrowed(described)
         self.selected_features_ = np.array(columns)
         self.model_ = ModularModel(
-            **self._model_fields(self.NAME, designs=self.designs_), modules=modules
+            **self._model_fields(self.NAME, designs=self.designs_),
+            preparation=preparation.only(columns),
+            modules=modules,
         )
         return self
 
@@ -167,7 +177,7 @@ class ModularClassifier(Detector):
         ) -> tuple[Module, Indices]:
             module = fit_module(design, examples.only(chosen))
             for _ in range(rounds):
-                margins = module.margins(examples.rows[rows])
+                margins = module.margins(examples.values)[rows]
                 close = rows[np.where(examples.is_attack[rows], margins, -margins) < 1]
                 if not len(news := np.setdiff1d(close, chosen)):
                     break

@@ -1,5 +1,6 @@
-"""Scaling and PCA, folded into one step that is saved with a model."""
+"""The steps before a mixture or an SVM, as they are saved with a model."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,40 +11,59 @@ from pydantic import Field, NonNegativeInt, model_validator
 from sdn_guard.detectors.model import Condition, Part, Rows, check_shape
 
 Points = NDArray[np.floating[Any]]
+_INFLUENCES = 3
 
 
-def compressed(rows: Points) -> Points:
-    """Counters span many orders of magnitude, and some are signed."""
-    logs: Points = np.copysign(np.log1p(np.abs(rows)), rows)
-    return logs
+class Preparation(Part):
+    """For each of a model's features: fill in a missing value, clip, and perhaps take a logarithm.
 
+    Past anything seen in training, a value counts as the most extreme that was seen.
+    """
 
-def prepared(rows: Rows, fill: Points, log: bool) -> Points:
-    filled = np.where(np.isnan(rows), fill.astype(rows.dtype), rows)
-    return compressed(filled) if log else filled
-
-
-def medians(rows: Rows) -> Points:
-    """What stands in for each column's missing values."""
-    columns = (column[~np.isnan(column)] for column in rows.T)
-    return np.array([np.median(column) if len(column) else 0.0 for column in columns], float)
-
-
-class Projection(Part):
-    """Fill in missing values, clip, take logarithms if `log`, then (x - centre) @ weights."""
-
-    columns: list[NonNegativeInt] = Field(min_length=1)  # of the model's features
     fill: list[float]
     low: list[float]
     high: list[float]
     log: bool
+
+    @classmethod
+    def of(cls, rows: Rows, log: bool) -> "Preparation":
+        columns = (column[~np.isnan(column)] for column in rows.T)
+        ranges = [np.quantile(each, (0.5, 0, 1)) if len(each) else np.zeros(3) for each in columns]
+        fill, low, high = np.transpose(ranges).tolist()
+        return cls(fill=fill, low=low, high=high, log=log)
+
+    def only(self, columns: Sequence[int]) -> "Preparation":
+        fill, low, high = (each[list(columns)].tolist() for each in self._arrays)
+        return Preparation(fill=fill, low=low, high=high, log=self.log)
+
+    def check_width(self, features: int) -> None:
+        for name in ("fill", "low", "high"):
+            check_shape(name, getattr(self, name), features)
+
+    @cached_property
+    def _arrays(self) -> list[Rows]:
+        with np.errstate(over="ignore"):
+            return [np.array(each, np.float32) for each in (self.fill, self.low, self.high)]
+
+    def apply(self, rows: Rows) -> Points:
+        fill, low, high = self._arrays
+        values = np.minimum(np.maximum(rows, low), high)
+        np.copyto(values, fill, where=np.isnan(values))
+        # Counters span many orders of magnitude, and some are signed.
+        prepared: Points = np.copysign(np.log1p(np.abs(values)), values) if self.log else values
+        return prepared.astype(np.float64)
+
+
+class Projection(Part):
+    """Scaling and PCA in one step: (values[columns] - centre) @ weights."""
+
+    columns: list[NonNegativeInt] = Field(min_length=1)
     centre: list[float]
     weights: list[list[float]] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _check(self) -> "Projection":
-        for name in ("fill", "low", "high", "centre"):
-            check_shape(name, getattr(self, name), len(self.columns))
+        check_shape("centre", self.centre, len(self.columns))
         check_shape("weights", self.weights, len(self.columns), max(self.dimensions, 1))
         return self
 
@@ -52,46 +72,31 @@ class Projection(Part):
         return len(self.weights[0])
 
     @cached_property
-    def _arrays(self) -> list[Points]:
-        return [np.array(a) for a in (self.fill, self.low, self.high, self.centre, self.weights)]
+    def _arrays(self) -> tuple[Points, Points]:
+        # Zeros for the columns that are not read cost less than picking out the others.
+        weights = np.zeros((max(self.columns) + 1, self.dimensions))
+        weights[self.columns] = self.weights
+        return weights, np.array(self.centre) @ np.array(self.weights)
 
     def check_within(self, features: int) -> None:
         if max(self.columns) >= features:
             raise ValueError("a projection reads a feature that the model does not name")
 
-    def apply(self, rows: Rows) -> Points:
-        points: Points = self._centred(rows) @ self._arrays[-1]
+    def apply(self, values: Points) -> Points:
+        weights, origin = self._arrays
+        points: Points = values[:, : len(weights)] @ weights.astype(values.dtype, copy=False)
+        points -= origin
         return points
 
-    def influences(self, row: Rows, slope: Points, names: list[str]) -> list[Condition]:
-        """The three features that carry a row furthest along `slope`, beside their medians."""
-        pushes = self._centred(row[None])[0] * (self._arrays[-1] @ slope)
+    def influences(
+        self, preparation: Preparation, names: Sequence[str], row: Rows, slope: Points
+    ) -> list[Condition]:
+        """The features that carry a row furthest along `slope`, each beside its median."""
+        medians = np.array(preparation.fill, np.float32)
+        value, usual = preparation.apply(np.stack([row, medians]))[:, self.columns]
+        pushes = (value - usual) * (np.array(self.weights) @ slope)
+        strongest = [self.columns[at] for at in np.argsort(-pushes)[:_INFLUENCES] if pushes[at] > 0]
         return [
-            Condition(names[self.columns[at]], value, not value > self.fill[at], self.fill[at])
-            for at in np.argsort(-pushes)[:3].tolist()
-            if pushes[at] > 0
-            for value in [float(row[self.columns[at]])]
+            Condition(names[c], float(row[c]), bool(row[c] <= medians[c]), float(medians[c]))
+            for c in strongest
         ]
-
-    def _centred(self, rows: Rows) -> Points:
-        fill, low, high, centre, _ = self._arrays
-        # Past anything seen in training, a value counts as the most extreme that was seen.
-        within = rows[:, self.columns].clip(low.astype(np.float32), high.astype(np.float32))
-        centred: Points = prepared(within, fill, self.log) - centre
-        return centred
-
-
-def projection_of(
-    rows: Rows, fill: Points, log: bool, columns: Any, centre: Points, weights: Points
-) -> Projection:
-    """`rows` and `fill` have all the columns; `centre` and `weights` only those named."""
-    seen = prepared(rows[:, columns], fill[columns], log=False)
-    return Projection(
-        columns=np.asarray(columns).tolist(),
-        fill=fill[columns].tolist(),
-        low=seen.min(axis=0).tolist(),
-        high=seen.max(axis=0).tolist(),
-        log=log,
-        centre=centre.tolist(),
-        weights=weights.tolist(),
-    )

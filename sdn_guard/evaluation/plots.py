@@ -116,7 +116,7 @@ def _bic(curves: dict[Any, dict[int, float]]) -> Figure:
 def _scatter(outcome: Outcome, model: MixtureModel) -> Figure:
     figure, axes = _axes()
     rows = np.random.default_rng(0).permutation(outcome.folds[0].rows)[:_MOST_POINTS]
-    points = model.projection.apply(outcome.table.features[model.features].iloc[rows].to_numpy())
+    points = model.project(outcome.table.features[model.features].iloc[rows].to_numpy())
     for label, (name, colour) in enumerate((("benign", BENIGN), ("attack", ATTACK))):
         mine = points[outcome.table.labels[rows] == label]
         axes.plot(mine[:, 0], mine[:, 1 % mine.shape[1]], ".", color=colour, alpha=0.4, label=name)

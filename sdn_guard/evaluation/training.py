@@ -29,7 +29,7 @@ FOR_THE_CONTROLLER: dict[str, dict[str, Any]] = {
     "cart": _SMALL_TREE,
     "modified-cart": _SMALL_TREE,
     "gmm": {"importance": 0, "priors": "observed", "reg_covar": 1e-3},
-    "modular": {"benign_weight": 3},
+    "modular": {"benign_weight": 3, "sensitivity": 0},
 }
 # These two weigh every feature that they are given, so they get none that is an accident.
 _OFFERED = {"gmm": SIGNS, "modular": [*SIGNS, *SAMPLED_FEATURES]}

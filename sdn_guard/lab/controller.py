@@ -40,13 +40,21 @@ class Controller:
     ) -> None:
         self._sandbox = sandbox
         stem = SCRATCH / f"controller-{uuid.uuid4().hex}"
+        self._config = sandbox.outside_path(stem)
         if settings:
-            lines = ["[sdn_guard]", *(f"{key} = {value}" for key, value in settings.items())]
-            sandbox.outside_path(stem).write_text("\n".join(lines))
+            self._configure(settings)
             command = [*command, "--config-file", stem]
         self._log = sandbox.outside_path(stem.with_suffix(".log"))
         with self._log.open("w") as output:
             self.process = sandbox.start(command, env, stdout=output, cwd=cwd.resolve())
+
+    def _configure(self, settings: Mapping[str, object]) -> None:
+        lines = ["[sdn_guard]", *(f"{key} = {value}" for key, value in settings.items())]
+        self._config.write_text("\n".join(lines))
+
+    def reload(self, settings: Mapping[str, object]) -> None:
+        self._configure(settings)
+        os.kill(child_of(self.process.pid), signal.SIGHUP)
 
     def log(self) -> str:
         return self._log.read_text()

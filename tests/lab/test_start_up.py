@@ -29,7 +29,7 @@ def start(sandbox, framework, *flags, settings=None):
 
 
 def listeners(sandbox):
-    return [line.split()[3] for line in sandbox.run("ss", "-Htln").splitlines()]
+    return sorted(line.split()[3] for line in sandbox.run("ss", "-Htln").splitlines())
 
 
 def test_it_listens_on_loopback_says_so_and_keeps_its_port_to_itself(sandbox, framework):
@@ -37,7 +37,8 @@ def test_it_listens_on_loopback_says_so_and_keeps_its_port_to_itself(sandbox, fr
     assert f"ready on {framework}" in first.log().lower()
     assert "listening on 127.0.0.1:6653" in first.log()
     assert "shipped_model.json" in first.log()
-    assert listeners(sandbox) == ["127.0.0.1:6653"]
+    first.wait_for("dashboard is at")
+    assert listeners(sandbox) == ["127.0.0.1:6653", "127.0.0.1:8470"]
 
     listen = "import socket; print(socket.create_connection(('127.0.0.1', 6653)).recv(8).isascii())"
     assert sandbox.run("python3", "-c", listen) == "True\n"  # or mn's test of the port can crash
@@ -52,7 +53,7 @@ def test_it_listens_on_loopback_says_so_and_keeps_its_port_to_itself(sandbox, fr
 
 def test_flags_choose_the_address(sandbox, framework):
     flags = "--ofp-listen-host", "127.0.0.2", "--ofp-tcp-listen-port", "7000"
-    start(sandbox, framework, *flags).wait_until_ready()
+    start(sandbox, framework, *flags, settings={"http": "off"}).wait_until_ready()
     assert listeners(sandbox) == ["127.0.0.2:7000"]
 
 
@@ -62,7 +63,7 @@ def test_flags_choose_the_address(sandbox, framework):
         ((), {"model": "/dev/null"}, "damaged"),
         ((), {"mdoe": "observe"}, "mdoe: unknown key"),
         (("--config-file", "/absent"), None, "/absent"),
-        (("--ctl-cert", "/dev/null"), None, "TLS needs both"),
+        (("--ctl-cert", "/dev/null"), None, "TLS needs all of"),
     ],
 )
 def test_a_bad_start_names_its_cause(sandbox, framework, flags, settings, cause):

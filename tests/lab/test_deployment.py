@@ -1,0 +1,76 @@
+"""Networks that have their own forwarding, and switches that speak TLS."""
+
+import pytest
+
+from benchmarks.stock_tools import FLOODS, start_hping
+from sdn_guard.lab.controller import OUR_COMMAND, Controller
+from sdn_guard.lab.network import Network
+from sdn_guard.lab.sandbox import SCRATCH, wait_for
+
+THEIRS = {
+    "normal": ["priority=0 actions=NORMAL"],
+    "own": ["priority=0 actions=drop"],
+    "10": [
+        "priority=0 actions=goto_table:10",
+        "table=10, priority=9,icmp,metadata=0,nw_src=10.0.0.4 actions=drop",
+        "table=10, priority=0 actions=NORMAL",
+    ],
+}
+
+
+@pytest.mark.parametrize("forwarding", THEIRS)
+def test_foreign_rules_stay_and_floods_are_still_stopped(sandbox, forwarding):
+    network = Network(sandbox, "linear,2,2")
+    victim, bystander, attacker, barred = sorted(network.hosts, key=lambda host: host.ip)
+    ofctl = "ovs-ofctl", "-OOpenFlow13"
+    for switch in ("s1", "s2"):
+        for rule in THEIRS[forwarding]:
+            sandbox.run(*ofctl, "add-flow", switch, rule)
+    controller = Controller(sandbox, {"forwarding": forwarding})
+    for switch in (1, 2):
+        controller.wait_for(f"switch {switch} connected")
+    for host in (bystander, attacker):
+        wait_for(lambda: host.reaches(victim.ip), "traffic to pass", 20)  # noqa: B023
+    assert barred.reaches(victim.ip) == (forwarding != "10")
+
+    start_hping(attacker, victim, FLOODS["SYN at 2,000/s"], seconds=5)
+    controller.wait_for("BLOCKED")
+    assert not attacker.reaches(victim.ip)
+    assert bystander.reaches(victim.ip)
+    assert [block.address for block in controller.blocks()] == [attacker.ip]
+    rules = sandbox.run(*ofctl, "--no-stats", "dump-flows", "s1").splitlines()
+    assert sorted(rule.strip() for rule in rules if "cookie" not in rule) == sorted(
+        THEIRS[forwarding]
+    )
+    assert ("`forwarding = normal`" in controller.log()) == (forwarding == "own")
+    assert "refused" not in controller.log()
+
+
+def test_two_switches_connect_over_tls_and_a_stranger_does_not(sandbox, framework):
+    def make(name):
+        files = SCRATCH / f"{name}.key", SCRATCH / f"{name}.pem"
+        request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
+        sandbox.run(*request.split(), "-subj", f"/CN={name}", "-keyout", files[0], "-out", files[1])
+        return files
+
+    ours, switch, stranger = map(make, ("controller", "switch", "stranger"))
+    flags = "--ctl-privkey", ours[0], "--ctl-cert", ours[1], "--ca-certs", switch[1]
+    controller = Controller(
+        sandbox, None, [*OUR_COMMAND, *flags], {"SDN_GUARD_FRAMEWORK": framework}
+    )
+    controller.wait_for("listening on 127.0.0.1:6653 with TLS")
+    network = Network(sandbox, "linear,2")
+    sandbox.run("ovs-vsctl", "set-ssl", *switch, ours[1])
+    for name in ("s1", "s2"):
+        sandbox.run("ovs-vsctl", "set-controller", name, "ssl:127.0.0.1:6653")
+    victim, attacker = network.wait_until_connected().hosts
+    start_hping(attacker, victim, FLOODS["SYN at 2,000/s"], seconds=3)
+    controller.wait_for(f"BLOCKED {attacker.ip} at switch 2")
+
+    knock = "openssl", "s_client", "-connect", "127.0.0.1:6653"
+    sandbox.run(*knock, "-key", stranger[0], "-cert", stranger[1], check=False)
+    controller.wait_for("refused a TLS connection.*CERTIFICATE_VERIFY_FAILED")
+    sandbox.run(*knock, check=False)
+    controller.wait_for("refused a TLS connection.*DID_NOT_RETURN_A_CERTIFICATE")
+    assert "disconnected" not in controller.log()
+    assert "Traceback" not in controller.log()

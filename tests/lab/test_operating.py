@@ -1,0 +1,157 @@
+"""An operator's day, against the live lab."""
+
+import csv
+import io
+import json
+import signal
+import stat
+import subprocess
+import sys
+from dataclasses import replace
+
+import dpkt
+
+from benchmarks.stock_tools import FLOODS, start_hping, stock_lab
+from sdn_guard.lab.controller import Controller
+from sdn_guard.lab.sandbox import SCRATCH, wait_for
+from tests.lab.operating import STATE, blocks, command, fetch, stays, until_blocks
+
+SYN_FLOOD = FLOODS["SYN at 2,000/s"]
+HTTP = {"http": "127.0.0.1:8470"}
+LOCKER = """
+import sqlite3, sys
+database = sqlite3.connect(sys.argv[1])
+database.execute("BEGIN EXCLUSIVE")
+input("locked\\n")
+"""
+# Refuses its first delivery, and prints the others.
+RECEIVER = """
+from http.server import BaseHTTPRequestHandler, HTTPServer
+class Hook(BaseHTTPRequestHandler):
+    calls = 0
+    def do_POST(self):
+        body, Hook.calls = self.rfile.read(int(self.headers["Content-Length"])), Hook.calls + 1
+        self.send_response(200 if Hook.calls > 1 else 503)
+        self.end_headers()
+        Hook.calls > 1 and print(body.decode(), flush=True)
+    def log_message(self, *_): pass
+HTTPServer(("127.0.0.1", 9000), Hook).serve_forever()
+"""
+
+
+def test_a_block_is_shown_announced_undone_and_remembered(framework):
+    settings = {**HTTP, "webhook": "http://127.0.0.1:9000/", "log_format": "json"}
+    with stock_lab("single,4", settings, framework) as lab:
+        victim, banned, attacker, absent = lab.network.hosts
+        hook = lab.sandbox.start([sys.executable, "-c", RECEIVER])
+        lab.controller.wait_for("dashboard is at")
+        start_hping(attacker, victim, SYN_FLOOD, seconds=60)
+
+        (block,) = until_blocks(lab, "active", lambda found: found and found[0]["packets_dropped"])
+        assert (block["source"], block["victim"], block["port"]) == (attacker.ip, victim.ip, 3)
+        assert block["conditions"][-1]["value"] > block["conditions"][-1]["threshold"]
+        assert 0 < block["seconds_left"] <= 10.1
+        assert json.loads(hook.stdout.readline())["block"]["id"] == block["id"]
+        assert b'sdn_guard_blocks{state="active"} 1.0' in fetch(lab, "/metrics")
+        path = f"/api/v1/blocks/{block['id']}/pcap"
+        pcap = wait_for(lambda: (data := fetch(lab, path))[:1] != b"{" and data, "sampled packets")
+        frames = [frame for _, frame in dpkt.pcap.Reader(io.BytesIO(pcap))]
+        assert {(len(f), dpkt.ethernet.Ethernet(f).ip.tcp.dport) for f in frames} == {(54, 80)}
+        token = lab.sandbox.outside_path(STATE / "token")
+        assert stat.S_IMODE(token.stat().st_mode) == 0o600
+        assert f"#token={token.read_text()}" in command(lab, "status")
+
+        command(lab, "unblock", attacker.ip)
+        assert json.loads(hook.stdout.readline())["event"] == "released"
+        wait_for(lambda: attacker.reaches(victim.ip), "the unblock to take effect")
+        assert " active, " in command(lab, "block", banned.ip, "--note", "=1+1")
+        assert not banned.reaches(victim.ip)
+        assert "wherever it appears" in command(lab, "block", "10.0.0.77")
+        command(lab, "allow", f"{attacker.ip}/32")
+        assert [each["source"] for each in blocks(lab, "current")] == [banned.ip]
+        lines = lab.controller.log().splitlines()
+        assert "BLOCKED" in json.loads(next(line for line in lines if "BLOCKED" in line))["message"]
+
+        lab.controller.stop(signal.SIGKILL)
+        lab.sandbox.run("ovs-ofctl", "-OOpenFlow13", "del-flows", "s1")
+        lab = replace(lab, controller=Controller(lab.sandbox, settings))
+        lab.controller.wait_for("dashboard is at")
+        wait_for(lambda: attacker.reaches(victim.ip), "traffic after the restart", 30)
+        absent.run("ip", "address", "replace", "10.0.0.77/8", "dev", absent.interface)
+        absent.run("ping", "-c2", "-i0.2", "-W0.3", "-I", "10.0.0.77", victim.ip, check=False)
+        banned.reaches(victim.ip)
+        found = until_blocks(lab, "active", lambda found: len(found) == 2)
+        assert {each["source"] for each in found} == {banned.ip, "10.0.0.77"}
+        assert stays(lambda: attacker.reaches(victim.ip))
+        rows = csv.DictReader(
+            command(lab, "events", "--csv", "--address", attacker.ip).splitlines()
+        )
+        assert [row["event"] for row in rows] == ["blocked", "released", "unblocked"]
+        assert "Traceback" not in "".join(lines) + lab.controller.log()
+
+
+def test_the_dashboard_shows_an_attack_and_its_buttons_work(tmp_path):
+    with stock_lab("linear,3", {**HTTP, "mode": "approve"}) as lab:
+        victim, _, attacker = lab.network.hosts
+        lab.controller.wait_for("dashboard is at")
+        start_hping(attacker, victim, SYN_FLOOD, seconds=90)
+        until_blocks(lab, "pending")
+        assert attacker.reaches(victim.ip)
+        link = json.loads(command(lab, "status", "--json"))["dashboard"]
+        picture = tmp_path / "dashboard.png"
+        seen = json.loads(lab.sandbox.run(sys.executable, "-m", "tests.lab.browse", link, picture))
+        assert seen["headline"].startswith(f"Under attack: {victim.ip}")
+        assert "unfinished_rate" in seen["blocks"]
+        assert seen["talkers"].startswith(attacker.ip)
+        assert seen["pcap"].endswith(".pcap")
+        assert "token" not in seen["url"]
+        assert attacker.reaches(victim.ip)
+
+
+def test_a_reload_takes_effect_and_a_bad_one_changes_nothing(framework):
+    with stock_lab("single,3", {"mode": "observe"}, framework) as lab:
+        victim, friend, attacker = lab.network.hosts
+        for host in (friend, attacker):
+            start_hping(host, victim, SYN_FLOOD, seconds=30)
+        lab.controller.wait_for("WOULD BLOCK")
+        lab.controller.reload({"mode": "block", "allow": friend.ip})
+        lab.controller.wait_for(f"BLOCKED {attacker.ip}")
+        lab.controller.reload({"mode": "obsreve"})
+        lab.controller.wait_for("NOT RELOADED.*did you mean observe")
+        lab.controller.reload({"mode": "block", "allow": friend.ip, "block_seconds": 20})
+        wait_for(lambda: lab.controller.log().count(" RELOADED:") == 2, "the second reload")
+        assert not attacker.reaches(victim.ip)
+        assert friend.reaches(victim.ip)
+        assert len(lab.controller.blocks()) == 1
+        assert "RELEASED" not in lab.controller.log()
+
+
+def test_a_busy_port_a_locked_database_and_a_full_disk_stop_no_block():
+    with stock_lab("single,4") as lab:
+        victim, *attackers = lab.network.hosts
+        lab.controller.stop()
+        disk = SCRATCH / "disk"
+        lab.sandbox.run("sh", "-c", f"mkdir {disk} && mount -t tmpfs -o size=256k tmpfs {disk}")
+        hold = "import socket, time; s = socket.create_server(('127.0.0.1', 8470)); time.sleep(60)"
+        lab.sandbox.start([sys.executable, "-c", hold])
+        controller = Controller(lab.sandbox, {**HTTP, "state_directory": disk})
+        controller.wait_for("no dashboard on 127.0.0.1:8470")
+        lab.network.wait_until_connected()
+
+        def is_blocked_and_then_recorded(attacker, put_right):
+            complaints = controller.log().count("cannot write to")
+            start_hping(attacker, victim, SYN_FLOOD, seconds=2)
+            controller.wait_for(f"BLOCKED {attacker.ip}")
+            wait_for(lambda: controller.log().count("cannot write to") > complaints, "a complaint")
+            put_right()
+            wait_for(lambda: controller.log().count("written again") > complaints, "a recovery")
+            return attacker.ip in command(lab, "events", "--state-directory", disk)
+
+        lock = [sys.executable, "-uc", LOCKER, disk / "events.sqlite"]
+        locker = lab.sandbox.start(lock, stdin=subprocess.PIPE)
+        assert locker.stdout.readline() == "locked\n"
+        assert is_blocked_and_then_recorded(attackers[0], lambda: locker.communicate("\n"))
+        lab.sandbox.run("sh", "-c", f"cat /dev/zero > {disk}/filler", check=False)
+        assert is_blocked_and_then_recorded(
+            attackers[1], lab.sandbox.outside_path(disk / "filler").unlink
+        )
