@@ -116,14 +116,17 @@ def _explain_version_mismatch() -> None:
 
 
 def _say_hello_in_ascii() -> None:
-    """mn tests our port with telnet and decodes what it hears. A random xid can crash it."""
+    """mn tests our port with telnet, and reads our hello as its shell's output.
+
+    An xid with a byte above 127 can crash it, and one with a 1 or a 127 can hang it.
+    """
     serve = _controller.Datapath.serve
 
-    def serve_from_zero(datapath: Any) -> None:
-        datapath.xid = 0
+    def serve_with_digits(datapath: Any) -> None:
+        datapath.xid = int.from_bytes(b"0000", "big")
         serve(datapath)
 
-    _controller.Datapath.serve = serve_from_zero
+    _controller.Datapath.serve = serve_with_digits
 
 
 def _end_sender_with_receiver() -> None:

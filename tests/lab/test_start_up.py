@@ -40,8 +40,10 @@ def test_it_listens_on_loopback_says_so_and_keeps_its_port_to_itself(sandbox, fr
     first.wait_for("dashboard is at")
     assert listeners(sandbox) == ["127.0.0.1:6653", "127.0.0.1:8470"]
 
-    listen = "import socket; print(socket.create_connection(('127.0.0.1', 6653)).recv(8).isascii())"
-    assert sandbox.run("python3", "-c", listen) == "True\n"  # or mn's test of the port can crash
+    listen = "import socket; print(socket.create_connection(('127.0.0.1', 6653)).recv(8).hex())"
+    hello = bytes.fromhex(sandbox.run("python3", "-c", listen))
+    assert hello.isascii()  # or mn's test of the port can crash,
+    assert not set(hello) & {1, 127}  # or hang
 
     second = start(sandbox, framework)
     assert second.process.wait(60) == 1
