@@ -1,18 +1,25 @@
 PYTHON ?= python3
 VENV ?= .venv
+DATA ?= ../shared/data
 export PYTHON
 
 BIN := $(abspath $(VENV))/bin
 # Labs need root. Root writes no caches, so that the checkout stays the user's own.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo) env PYTHONDONTWRITEBYTECODE=1
 
-.PHONY: demo test lint bench model setup
+.PHONY: demo test unit lint bench model setup
 
 demo: setup
 	@$(AS_ROOT) $(BIN)/sdn-guard demo
 
-test: lint
-	$(AS_ROOT) $(BIN)/python -m pytest
+# The lab's tests get the machine to themselves.
+test: setup
+	@scripts/install-browser.sh $(BIN) $(AS_ROOT)
+	$(MAKE) --no-print-directory --jobs 2 --output-sync lint unit
+	$(AS_ROOT) $(BIN)/python -m pytest tests/lab
+
+unit: setup
+	$(AS_ROOT) DATA=$(DATA) OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --ignore tests/lab
 
 lint: setup
 	$(BIN)/ruff check .
@@ -21,7 +28,8 @@ lint: setup
 	$(BIN)/lint-imports
 
 bench: setup
-	$(AS_ROOT) $(BIN)/python -m benchmarks $(ONLY)
+	@scripts/install-browser.sh $(BIN) $(AS_ROOT)
+	$(AS_ROOT) DATA=$(DATA) $(BIN)/python -m benchmarks $(ONLY)
 
 model: setup
 	mkdir -p build

@@ -24,7 +24,7 @@ def run() -> Iterator[Result]:
     distinct = len(rows.drop_duplicates(["run_id", "flow_id", "dt"]))
     yield Result(
         "Labelled rows from `dataset generate`",
-        f"{distinct:,} distinct observations in {seconds:.0f} s",
-        "100,000 in 300 s",
-        distinct >= 100_000 and seconds <= 300,
+        f"{len(rows):,} rows in {seconds:.0f} s, {len(rows) - distinct} of them copies",
+        "100,000 distinct rows within 300 s",
+        distinct == len(rows) >= 100_000 and seconds <= 300,
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks.results import Result
 from benchmarks.stock_tools import start_hping, stock_lab
 from sdn_guard.lab.sandbox import child_of
+from sdn_guard.places import DEFAULT_HTTP
 
 MINUTES = float(os.environ.get("SOAK_MINUTES", 30))
 
@@ -18,16 +19,17 @@ def resident_megabytes(pid: int) -> float:
 
 
 def run() -> Iterator[Result]:
-    with stock_lab("linear,3") as lab:
+    with stock_lab("linear,3", {"http": DEFAULT_HTTP}) as lab:
         victim, bystander, attacker = lab.network.hosts
         controller = child_of(lab.controller.process.pid)
         hping = start_hping(attacker, victim, "--flood --rand-source -S -p 80", MINUTES * 60)
         ping = bystander.start("ping", "-q", "-w", round(MINUTES * 60), victim.ip)
         time.sleep(MINUTES * 10)
-        memory = [resident_megabytes(controller)]
+        processes = controller, child_of(controller)  # and its service
+        memory = [sum(map(resident_megabytes, processes))]
         while hping.poll() is None:
             time.sleep(5)
-            memory.append(resident_megabytes(controller))
+            memory.append(sum(map(resident_megabytes, processes)))
         loss = re.findall(r"(\S+) packet loss", ping.communicate()[0])[0]
         log = lab.controller.log()
     lost, blocks = log.count("disconnected"), log.count("BLOCKED")

@@ -1,5 +1,6 @@
 """Stock Mininet, hping3, iperf3 and wrk: tools that the model was never trained on."""
 
+import json
 import re
 import subprocess
 import time
@@ -30,7 +31,9 @@ def stock_lab(
     """Its first host serves HTTP and iperf3."""
     with sealed() as sandbox:
         env = {"SDN_GUARD_FRAMEWORK": framework} if framework else {}
-        controller = Controller(sandbox, settings, env=env).wait_until_ready()
+        controller = Controller(
+            sandbox, {"http": "off", **(settings or {})}, env=env
+        ).wait_until_ready()
         network = Network(sandbox, topology).wait_until_connected()
         server = network.hosts[0]
         start_servers([server])
@@ -65,3 +68,18 @@ def cut_link(lab: Lab, near: str, far: str, is_silent: bool) -> None:
         return
     for end in re.findall(rf"({near}-eth\d+)<->({far}-eth\d+)", lab.network.cli("links"))[0]:
         lab.sandbox.run("tc", "qdisc", "replace", "dev", end, "root", "pfifo", "limit", 0)
+
+
+def load_heavily(lab: Lab) -> None:
+    """iperf3 and wrk, from the last host to the first. Each must get its traffic through."""
+    server, client = lab.network.hosts[0], lab.network.hosts[-1]
+    for options in ("", "-R", "-P8", "-u -b30M", "-u -b30M -R", "-u -b30M -l200"):
+        report = json.loads(client.run("iperf3", "-J", "-t2", "-c", server.ip, *options.split()))
+        assert report["end"]["sum_received"]["bits_per_second"] > 5e6
+    # Python's own server has a backlog of five, and ignores most of wrk's SYNs.
+    server.start("sh", "-c", "exec python3 -m http.server -d /run/lab 8000 2>/dev/null")
+    wait_for(lambda: server.run("ss", "-Htln", "sport = :8000"), "the web server")
+    for port, connections in ((80, 10), (80, 400), (8000, 200)):
+        url = f"http://{server.ip}:{port}/"
+        said = client.run("wrk", f"-c{connections}", "-d3", "-H", "Connection: close", url)
+        assert int(re.findall(r"(\d+) requests in", said)[0]) > 100

@@ -20,7 +20,7 @@ def run() -> Iterator[Result]:
             with stock_lab(topology) as lab:
                 victim, *attackers = lab.network.hosts
                 times = [
-                    _time_one(attacker, victim, options, was_busy=number % 2 == 1, draw=draw)
+                    time_one(attacker, victim, options, was_busy=number % 2 == 1, draw=draw)
                     for number, attacker in enumerate(attackers)
                 ]
             yield Result(
@@ -32,7 +32,7 @@ def run() -> Iterator[Result]:
             )
 
 
-def _time_one(
+def time_one(
     attacker: Host, victim: Host, options: str, was_busy: bool, draw: random.Random
 ) -> float:
     if was_busy:

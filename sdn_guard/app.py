@@ -116,7 +116,8 @@ class SdnGuard(App):
         elif found.foreign_in_our_way:
             log.warning(
                 "switch %d holds %d rule(s) in tables 0 to 4 that are not ours, and they stay. "
-                "What they match may go unguarded: move them to a later table",
+                "They hide ours, or ours hide them: move them to a later table, and name that "
+                "in the setting `forwarding`",
                 *(switch, found.foreign_in_our_way),
             )
 

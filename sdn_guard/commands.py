@@ -34,10 +34,11 @@ class SetRole:
 
 @dataclass(frozen=True)
 class SetAllowed:
-    """Let these sources past every block."""
+    """Start, or stop, letting these sources past every block."""
 
     switch: int
-    networks: frozenset[IPv4Network | IPv6Network]
+    network: IPv4Network | IPv6Network
+    is_allowed: bool
 
 
 @dataclass(frozen=True)
@@ -175,7 +176,7 @@ class Leftovers:
     blocks: dict[Rule, float] = field(default_factory=dict)  # seconds left
     flows: list[Flow] = field(default_factory=list)  # at the ports that have blocks
     foreign: int = 0  # rules that are not ours
-    foreign_in_our_way: int = 0  # of those, the ones that may outrank ours in our tables
+    foreign_in_our_way: int = 0  # of those, the ones in our tables that are no mere default
 
 
 def addressee(command: Command) -> int:

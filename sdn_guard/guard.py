@@ -20,6 +20,7 @@ from sdn_guard.detectors.model import Model
 from sdn_guard.features.columns import SAMPLED_FEATURES
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.readings import Bools, FlowReading, PortReading
+from sdn_guard.features.signs import is_misdirected_answer
 from sdn_guard.features.tracker import Tracker
 from sdn_guard.features.window import Window
 from sdn_guard.identities import Counter, Flow, Packet, Port, Source, Special, is_any
@@ -37,7 +38,7 @@ from sdn_guard.response.orders import Orders
 from sdn_guard.response.policy import Policy
 from sdn_guard.response.responder import Responder
 from sdn_guard.response.throttles import Throttles
-from sdn_guard.settings import Settings
+from sdn_guard.settings import Network, Settings
 
 SWEEP_SECONDS = 0.5
 _MOST_HEADER_BYTES = 128
@@ -65,32 +66,37 @@ class Guard:
         self._responder = Responder(self.blocks, self.policy, self._tracker, self._hosts)
         self._throttles = Throttles(self.policy, self._delivered_to)
         self._next_sweep = 0.0
-        self._packets_dropped = 0
+        self._allowed_in_switches: set[Network] = set()
         self.reconfigure(settings, model, 0.0)
 
     def reconfigure(self, settings: Settings, model: Model, now: float) -> list[Command]:
         """Flows, evidence and running blocks carry over."""
-        self.settings = self.blocks.settings = self.policy.settings = settings
+        was_observing = self.policy.settings.mode == "observe"
+        self.policy.use(settings)
+        self.settings = self.blocks.settings = settings
         self._poller.settings = self._admission.settings = settings
         self._hosts.uplinks = set(settings.uplink_ports)
         self._judge.use(model)
         reads_samples = not SAMPLED_FEATURES.keys().isdisjoint(model.features)
         self._responder.samples_every_suspect = reads_samples
         self._keeps_samples = reads_samples or self._record is not None
-        return self.orders.settings_changed(now) + self.allowances_changed()
+        return self.orders.settings_changed(was_observing, now) + self.allowances_changed()
 
     def allowances_changed(self) -> list[Command]:
-        switches = {port.switch for port in self._discovery.roles()}
-        return [SetAllowed(switch, self.policy.allowed) for switch in switches]
+        switches, wanted = (
+            {port.switch for port in self._discovery.roles()},
+            self.policy.allowed.networks,
+        )
+        changed, self._allowed_in_switches = wanted ^ self._allowed_in_switches, set(wanted)
+        return [SetAllowed(switch, each, each in wanted) for switch in switches for each in changed]
 
     def overview(self, now: float) -> dict[str, Any]:
-        passed = round(self._poller.packets_received) - self._packets_dropped
         return {
             "topology": overview.topology(self._discovery, self._hosts),
             "talkers": overview.top_talkers(self._table, now),
             "flows": len(self._table.flows),
-            "packets_passed": passed,
-            "packets_dropped": self._packets_dropped,
+            "packets_received": round(self._poller.packets_received),
+            "packets_dropped": self.blocks.packets_dropped,
         }
 
     def switch_connected(
@@ -98,7 +104,7 @@ class Guard:
     ) -> list[Command]:
         found = found or Leftovers()
         commands = [*self.switch_lost(switch), ResetSwitch(switch, self.settings.forwarding)]
-        commands.append(SetAllowed(switch, self.policy.allowed))
+        commands += [SetAllowed(switch, each, True) for each in self.policy.allowed.networks]
         self._poller.add(switch)
         for number in ports:
             commands += self._discovery.port_up(Port(switch, number), now, found.roles.get(number))
@@ -163,7 +169,7 @@ class Guard:
             self._record(window, is_excused(window, np.arange(len(window)), self._admission))
         if not len(window):
             return []
-        verdict = self._judge.judge(window)
+        verdict = self._judge.judge(window, self._responder.spares)
         for watched in verdict.watch:
             self._poller.hurry(watched, now)
         if window.unconfirmed_rate >= BUSY_PACKET_RATE:
@@ -181,12 +187,7 @@ class Guard:
         self._responder.block_answered(serial, refusal, is_full)
 
     def drops_read(self, by_serial: Mapping[int, int]) -> None:
-        for serial, packets in by_serial.items():
-            if block := self.blocks.by_serial.get(serial):
-                # A switch that restarts counts from zero again.
-                gained = packets - block.last_count if packets >= block.last_count else packets
-                block.last_count, block.dropped = packets, block.dropped + gained
-                self._packets_dropped += gained
+        self.blocks.count_drops(by_serial)
 
     def no_room_to_count(self, switch: int, ticket: int, now: float) -> list[Command]:
         return self._admission.table_is_full(switch, ticket, now)
@@ -224,8 +225,10 @@ class Guard:
             self._poller.flow_added(flow.port.switch, now)
             if is_flooded:
                 commands += self._hosts.search(receiver, destination, headers.vlan_tag, now)
-        if self._keeps_samples and flow.direction.protocol != Special.ARP:
-            row = self._table.flows.number(flow) or self._admission.pool_of(flow)
+        row, protocol = self._table.flows.number(flow), flow.direction.protocol
+        self._table.is_misdirected[row] = is_misdirected_answer(protocol, packet.signature)
+        if self._keeps_samples and protocol != Special.ARP:
+            row = row or self._admission.pool_of(flow)
             self._table.keep_sample(row, kept[ETHERNET_BYTES + len(headers.vlan_tag) :])
         commands += self.orders.meet(flow.source, now)
         # A host that wants to talk asks for its peer. One that asks too fast to count is flooding.

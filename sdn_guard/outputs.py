@@ -1,12 +1,18 @@
 """Files that commands write: checked before the work starts, and swapped in whole."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from sdn_guard.errors import UserError
+
+Progress = Callable[[str], None]
+
+
+def quietly(_: str) -> None:
+    """A Progress that shows nothing."""
 
 
 def check_writable(*paths: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:

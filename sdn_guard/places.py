@@ -1,6 +1,7 @@
 """Where the controller keeps its state, and where its command line finds it."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 DEFAULT_HTTP = "127.0.0.1:8470"
@@ -13,3 +14,9 @@ def default_state_directory() -> Path:
     return Path(
         os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "sdn_guard"
     )
+
+
+def forget_address(folder: Path) -> None:
+    """The command line sends its token only to an address that the service holds now."""
+    with suppress(OSError):
+        (folder / ADDRESS).unlink()

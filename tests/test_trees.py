@@ -1,12 +1,22 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sdn_guard.detectors import GreedyDecisionTreeClassifier, load_model
+from benchmarks.tree_speed import plain_loop
+from sdn_guard.detectors import (
+    CartClassifier,
+    GreedyDecisionTreeClassifier,
+    ModifiedCartClassifier,
+    load_model,
+)
 
 
-@parametrize_with_checks([GreedyDecisionTreeClassifier()])
+@parametrize_with_checks(
+    [CartClassifier(), ModifiedCartClassifier(n_jobs=1), GreedyDecisionTreeClassifier(n_jobs=1)]
+)
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 
@@ -56,7 +66,9 @@ def test_a_saved_model_predicts_exactly_as_its_estimator(seed, tmp_path):
     awkward = np.concatenate([edges, np.nextafter(edges, np.inf), edges * (1 + 1e-7), [np.nan]])
     unseen = np.vstack([data, draw.choice(awkward, (2000, 3))])
     chosen = unseen[:, fitted.selected_features_]
-    np.testing.assert_array_equal(model.predict_proba(chosen), fitted.predict_proba(unseen))
+    theirs = fitted.estimator_.predict_proba(chosen)
+    np.testing.assert_array_equal(model.predict_proba(chosen), theirs)
+    np.testing.assert_array_equal(model.predict_proba(chosen[-9:]), theirs[-9:])
     np.testing.assert_array_equal(model.predict(chosen), fitted.predict(unseen))
 
 
@@ -64,3 +76,29 @@ def test_a_model_picks_its_columns_from_a_data_frame_by_name():
     data, labels = table()
     model = GreedyDecisionTreeClassifier(random_state=0).fit(data, labels).to_model()
     assert model.predict(data[["small", "noise", "big"]]).tolist() == labels.tolist()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_merged_rows_threads_and_early_exits_choose_what_the_plain_loop_does(seed):
+    draw = np.random.default_rng(seed)
+    data = draw.integers(0, 6, (400, 5)).astype(np.float32).repeat(draw.integers(1, 5, 400), 0)
+    labels = (data[:, :3].sum(axis=1) + draw.normal(size=len(data)) > 7) * 1
+    fitted = GreedyDecisionTreeClassifier(n_jobs=3, random_state=seed).fit(data, labels)
+    selected, _ = plain_loop(data, labels, fitted.estimator_.random_state)
+    assert fitted.selected_features_.tolist() == selected
+
+
+def test_modified_cart_ranks_features_alone_and_stops_when_the_error_rises():
+    data, labels = table()
+    labels ^= np.random.default_rng(0).random(len(labels)) < 0.05
+    fitted = ModifiedCartClassifier(random_state=0).fit(
+        data[["big", "small"]].assign(noise=range(900)), labels
+    )
+    assert fitted.to_model().features == ["big", "small"]
+    assert fitted.history_[2]["error"] > fitted.history_[1]["error"]
+
+
+def test_it_takes_groups_in_a_pipeline():
+    data, labels = table()
+    steps = [("scale", StandardScaler()), ("tree", GreedyDecisionTreeClassifier(random_state=0))]
+    assert Pipeline(steps).fit(data, labels, tree__groups=np.arange(900) % 7).score(*table(1)) == 1

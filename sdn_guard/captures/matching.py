@@ -132,4 +132,6 @@ def continues_a_connection(found: Sorted) -> Bools:
     follows = (np.diff(connection[order]) == 0) & (sum(steps) > 0) & (np.maximum(*steps) < 1 << 20)
     continues = np.zeros(len(found.protocol), np.bool_)
     continues[at[1:][follows]] = True
+    # Where a short snap length has cut the numbers off, there is no proof against it either.
+    continues[at] |= (found.packets.captured < datagrams.header_length + 14)[at]
     return continues

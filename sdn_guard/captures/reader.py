@@ -2,6 +2,7 @@
 
 import logging
 import struct
+import zlib
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -17,11 +18,13 @@ from sdn_guard.errors import UserError
 from sdn_guard.features.fields import Octets, number_at, slices
 from sdn_guard.features.readings import Bools, Floats, Ints
 from sdn_guard.network.headers import ARP, ETHERNET_BYTES, IPV4, IPV6, VLAN_TAGS
+from sdn_guard.outputs import Progress, quietly
 
 BATCH_PACKETS = 1 << 14
 KEPT_BYTES = 128  # enough for an ICMPv6 error and the headers that it quotes
 _MOST_LINK_BYTES, _MOST_TAGS = 32, 2
 _LONGEST_PACKET = 1 << 20
+_MOST_DISORDER_SECONDS = 2.0  # several interfaces' buffers are written in turn
 _ETHERNET = 1
 # By link type: the length of its header, and where that has an Ethernet type, if it has one.
 _LINKS: dict[int, tuple[int, int | None]] = {
@@ -56,19 +59,28 @@ def joined(parts: list[Packets]) -> Packets:
 
 
 class CaptureFile:
-    def __init__(self, path: Path | str, kept_bytes: int = KEPT_BYTES) -> None:
-        self.path, self._kept_bytes = Path(path), kept_bytes
-        self.count = 0
+    def __init__(
+        self, path: Path | str, kept_bytes: int = KEPT_BYTES, progress: Progress = quietly
+    ) -> None:
+        self.path, self._kept_bytes, self._progress = Path(path), kept_bytes, progress
+        self.count, self._latest = 0, 0.0
 
     def __iter__(self) -> Iterator[Packets]:
-        self.count = 0
+        self.count, self._latest = 0, 0.0
         try:
             with closing(RawPcapReader(str(self.path))) as reader:
                 while records := list(islice(reader, BATCH_PACKETS)):
                     yield self._batch(reader, records)
                     self.count += len(records)
-        except OSError as error:
-            raise UserError(f"cannot read {self.path}: {error.strerror or error}") from error
+                    if not self.count % (64 * BATCH_PACKETS):
+                        self._progress(f"{self.path}: {self.count:,} packets")
+                # Scapy takes a block that it cannot read for the end of the file.
+                if reader.f.read(1):
+                    raise UserError(f"{self.path} is damaged after packet {self.count}")
+        except (OSError, EOFError, zlib.error) as error:
+            raise UserError(
+                f"cannot read {self.path}: {getattr(error, 'strerror', None) or error}"
+            ) from error
         except (Scapy_Exception, struct.error, IndexError) as error:
             what = (
                 f"is damaged after packet {self.count}"
@@ -95,6 +107,7 @@ class CaptureFile:
                 )
             time = seconds + fraction / (1e9 if reader.nano else 1e6)
             link = np.full(len(time), reader.linktype & 0xFFFF)
+        self._check_order(time)
         width = _MOST_LINK_BYTES + self._kept_bytes
         octets = np.array(frames, f"S{width}").view(np.uint8).reshape(-1, width)
         start, ethertype = self._links(link, octets)
@@ -110,6 +123,15 @@ class CaptureFile:
                 self._kept_bytes,
             ),
         )
+
+    def _check_order(self, time: Floats) -> None:
+        latest = np.maximum.accumulate(np.maximum(time, self._latest))
+        if (is_early := time < latest - _MOST_DISORDER_SECONDS).any():
+            raise UserError(
+                f"{self.path} goes back in time at packet {self.count + is_early.argmax() + 1}: "
+                "sort it first, as reordercap does"
+            )
+        self._latest = float(latest[-1])
 
     def _links(self, link: Any, octets: Octets) -> tuple[Ints, Ints]:
         """Where each packet's link header ends, and the Ethernet type of what follows."""

@@ -76,7 +76,7 @@ def packet_rows(
             "service": services,
         }
         for name, width in WIDTHS.items():
-            values = datagrams.field(name)
+            values = datagrams.field(name, found.packets.captured)
             if split_bytes and width > 1:
                 columns |= {
                     f"{name}_{n}": values // 256 ** (width - 1 - n) % 256 for n in range(width)

@@ -10,6 +10,7 @@ from sdn_guard.captures.matching import sort_packets
 from sdn_guard.captures.reader import CaptureFile, Packets, joined
 from sdn_guard.captures.tap import PORT, Tap
 from sdn_guard.detectors.model import Model
+from sdn_guard.outputs import Progress, quietly
 from sdn_guard.response.blocks import Block
 from sdn_guard.response.judge import load_live_model
 from sdn_guard.response.records import record_of
@@ -25,9 +26,12 @@ _REPORTED = ("source", "victim", "attack", "kind", "drops", "reason", "condition
 
 
 def scan(
-    path: Path | str, model: Model | None = None, settings: Settings | None = None
+    path: Path | str,
+    model: Model | None = None,
+    settings: Settings | None = None,
+    progress: Progress = quietly,
 ) -> dict[str, Any]:
-    settings, capture = settings or Settings(), CaptureFile(path)
+    settings, capture = settings or Settings(), CaptureFile(path, progress=progress)
     tap = Tap(
         model or load_live_model(settings.model, settings.services, settings.categories), settings
     )

@@ -19,7 +19,9 @@ def state_directory(options: argparse.Namespace) -> Path:
     if options.config_file:
         from sdn_guard.settings import SECTION, parse_settings, read_sections
 
-        return parse_settings(read_sections([options.config_file])[SECTION]).state_directory
+        settings = parse_settings(read_sections([options.config_file])[SECTION])
+        if "state_directory" in settings.model_fields_set:
+            return settings.state_directory
     usual = places.default_state_directory()
     is_deployed = not usual.exists() and _OF_THE_SYSTEMD_UNIT.exists()
     return options.state_directory or (_OF_THE_SYSTEMD_UNIT if is_deployed else usual)
@@ -28,8 +30,9 @@ def state_directory(options: argparse.Namespace) -> Path:
 class Client:
     def __init__(self, options: argparse.Namespace) -> None:
         self._folder = state_directory(options)
-        self.url = self._read(places.ADDRESS) or f"http://{places.DEFAULT_HTTP}"
-        self._token = self._read(places.TOKEN)
+        address = self._read(places.ADDRESS)
+        self.url = address or f"http://{places.DEFAULT_HTTP}"
+        self._token = address and self._read(places.TOKEN)
 
     @property
     def link(self) -> str:

@@ -1,6 +1,7 @@
 """`sdn-guard dataset generate` and `dataset convert`."""
 
 import argparse
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -86,6 +87,7 @@ def _convert(options: argparse.Namespace) -> None:
     from sdn_guard import __version__
     from sdn_guard.captures.attackers import parse_attacker
     from sdn_guard.captures.rows import flow_rows, packet_rows
+    from sdn_guard.datasets.meanings import MEANINGS
     from sdn_guard.datasets.writer import check_dataset_path, write_card, write_parts
 
     if options.split_bytes and options.level != "packet":
@@ -97,18 +99,19 @@ def _convert(options: argparse.Namespace) -> None:
         if options.level == "packet"
         else flow_rows
     )
-    kinds = write_parts(
-        options.output,
-        (
-            part.assign(run_id=path.name)
-            for path in options.captures
-            for part in convert(path, attackers)
-        ),
-    )
+
+    def parts() -> Iterator[Any]:
+        for path in options.captures:
+            for part in convert(path, attackers):
+                progress(f"{path}: {len(part):,} more rows")
+                yield part.assign(run_id=path.name)
+
+    columns, kinds = write_parts(options.output, parts())
     card = {
         "recipe": {key: getattr(options, key) for key in ("level", "split_bytes", "attacker")},
         "versions": {"sdn_guard": __version__},
         "labels": "by the attackers' addresses and times, as given",
+        "columns": {name: MEANINGS.get(name, "See docs/captures.md") for name in columns},
         "runs": [{"run_id": path.name} for path in options.captures],
         "rows": kinds.total(),
         "rows_by_kind": dict(kinds.most_common()),

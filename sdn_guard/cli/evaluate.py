@@ -70,11 +70,13 @@ def _evaluate(options: argparse.Namespace) -> None:
 def _score_model(options: argparse.Namespace) -> tuple["Table", list["Outcome"]]:
     from sdn_guard.evaluation.evaluate import evaluate_model
 
-    if options.detector or options.settings:
-        raise UserError("--model scores a model as it is, and takes no --detector or --set")
+    if any(
+        (options.detector, options.settings, options.preset, options.per_kind, options.keep_ties)
+    ):
+        raise UserError("--model scores a model as it is, and takes no option of a method")
     model = learning.load(options)
     table = learning.read(options, options.files, model.features)
-    return table, [evaluate_model(model, table, options.model)]
+    return table, [evaluate_model(model, table, options.services, options.categories)]
 
 
 def _score_methods(options: argparse.Namespace) -> tuple["Table", list["Outcome"]]:

@@ -12,7 +12,11 @@ if TYPE_CHECKING:
     from sdn_guard.detectors.model import Model
     from sdn_guard.evaluation.training import Method
 
-_CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
+_CONSTANTS = {
+    **dict.fromkeys(("true", "yes", "on"), True),
+    **dict.fromkeys(("false", "no", "off"), False),
+    **dict.fromkeys(("none", "null"), None),
+}
 
 
 def names(text: str) -> list[str]:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from sdn_guard.cli import learning
-from sdn_guard.cli.common import Commands, add_json_flag, report
+from sdn_guard.cli.common import Commands, add_json_flag, progress, report
 
 
 def register(commands: Commands) -> None:
@@ -28,7 +28,7 @@ def _scan(options: argparse.Namespace) -> None:
         for key in ("model", "services", "categories")
         if (value := getattr(options, key))
     }
-    found = scan(options.capture, settings=Settings(**chosen))
+    found = scan(options.capture, settings=Settings(**chosen), progress=progress)
     blocks = found["blocks"]
     lines = [
         f"{b['seconds']:9.3f} s  {b['state']}  {b['reason']}; drops {b['drops']}" for b in blocks

@@ -1,6 +1,7 @@
 """`sdn-guard train`."""
 
 import argparse
+import logging
 import time
 from pathlib import Path
 
@@ -32,6 +33,9 @@ def _train(options: argparse.Namespace) -> None:
     check_parameters([method])
     table = learning.read(options, options.files)
     progress(f"Fitting {method.detector} to {len(table):,} rows")
+    steps = logging.getLogger("sdn_guard.detectors")
+    steps.setLevel(logging.INFO)
+    steps.handlers = [logging.StreamHandler()]
     began = time.perf_counter()
     model = train(table, method, options.services, options.categories)
     seconds, data = time.perf_counter() - began, table.describe()

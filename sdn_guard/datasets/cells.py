@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from sdn_guard.errors import UserError
 
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
+# Such as 1,234 or 1 234: a number, to be refused as ambiguous and not taken for a name.
+_GROUPED = r"^[-+]?\d{1,3}([, ']\d{3})+(\.\d+)?$|^[-+]?\d+,\d+$|^[-+]?\d+\.\d{3}\?$"
 _MISSING = ["", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "#div/0!", "#num!"]
 
 
@@ -37,9 +39,13 @@ class Batch:
     def fault(self, at: int, column: int, what: str) -> UserError:
         return UserError(f"{self.path}, row {self.rows[at]}, column {self.names[column]}: {what}")
 
+    def is_plain(self, column: int) -> bool:
+        kind = self.columns[column].type
+        return not (pa.types.is_nested(kind) or pa.types.is_binary(kind))
+
     def without_blank_rows(self) -> "Batch":
         blank = np.arange(len(self))
-        for column in self.columns:
+        for column in (each for at, each in enumerate(self.columns) if self.is_plain(at)):
             is_blank = pc.fill_null(pc.equal(_tidy(column.take(blank)), ""), True)
             if not len(blank := blank[is_blank.to_numpy(zero_copy_only=False)]):
                 return self
@@ -56,7 +62,9 @@ class Batch:
 
     def is_mostly_numbers(self, column: int) -> bool:
         cells = self._number_texts(column)
-        numbers = pc.sum(pc.match_substring_regex(cells, _NUMBER), min_count=0).as_py()
+        numbers = pc.sum(
+            pc.match_substring_regex(cells, f"{_NUMBER}|{_GROUPED}"), min_count=0
+        ).as_py()
         return bool(2 * numbers >= len(cells) - cells.null_count)
 
     def numbers(self, column: int, words: Mapping[str, int] | None = None) -> NDArray[np.float64]:

@@ -24,7 +24,11 @@ def clear_rows(rows: pd.DataFrame) -> NDArray[np.bool_]:
     is_clear = (is_benign | (rows["attack_overlap"] >= LEAST_OVERLAP)) & (rows["excused"] == 0)
     clear = rows[is_clear].sample(frac=1, random_state=0)
     # An attack or a monitor on fifty flows is one example, and must not outweigh fifty on one.
-    nth = clear.groupby([key for key in KEYS if key != "src"], observed=True).cumcount()
+    # In a capture all hosts are behind one port, and each is a sender of its own.
+    is_capture = rows.groupby("run_id", observed=True)["port_no"].transform("nunique") == 1
+    is_capture &= rows.groupby("run_id", observed=True)["switch"].transform("nunique") == 1
+    clear = clear.assign(src=clear["src"].cat.codes.where(is_capture, -1))
+    nth = clear.groupby(list(KEYS), observed=True).cumcount()
     chosen: NDArray[np.bool_] = rows.index.isin(
         clear.index[nth < clear["label"].map(ROWS_PER_SENDER)]
     )

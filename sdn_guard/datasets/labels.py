@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from sdn_guard.datasets.cells import Batch, is_number
 from sdn_guard.datasets.formats import PROTOCOL_NUMBERS
-from sdn_guard.detectors.model import BENIGN_KIND
+from sdn_guard.detectors.model import BENIGN_KIND, BENIGN_LABELS
 from sdn_guard.errors import UserError
 
-BENIGN_LABELS = ("0", BENIGN_KIND, "normal", "legitimate", "false", "no")
 MAX_LABELS = 200
 _UNKNOWN = ("?", "-", "na", "n/a", "#n/a", "null", "unknown")
 _UNNAMED = ("1", "true", "yes")
@@ -21,6 +20,8 @@ def read_labels(batch: Batch, column: int) -> pd.Categorical:
     labels = batch.texts(column)
     if (is_unlabelled := np.asarray(labels.isna() | labels.isin(_UNKNOWN))).any():
         raise batch.fault(int(is_unlabelled.argmax()), column, "the label is missing")
+    if (is_lines := np.asarray(labels.categories.str.contains("\n"))[labels.codes]).any():
+        raise batch.fault(int(is_lines.argmax()), column, "a quotation mark is not closed")
     is_numeral = np.array([is_number(label) for label in labels.categories])[labels.codes]
     if is_numeral.mean() > 0.5:
         batch.numbers(column)  # a word among numbers is a slip, not a kind of attack
@@ -43,7 +44,7 @@ def attacks_and_kinds(
     if len(names) > MAX_LABELS:
         raise UserError(f"{where} has {len(names):,} different values: it is not a label")
     harmless = {label.strip().lower().rstrip(".") for label in benign} or set(BENIGN_LABELS)
-    if not harmless & set(names) and (benign or (len(names) > 1 and not may_lack_benign)):
+    if not harmless & set(names) and (benign or len(names) > 1) and not may_lack_benign:
         raise UserError(
             f"{where} has the values {', '.join(sorted(names)[:10])}: "
             "say which is benign with --benign"

@@ -1,6 +1,7 @@
 """Which of a file's columns is which."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,8 +63,8 @@ class Layout:
         given = {self.position(name): reason for name, reason in not_features.items()}
         columns = Columns({}, {})
         for at, name in enumerate(self.names):
-            is_text = name not in known.numbers and not first.is_mostly_numbers(at)
-            reason = given.get(at)
+            reason = given.get(at) or ("" if first.is_plain(at) else "holds lists or bytes")
+            is_text = not (reason or name in known.numbers or first.is_mostly_numbers(at))
             if not reason and at not in wanted and name not in known.numbers:
                 reason = known.left_out.get(name) or formats.reason_by_name(name)
                 reason = reason or _reason_by_content(first, at, is_text)
@@ -92,20 +93,28 @@ class Layout:
                 expected = f"this release reads {self.format.feature_set}"
                 raise batch.fault(row, at, f"the feature set is {found[row]}, and {expected}")
 
+    def frame(
+        self,
+        features: Sequence[str],
+        rows: int,
+        numbers: Callable[[str], NDArray[np.float32]],
+        texts: Callable[[str], pd.Categorical],
+    ) -> pd.DataFrame:
+        """These features, from the columns that the two functions give. Infinities are missing."""
+        matrix = np.empty((rows, len(features)), np.float32, order="F")
+        for into, (column, value) in zip(matrix.T, map(self.source_of, features), strict=True):
+            into[:] = numbers(column) if value is None else texts(column) == value
+            into[np.isinf(into)] = np.nan
+        return pd.DataFrame(matrix, columns=list(features), copy=False)
+
+    def texts(self, batch: Batch, name: str) -> pd.Categorical:
+        return batch.texts(self.position(name))
+
     def feature_batches(self, features: Sequence[str]) -> Iterator[pd.DataFrame]:
-        """The file, a part at a time, as these features. Infinities count as missing."""
-        sources = list(map(self.source_of, features))
-        text_columns = {column for column, value in sources if value is not None}
         for batch in self.sheet.batches():
             self.check_meanings(batch)
-            texts = {column: batch.texts(self.position(column)) for column in text_columns}
-            matrix = np.empty((len(batch), len(features)), np.float32, order="F")
-            for at, (column, value) in enumerate(sources):
-                matrix[:, at] = (
-                    self.numbers(batch, column) if value is None else texts[column] == value
-                )
-            matrix[np.isinf(matrix)] = np.nan
-            yield pd.DataFrame(matrix, columns=list(features), copy=False)
+            texts = cache(partial(self.texts, batch))
+            yield self.frame(features, len(batch), partial(self.numbers, batch), texts)
 
 
 def _reason_by_content(first: Batch, at: int, is_text: bool) -> str | None:

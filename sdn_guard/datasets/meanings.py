@@ -35,7 +35,8 @@ MEANINGS = {
     "request_share": "Share of packets that are TCP SYNs or ICMP echo requests",
     "unfinished_rate": "Packets per second that lead to no conversation: SYNs without a "
     "handshake, unacknowledged TCP, impossible flags, orphan fragments, empty datagrams, "
-    "unanswered strangers, and echo and broadcast ARP requests",
+    "unanswered strangers, and echo and broadcast ARP requests. Unasked answers from an "
+    "amplifier to another service's port count once for every 64 bytes",
     "reset_rate": "TCP packets per second that either end says belong to no connection",
     "refused_rate": "Once the receiver has returned a burst of ICMP errors: packets per second "
     "beyond what it had been accepting, and beyond what its own requests explain",
@@ -55,5 +56,5 @@ MEANINGS = {
     "attack_overlap": "Share of the window in which an attack was sending on this flow",
     "attack_kind": "The generator's name for that attack, or benign",
     "label": "1 if attack_overlap is above zero",
-    "run_id": "The run's seed",
+    "run_id": "The run's seed, or the capture's name",
 }

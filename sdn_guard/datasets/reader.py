@@ -18,7 +18,7 @@ from sdn_guard.datasets.table import FLOWS, RUNS, Numbers, Table
 from sdn_guard.errors import UserError
 
 PAUSE_BETWEEN_RUNS = 60.0
-_ROWS_TO_TELL_A_COPY = 50
+_ROWS_TO_TELL_A_COPY, _MOST_CODES = 50, 20
 Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
 
 
@@ -40,6 +40,7 @@ def read_table(
     """
     layouts = [Layout(Path(p)) for p in ([paths] if isinstance(paths, str | PathLike) else paths)]
     first, known = layouts[0], layouts[0].format
+    label_columns = [layout.position(layout.label(label)) for layout in layouts]
     label = first.label(label)
     unwanted = {**dict.fromkeys(exclude, "as asked"), **({group: "group"} if group else {})}
     if features is None:
@@ -58,8 +59,7 @@ def read_table(
     is_recording = known is formats.OURS and everywhere(*clarity.NUMBERS, *clarity.KEYS)
     optional = [name for name in (known.kind, known.service) if name and everywhere(name)]
     cells = _Cells(
-        layouts,
-        label,
+        dict(zip(layouts, label_columns, strict=True)),
         floats=[name for name, is_text in columns.is_text.items() if not is_text],
         exact=[*[known.clock or ""] * everywhere(known.clock), *clarity.NUMBERS * is_recording],
         texts=[
@@ -72,13 +72,11 @@ def read_table(
         cells.texts.get(known.kind or ""),
         benign,
         f"{first.path}, column {label},",
-        may_lack_benign=known is not formats.OTHER or features is not None,
+        may_lack_benign=bool(features and benign) or (known is not formats.OTHER and not benign),
     )
     if features is None:
-        if known is formats.OTHER:
-            _leave_out_copies(
-                columns, cells, labels, {first.names[first.position(n)] for n in include}
-            )
+        trusted = {*known.numbers, *(first.names[first.position(name)] for name in include)}
+        _leave_out_copies(columns, cells, labels, trusted)
         features = _feature_names(columns, cells)
     if not features:
         raise UserError(f"{first.path} has no column that could be a feature")
@@ -96,7 +94,7 @@ def read_table(
     return Table(
         paths=[layout.path for layout in layouts],
         format=known,
-        features=cells.frame({name: first.source_of(name) for name in features}),
+        features=first.frame(features, len(labels), cells.floats.pop, cells.texts.__getitem__),
         labels=labels,
         kinds=kinds,
         services=cells.texts.get(known.service or ""),
@@ -111,16 +109,14 @@ class _Cells:
 
     def __init__(
         self,
-        layouts: list[Layout],
-        label: str,
+        label_columns: Mapping[Layout, int],
         floats: list[str],
         exact: list[str],
         texts: list[Any],
     ) -> None:
         labels = []
         parts: dict[tuple[str, str], list[Any]] = defaultdict(list)
-        for layout in layouts:
-            label_at = layout.position(label if layout.has(label) else layout.label(None))
+        for layout, label_at in label_columns.items():
             for batch in layout.sheet.batches():
                 layout.check_meanings(batch)
                 for name in floats:
@@ -134,13 +130,6 @@ class _Cells:
         self.floats = {name: np.concatenate(parts.pop(("floats", name))) for name in floats}
         self.exact = {name: np.concatenate(parts["exact", name]) for name in exact}
         self.texts = {name: union_categoricals(parts["texts", name]) for name in set(texts)}
-
-    def frame(self, sources: Mapping[str, tuple[str, str | None]]) -> pd.DataFrame:
-        matrix = np.empty((len(self.labels), len(sources)), np.float32, order="F")
-        for into, (name, value) in zip(matrix.T, sources.values(), strict=True):
-            into[:] = self.floats.pop(name) if value is None else self.texts[name] == value
-            into[np.isinf(into)] = np.nan
-        return pd.DataFrame(matrix, columns=list(sources), copy=False)
 
 
 def _check_alike(
@@ -169,16 +158,22 @@ def _feature_names(columns: Columns, cells: _Cells) -> list[str]:
 
 
 def _leave_out_copies(
-    columns: Columns, cells: _Cells, labels: NDArray[np.int8], asked_for: Collection[str]
+    columns: Columns, cells: _Cells, labels: NDArray[np.int8], trusted: Collection[str]
 ) -> None:
     """The label again, as a number or under other names."""
     if len(labels) < _ROWS_TO_TELL_A_COPY or labels.min() == labels.max():
         return
     for name, is_text in list(columns.is_text.items()):
+        if name in trusted or (
+            not is_text and len(pd.unique(cells.floats[name][:1000])) > _MOST_CODES
+        ):
+            continue
         values = _numbered([cells.texts[name] if is_text else cells.floats[name]])
         count = values.max() + 1
-        is_few = count <= (len(labels) / 10 if is_text else len(cells.labels.categories))
-        if is_few and name not in asked_for and _numbered([values, labels]).max() + 1 == count:
+        # As a number, it has a value for each label, or one for all benign rows and few others.
+        is_code = count <= _MOST_CODES and len(np.unique(values[labels == 0])) == 1
+        is_few = count <= len(labels) / 10 if is_text else is_code
+        if is_few and _numbered([values, labels]).max() + 1 == count:
             del columns.is_text[name]
             columns.left_out[name] = formats.LABEL
 

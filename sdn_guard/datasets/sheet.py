@@ -57,6 +57,8 @@ class Sheet:
         self._has_decimal_comma = False
         self._is_parquet = path.suffix.lower() in (".parquet", ".pq")
         with self._explained():
+            if path.exists() and not path.is_file():  # it is opened more than once
+                raise UserError(f"{path} is a folder or a pipe: name a file")
             if self._is_parquet:
                 names = parquet.read_schema(path).names
             else:

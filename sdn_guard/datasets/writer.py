@@ -29,8 +29,8 @@ def check_dataset_path(path: Path, overwrite: bool) -> None:
     check_writable(path, card_path(path), overwrite=overwrite)
 
 
-def write_parts(path: Path, parts: Iterable[pd.DataFrame]) -> Tally[str]:
-    """For more rows than fit in memory. Gives their number by kind."""
+def write_parts(path: Path, parts: Iterable[pd.DataFrame]) -> tuple[list[str], Tally[str]]:
+    """For more rows than fit in memory. Gives the columns, and the rows by kind."""
     kinds: Tally[str] = Tally()
     with drafting(path) as draft, ExitStack() as files:
         writer = None
@@ -44,7 +44,7 @@ def write_parts(path: Path, parts: Iterable[pd.DataFrame]) -> Tally[str]:
             writer.write_table(rows.cast(schema))
         if not kinds:
             raise UserError(f"there are no rows to write to {path}")
-    return kinds
+    return schema.names, kinds
 
 
 class DatasetWriter:

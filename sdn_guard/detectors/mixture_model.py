@@ -72,15 +72,11 @@ class MixtureModel(Model):
         """The share of training rows that are more like some class than this row is like any."""
         return self._novelty(self.log_densities(self._rows(matrix)))
 
-    def attack_scores(self, matrix: ArrayLike) -> Shares:
-        return self.verdicts(matrix)["attack_score"]
-
     def verdicts(self, matrix: ArrayLike) -> dict[str, NDArray[Any]]:
         densities = self.log_densities(self._rows(matrix))
-        shares, novelty = self._posteriors(densities), self._novelty(densities)
-        # Far from every class, the widest one wins. That is no evidence, and scores 0.
-        scores = np.where(novelty < 1, 1 - shares[:, benign_index(self.classes)], 0)
-        return {**self._verdicts(shares, scores), "novelty": novelty}
+        shares = self._posteriors(densities)
+        verdicts = self._verdicts(shares, 1 - shares[:, benign_index(self.classes)])
+        return {**verdicts, "novelty": self._novelty(densities)}
 
     def conditions(self, row: ArrayLike) -> list[Condition]:
         rows = self._rows([row])
@@ -111,7 +107,12 @@ class MixtureModel(Model):
 
     def _posteriors(self, densities: Points) -> Shares:
         joint = densities + np.log([mixture.prior for mixture in self.mixtures])
-        return as_shares(np.exp(joint - joint.max(axis=1, keepdims=True)))
+        shares = as_shares(np.exp(joint - joint.max(axis=1, keepdims=True)))
+        # Far from every class the widest one wins, which is no evidence of an attack.
+        shares[self._novelty(densities) >= 1] = np.eye(len(self.classes))[
+            benign_index(self.classes)
+        ]
+        return shares
 
     def _novelty(self, densities: Points) -> Shares:
         return np.interp(

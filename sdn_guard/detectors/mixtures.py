@@ -1,5 +1,6 @@
 """One Gaussian mixture per class, and Bayes' rule."""
 
+import logging
 import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -16,6 +17,8 @@ from sdn_guard.detectors.estimator import Detector, Indices, at_most
 from sdn_guard.detectors.mixture_model import Mixture, MixtureModel
 from sdn_guard.detectors.model import Rows, benign_index
 from sdn_guard.detectors.projection import Points, Preparation, Projection
+
+log = logging.getLogger(__name__)
 
 _NOVELTY_STEPS = 1001
 _LEAST_VARIANCE = 1e-9
@@ -103,6 +106,7 @@ class GaussianMixtureClassifier(Detector):
             points = projection.apply(preparation.apply(rows[members[code]]))
             fixed = self.benign_size if code == benign else self.attack_size
             best, self.bic_[label] = self._mix(points, fixed, seed)
+            log.info("class %s: %d Gaussians", label, best.n_components)
             mixtures.append(
                 Mixture(
                     prior=priors[code] / priors.sum(),
@@ -116,7 +120,7 @@ class GaussianMixtureClassifier(Detector):
             "projection": projection,
             "mixtures": mixtures,
         }
-        densities = MixtureModel(**fields, familiar=[0, 0]).log_densities(rows[sample]).max(axis=1)
+        densities = MixtureModel(**fields, familiar=[0, 1]).log_densities(rows[sample]).max(axis=1)
         familiar = np.quantile(densities, np.linspace(0, 1, _NOVELTY_STEPS))
         self.model_: MixtureModel = MixtureModel(**fields, familiar=familiar.tolist())
         return self

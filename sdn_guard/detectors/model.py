@@ -14,6 +14,7 @@ from sdn_guard.outputs import writing
 
 BENIGN, ATTACK = 0, 1
 BENIGN_KIND = "benign"
+BENIGN_LABELS = ("0", BENIGN_KIND, "normal", "legitimate", "false", "no")
 Rows = NDArray[np.float32]
 Shares = NDArray[np.floating[Any]]
 
@@ -38,8 +39,9 @@ class Condition(NamedTuple):
 
 
 def benign_index(classes: Collection[Any]) -> int:
-    """Among named kinds it is the one called benign. Otherwise it is the first class."""
-    return next((at for at, label in enumerate(classes) if label == BENIGN_KIND), BENIGN)
+    """The class with one of the usual names for it, or else the first."""
+    names = (str(label).lower().rstrip(".") for label in classes)
+    return next((at for at, name in enumerate(names) if name in BENIGN_LABELS), BENIGN)
 
 
 class Model(Part):

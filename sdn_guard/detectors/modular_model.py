@@ -9,7 +9,16 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, PositiveFloat, model_validator
 
 from sdn_guard.detectors.categories import category_of, known_categories
-from sdn_guard.detectors.model import Condition, Model, Part, Rows, Shares, as_shares, check_shape
+from sdn_guard.detectors.model import (
+    Condition,
+    Model,
+    Part,
+    Rows,
+    Shares,
+    as_shares,
+    benign_index,
+    check_shape,
+)
 from sdn_guard.detectors.projection import Points, Preparation, Projection
 from sdn_guard.errors import UserError, suggest
 
@@ -114,7 +123,7 @@ class ModularModel(Model):
         signals = self._signals(self._rows(matrix))
         loudest = signals.max(axis=1)
         likeliest = np.array(self.kinds)[(signals @ self.attack_matrix).argmax(axis=1)]
-        verdicts = self._verdicts(np.column_stack([1 - loudest, loudest]), loudest)
+        verdicts = self._verdicts(self._by_class(loudest), loudest)
         return {**verdicts, "kind": np.where(loudest > 0.5, likeliest, "")}
 
     def conditions(self, row: ArrayLike) -> list[Condition]:
@@ -163,8 +172,10 @@ class ModularModel(Model):
         return signals
 
     def _probabilities(self, rows: Rows) -> Shares:
-        loudest = self._signals(rows).max(axis=1)
-        return np.column_stack([1 - loudest, loudest])
+        return self._by_class(self._signals(rows).max(axis=1))
+
+    def _by_class(self, scores: Shares) -> Shares:
+        return np.column_stack([1 - scores, scores][:: -1 if benign_index(self.classes) else 1])
 
 
 def narrowed(modules: Sequence[Module]) -> tuple[list[int], list[Module]]:

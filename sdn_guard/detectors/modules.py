@@ -1,5 +1,6 @@
 """The modular detector: clusters of attacks, each with its own PCA and SVM."""
 
+import logging
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, ClassVar
 
@@ -12,7 +13,7 @@ from sklearn.utils.multiclass import type_of_target
 
 from sdn_guard.detectors import clusters
 from sdn_guard.detectors.estimator import Detector, Indices, at_most, inner_folds
-from sdn_guard.detectors.model import ATTACK
+from sdn_guard.detectors.model import benign_index
 from sdn_guard.detectors.modular_model import ModularModel, Module, narrowed
 from sdn_guard.detectors.module_search import (
     KERNELS,
@@ -25,6 +26,8 @@ from sdn_guard.detectors.module_search import (
 )
 from sdn_guard.detectors.projection import Preparation
 
+log = logging.getLogger(__name__)
+
 _ROUNDS = 3  # of adding the rows that a module gets wrong to those that it learns from
 
 
@@ -32,7 +35,7 @@ _ROUNDS = 3  # of adding the rows that a module gets wrong to those that it lear
 class ModularClassifier(Detector):
     """Modules that each tell one cluster of attacks from all benign traffic. Any may signal.
 
-    The second class is the attack. Kinds of attack are given to `fit` beside it.
+    There are two classes. Kinds of attack are given to `fit` beside it.
 
     Parameters
     ----------
@@ -119,7 +122,8 @@ class ModularClassifier(Detector):
             raise ValueError("there is only one class")
         if type_of_target(codes) != "binary":
             raise ValueError("Only binary classification is supported. Give kinds beside it.")
-        draw, attacks = np.random.default_rng(seed), np.flatnonzero(codes == ATTACK)
+        is_attack = codes != benign_index(self.classes_)
+        draw, attacks = np.random.default_rng(seed), np.flatnonzero(is_attack)
         preparation = Preparation.of(rows, self.log)
         values = preparation.apply(rows)
         points = minmax_scale(values[attacks])
@@ -127,7 +131,7 @@ class ModularClassifier(Detector):
         memberships = cluster(points, clusters.first_centres(points, self.max_modules, draw)).T
         memberships = memberships[memberships.any(axis=1)]
 
-        everything = Examples(values, codes == ATTACK, (codes != ATTACK) * self.benign_weight)
+        everything = Examples(values, is_attack, ~is_attack * self.benign_weight)
         is_held_out = inner_folds(codes, groups, 3, seed) == 0
         fitted = Parallel(self.n_jobs, require="sharedmem")(
             delayed(self._fit_one)(everything, attacks, membership, is_held_out, seed)
@@ -192,6 +196,7 @@ class ModularClassifier(Detector):
             design, fits = search(
                 design, free, examples.only(hard), examples.only(test), self.budget
             )
+        log.info("a module of %d attacks: %s kernel", (membership > 0).sum(), design.kernel)
         return {**asdict(design), "fits": fits}, learn(design, mine, sample(mine), _ROUNDS)[0]
 
 

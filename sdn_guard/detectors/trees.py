@@ -1,5 +1,6 @@
 """The three trees of the paper: CART, modified CART and the greedy decision tree."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -10,9 +11,11 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.class_weight import compute_class_weight
 
 from sdn_guard.detectors.estimator import Detector, Indices, inner_folds
-from sdn_guard.detectors.model import Rows
+from sdn_guard.detectors.model import Rows, benign_index
 from sdn_guard.detectors.tree_model import TreeModel, export_nodes
 from sdn_guard.detectors.trials import Trial, Trials
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -126,6 +129,8 @@ class GreedyDecisionTreeClassifier(CartClassifier):
     ) -> list[dict[str, Any]]:
         self._require(max_features=1, cv=2)
         folds = inner_folds(codes, groups, self.cv, tree.random_state)
+        if len(class_weights) == 2 and benign_index(self.classes_):  # trials take 1 for the attack
+            codes, class_weights = 1 - codes, class_weights[::-1]
         trials = Trials(tree, rows, codes, folds, class_weights, self.n_jobs)
         history, last = [], -np.inf
         for trial in self._candidates(trials, list(range(rows.shape[1]))):
@@ -133,6 +138,12 @@ class GreedyDecisionTreeClassifier(CartClassifier):
             kept = bool(merit >= last if self.keep_ties else merit > last + self.tol)
             history.append(
                 {"feature": trial.feature, "error": trial.error, "score": trial.score, "kept": kept}
+            )
+            log.info(
+                "step %d: %s, error %.3f%%",
+                len(history),
+                self._names()[trial.feature],
+                100 * trial.error,
             )
             if not kept or len(history) == self.max_features:
                 break

@@ -1,7 +1,7 @@
 """Score a method, or a saved model, on rows that it has not learnt from."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -12,10 +12,12 @@ from threadpoolctl import threadpool_limits
 
 from sdn_guard.datasets.formats import check_same_meanings
 from sdn_guard.datasets.table import Numbers, Table
-from sdn_guard.detectors.model import BENIGN, Model
+from sdn_guard.detectors.model import Model
+from sdn_guard.errors import UserError
 from sdn_guard.evaluation.outcome import Outcome, Tested, put_to_test
 from sdn_guard.evaluation.splits import Fold, make_folds
 from sdn_guard.evaluation.training import Method, check_parameters, is_of_concern
+from sdn_guard.outputs import Progress, quietly
 
 
 def evaluate(
@@ -28,7 +30,7 @@ def evaluate(
     jobs: int = -1,
     services: Collection[str] = (),
     categories: Collection[str] = (),
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress = quietly,
 ) -> Outcome:
     """Cross-validate on `table`, or learn from all of it and score on `test`.
 
@@ -42,11 +44,10 @@ def evaluate(
     else:
         check_same_meanings(table.format.feature_set, table.name, test.format, test.name)
         tested, divisions = test, [Fold(np.arange(len(table)), np.arange(len(test)))]
-    learnt, scored = (
-        (each.labels == BENIGN) | is_of_concern(each, services, categories)
-        for each in (table, tested)
-    )
+    learnt, scored = (is_of_concern(each, services, categories) for each in (table, tested))
     divisions = [Fold(train[learnt[train]], held[scored[held]]) for train, held in divisions]
+    if not (divisions := [fold for fold in divisions if len(fold.test)]):
+        raise UserError(f"{tested.name} has no row of those services and categories")
     is_grouped = test is not None or split == "grouped"
 
     progress(f"{method.detector}: fitting {len(divisions)} time(s)")
@@ -72,13 +73,16 @@ def evaluate(
     return Outcome(method.detector, split if test is None else "test", tested, results, held_out)
 
 
-def evaluate_model(model: Model, table: Table, name: object = "the model") -> Outcome:
+def evaluate_model(
+    model: Model, table: Table, services: Collection[str] = (), categories: Collection[str] = ()
+) -> Outcome:
     """Nothing here can tell whether the model has seen these rows."""
-    check_same_meanings(model.feature_set, name, table.format, table.name)
-    measured = put_to_test(model.predict_proba, model.classes, table.features[model.features])
-    return Outcome(
-        model.detector, "model", table, [Tested(np.arange(len(table)), *measured, model)]
-    )
+    check_same_meanings(model.feature_set, "the model", table.format, table.name)
+    if not len(rows := np.flatnonzero(is_of_concern(table, services, categories))):
+        raise UserError(f"{table.name} has no row of those services and categories")
+    features = table.features[model.features].iloc[rows]
+    measured = put_to_test(model.predict_proba, model.classes, features)
+    return Outcome(model.detector, "model", table, [Tested(rows, *measured, model)])
 
 
 def _timed_fit(

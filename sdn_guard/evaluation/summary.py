@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from sdn_guard.datasets.formats import OURS
+
 Facts = Mapping[str, Any]
 _SHARES = {
     "accuracy": "Accuracy",
@@ -47,6 +49,10 @@ def about_data(data: Facts) -> list[str]:
     if unclear := data["rows_not_learnt_from"]:
         lines.append(
             f"{unclear:,} rows are not learnt from: replies, the edges of attacks, and repeats."
+        )
+    if data["format"] == OURS.name:
+        lines.append(
+            "On lab data our detectors default to the controller's limits, such as 6 leaves."
         )
     return lines
 

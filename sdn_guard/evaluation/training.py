@@ -46,13 +46,13 @@ class Method:
     seed: int = 0
 
     def estimator(self, table: Table, jobs: int = -1) -> Any:
-        chosen = {"random_state": self.seed, "n_jobs": jobs}
+        chosen: dict[str, Any] = {"random_state": self.seed, "n_jobs": jobs}
         if self.preset:
             chosen |= getattr(catalogue.OURS.get(self.detector), "PAPER", {})
         elif table.format is formats.OURS:
             chosen |= FOR_THE_CONTROLLER.get(self.detector, {})
-        if self.per_kind and chosen.pop("class_weight", None):
-            chosen["max_leaf_nodes"] = 40  # type: ignore[assignment]
+        if self.per_kind and "max_leaf_nodes" in chosen:  # every kind needs a leaf
+            chosen |= {"class_weight": None, "max_leaf_nodes": 40}
         return catalogue.make_detector(self.detector, {**chosen, **self.parameters})
 
     def offered(self, table: Table) -> list[str]:
@@ -111,7 +111,7 @@ def train(
             f"train one of {', '.join(catalogue.OURS)}"
         )
     table.check_both_classes()
-    rows = np.flatnonzero((table.labels == BENIGN) | is_of_concern(table, services, categories))
+    rows = np.flatnonzero(is_of_concern(table, services, categories))
     facts = table.describe()
     history = {
         "sdn_guard": __version__,
@@ -125,6 +125,7 @@ def train(
 
 
 def is_of_concern(table: Table, services: Collection[str], categories: Collection[str]) -> Any:
+    """Every benign row, and the attacks of these categories on these services."""
     concerns = np.ones(len(table), np.bool_)
     if wanted := known_categories(categories):
         concerns &= table.kinds.isin(
@@ -137,4 +138,4 @@ def is_of_concern(table: Table, services: Collection[str], categories: Collectio
             hint = suggest(name, table.services.categories)
             raise UserError(f"{table.name} has no row for the service {name}{hint}")
         concerns &= table.services.isin([each.lower() for each in services])
-    return concerns
+    return concerns | (table.labels == BENIGN)

@@ -113,11 +113,16 @@ class Datagrams:
             "tcp_header_length": lambda: (number_at(self.transport, 12) >> 4) * 4,
         }[name]()
 
-    def field(self, name: str) -> Floats:
-        like = TRANSPORT_FIELDS.get("tcp_flags" if name == "tcp_header_length" else name)
-        return np.where(
-            self.carries(*like.protocols) if like else self.is_ip, self.whole(name), np.nan
+    def field(self, name: str, captured: Ints | float = np.inf) -> Floats:
+        """Also NaN where it lies past the `captured` bytes."""
+        like, has_it = (
+            TRANSPORT_FIELDS.get("tcp_flags" if name == "tcp_header_length" else name),
+            self.is_ip,
         )
+        if like:
+            is_captured = captured >= self.header_length + like.offset + like.width
+            has_it = self.carries(*like.protocols) & is_captured
+        return np.where(has_it, self.whole(name), np.nan)
 
     def _either(self, in_ipv4: Any, in_ipv6: Any) -> Ints:
         return np.where(self.is_ipv6, in_ipv6, in_ipv4).astype(np.int64)

@@ -79,6 +79,7 @@ class FlowTable:
         # What is remembered of a flow's conduct.
         self.errors = column(np.float32)
         self.refused_at = column(np.float64)
+        self.is_misdirected = column(np.bool_)  # by its latest reported packet
         self.is_disowned = column(np.bool_)
         self.is_established = column(np.bool_)
         self.accepted_rate = column(np.float32)
@@ -86,6 +87,7 @@ class FlowTable:
         self.last_resets = column(np.float32)
         self.last_unfinished = column(np.float32)
         self.answered_share = column(np.float32)  # of a pool's samples
+        self.allowed_share = column(np.float32)  # likewise
         self.dropped = column(np.float64, 2)  # when its block takes hold, and when that ends
 
         self.opposite = np.zeros(limit + 1, np.int32)  # by direction: the reverse direction

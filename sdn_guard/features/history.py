@@ -1,5 +1,7 @@
 """Fold one poll's rates into what is remembered of each flow, and make its Window."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sdn_guard.features import signs
@@ -35,47 +37,21 @@ def make_window(
     table.busiest[direction[is_busiest]] = rows[is_busiest]
     _remember_refusals(table, rows, rate, seconds, dropped, now)
 
-    # Each end is read at its own moment, so traffic explains its answers for a little longer.
-    lingering = table.direction_rates.parts(rows) * np.exp2(-seconds / LINGER_HALF_LIFE, dtype="f4")
-    lingering[Counter.RESET] = 0
-    lingering[lingering < 1] = 0
-    passing = zip((*rates.T, byte_rate), lingering, strict=True)
-    table.direction_rates.set(rows, *(np.fmax(*both) * ~dropped for both in passing))
     payload = byte_rate / np.maximum(rate, np.float32(1e-9)) - table.header_bytes[rows]
     table.pair_rate.set(rows, signs.fragments_begun(protocol, rate, payload))
     table.offered_bytes.set(rows, np.nan_to_num(byte_rate) * ~dropped)
-    back = table.direction_rates.of(table.opposite[direction])
-    is_pool = table.is_pool[rows]
-    if len(pools := np.flatnonzero(is_pool)):
-        # A pool's answers are spread over flows of their own, so its samples must speak for it.
-        answered = (rate * table.answered_share[rows])[pools]
-        for counter in (Counter.PLAIN, Counter.ACCEPT):
-            back[pools, counter] = np.maximum(back[pools, counter], answered / 2)
+    _remember_directions(table, rows, (*rates.T, byte_rate), seconds, dropped)
+    back = _coming_back(table, rows, rate)
     back_rates, back_byte_rate = back[:, :-1], back[:, -1]
     back_rate = back_rates.sum(axis=1)
     flows = signs.Exchange(protocol, rates, back_rates, rate, back_rate, payload)
 
     is_established = table.is_established[rows]
-    unfinished = signs.unfinished(
-        flows,
-        table.pair_rate.around(rows),
-        is_established & ~dropped,
-        is_pool,
-        table.is_strangers[rows],
-    )
+    unfinished = _unfinished(table, rows, flows, has_history=is_established & ~dropped)
     resets = signs.resets(flows)
     resetting = np.flatnonzero(resets)
     resets[resetting] *= _owns_its_resets(table, rows[resetting])
-
-    # Honest clients repeat SYNs to a stalled server, and abandon connections, in bursts. Where
-    # that may be the case, a sign counts only as far as the last window showed it too.
-    may_be_burst = (protocol == TCP) & (is_established | (signs.MARGIN * back_rate < unfinished))
-    unconfirmed_rate = 0.0
-    for sign, last in ((unfinished, table.last_unfinished), (resets, table.last_resets)):
-        unconfirmed = np.maximum(sign - last[rows], 0) * may_be_burst
-        last[rows] = sign
-        sign -= unconfirmed
-        unconfirmed_rate = max(unconfirmed_rate, float(unconfirmed.max(initial=0)))
+    unconfirmed_rate = _discount_bursts(table, rows, flows, unfinished, resets)
 
     answers = back_rate * ~table.is_disowned[rows]
     refused = signs.refused(rate, answers, table.accepted_rate[rows], table.errors[rows])
@@ -111,6 +87,57 @@ def make_window(
         flooded_rate=flooded[active],
         unwanted_rate=unwanted[active],
     )
+
+
+def _remember_directions(
+    table: FlowTable, rows: Ints, rates: Sequence[Floats], seconds: Floats, dropped: Bools
+) -> None:
+    # Each end is read at its own moment, so traffic explains its answers for a little longer.
+    lingering = table.direction_rates.parts(rows) * np.exp2(-seconds / LINGER_HALF_LIFE, dtype="f4")
+    lingering[Counter.RESET] = 0
+    lingering[lingering < 1] = 0
+    passing = zip(rates, lingering, strict=True)
+    table.direction_rates.set(rows, *(np.fmax(*both) * ~dropped for both in passing))
+
+
+def _coming_back(table: FlowTable, rows: Ints, rate: Floats) -> Floats:
+    """The reverse traffic's rates by Counter, and then its bytes."""
+    back = table.direction_rates.of(table.opposite[table.direction[rows]])
+    if len(pools := np.flatnonzero(table.is_pool[rows])):
+        # A pool's answers are spread over flows of their own, so its samples must speak for it.
+        answered = rate[pools] * table.answered_share[rows[pools]]
+        for counter in (Counter.PLAIN, Counter.ACCEPT):
+            back[pools, counter] = np.maximum(back[pools, counter], answered / 2)
+    return back
+
+
+def _unfinished(table: FlowTable, rows: Ints, flows: signs.Exchange, has_history: Bools) -> Floats:
+    whole, is_pool = table.pair_rate.around(rows), table.is_pool[rows]
+    sign = signs.unfinished(flows, whole, has_history, is_pool, table.is_strangers[rows])
+    # Where the requests pass through this network too, their forger is the one to stop.
+    at = np.flatnonzero(table.is_misdirected[rows])
+    at = at[table.opposite[table.direction[rows[at]]] == NOBODY]
+    sign[at] = signs.reflected(flows.rate[at], flows.payload[at])
+    return sign
+
+
+def _discount_bursts(
+    table: FlowTable, rows: Ints, flows: signs.Exchange, unfinished: Floats, resets: Floats
+) -> float:
+    """Honest clients repeat SYNs to a stalled server, and abandon connections, in bursts.
+
+    Where that may be the case, a sign is cut to what the last window showed too. Gives the most
+    that was cut from any.
+    """
+    is_unanswered = signs.MARGIN * flows.back_rate < unfinished
+    may_be_burst = (flows.protocol == TCP) & (table.is_established[rows] | is_unanswered)
+    most = 0.0
+    for sign, last in ((unfinished, table.last_unfinished), (resets, table.last_resets)):
+        unconfirmed = np.maximum(sign - last[rows], 0) * may_be_burst
+        last[rows] = sign
+        sign -= unconfirmed
+        most = max(most, float(unconfirmed.max(initial=0)))
+    return most
 
 
 def _remember_crowds(table: FlowTable, rows: Ints, unwanted: Floats, seconds: Floats) -> None:

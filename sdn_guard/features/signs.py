@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sdn_guard.features.readings import Bools, Floats, Ints
-from sdn_guard.identities import TCP, UDP, Counter, Special
+from sdn_guard.identities import TCP, UDP, Counter, Signature, Special
 
 MARGIN = 2
 REPLIES_PER_REQUEST = 8  # packets that one request may draw from a server
@@ -22,6 +22,9 @@ ERRORS_OF_A_REFUSAL = 3.5
 MOST_FROM_ONE_OF_A_CROWD = 150.0
 # A monitor's pings to many hosts are answered, and burden none of them.
 WEIGHT_OF_AN_ANSWERED_PING = 0.5
+# chargen, DNS, portmap, NTP, NetBIOS, SNMP, CLDAP, MSSQL, SSDP, WS-Discovery and memcached
+AMPLIFIERS = frozenset((19, 53, 111, 123, 137, 161, 389, 1434, 1900, 3702, 11211))
+FIRST_CLIENT_PORT, SMALL_PACKET_BYTES = 1024, 64
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,19 @@ def unfinished(
         (is_strangers & (protocol < min(Special)), rate - REPLIES_PER_REQUEST * back_rate),
     ):
         sign = np.maximum(sign, packets * applies)
+    return sign
+
+
+def is_misdirected_answer(protocol: int, signature: Signature) -> bool:
+    """From a service that amplifies, to another service's port: no client asks from there."""
+    _, source, destination = signature
+    is_to_a_service = destination is not None and destination < FIRST_CLIENT_PORT
+    return protocol == UDP and source in AMPLIFIERS and is_to_a_service and destination != source
+
+
+def reflected(rate: Floats, payload: Floats) -> Floats:
+    """Reflection harms by size, so an answer weighs as many small packets as it would fill."""
+    sign: Floats = rate * np.fmax(payload / SMALL_PACKET_BYTES, 1)
     return sign
 
 

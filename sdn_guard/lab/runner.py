@@ -1,7 +1,7 @@
 """Run one scenario in a sealed lab, and bring back the evidence."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -11,12 +11,12 @@ from sdn_guard.lab.generators import Generators, Sent, start_servers
 from sdn_guard.lab.network import Network
 from sdn_guard.lab.sandbox import Sandbox, sealed
 from sdn_guard.lab.scenario import Planned, Scenario
+from sdn_guard.outputs import Progress
 from topologies import networks
 from traffic_gen.stream import Stream
 
 PROBE_RATE = 10.0
 _FETCHING = ("web", "http", "download", "quic", "dns")  # their throughput arrives at the sender
-Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ import threading
 from sdn_guard.errors import UserError
 from sdn_guard.lab.controller import Controller
 from sdn_guard.lab.network import prepare_command, start_mininet
-from sdn_guard.lab.runner import Defence, Progress, topology_options
+from sdn_guard.lab.runner import Defence, topology_options
 from sdn_guard.lab.sandbox import SCRATCH, sealed
 from sdn_guard.lab.scenario import parse_topology
+from sdn_guard.outputs import Progress
 from topologies.networks import ipv6_of_host
 
 

@@ -76,11 +76,14 @@ def unblocking(serial: int) -> Any:
 
 
 def allowance_rules(command: SetAllowed) -> Iterator[Any]:
-    marked = cookie(Kind.PLUMBING, Plumbing.ALLOWANCE)
-    yield delete(Table.GUARD, {}, marked, pipeline.WHOLE_MASK)
-    for network in command.networks:
-        for match in matches.from_network(network):
-            yield add(Table.GUARD, DROP_PRIORITY + 2, match, goto(Table.FORWARD), cookie=marked)
+    options = {
+        "cookie": cookie(Kind.PLUMBING, Plumbing.ALLOWANCE),
+        "command": ofp.OFPFC_ADD if command.is_allowed else ofp.OFPFC_DELETE_STRICT,
+        "out_port": ofp.OFPP_ANY,
+        "out_group": ofp.OFPG_ANY,
+    }
+    for match in matches.from_network(command.network):
+        yield add(Table.GUARD, DROP_PRIORITY + 2, match, goto(Table.FORWARD), **options)
 
 
 def throttle_rules(command: Throttle) -> Iterator[Any]:

@@ -51,7 +51,7 @@ class _Entry(NamedTuple):
 def decode_leftovers(switch: int, body: bytes) -> Leftovers:
     entries = list(_entries(body))
     foreign = [entry for entry in entries if entry.cookie & TAG_MASK != OUR_TAG]
-    in_our_way = sum(e.table <= max(Table) and e.priority >= BASE_PRIORITY for e in foreign)
+    in_our_way = sum(e.table <= max(Table) and e.priority > 0 for e in foreign)
     found = Leftovers(foreign=len(foreign), foreign_in_our_way=in_our_way)
     for entry in entries:
         with suppress(*_NOT_OURS):

@@ -4,8 +4,10 @@ Ryu's own serves one connection only, and os-ken's shares one TLS state between 
 """
 
 import logging
+import socket
 import ssl
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
@@ -15,7 +17,7 @@ from sdn_guard.errors import UserError
 
 log = logging.getLogger(__name__)
 
-HANDSHAKE_SECONDS = 10.0
+HANDSHAKE_SECONDS, MAX_HANDSHAKES = 10.0, 256
 _READ_BYTES = 1 << 16
 Handler = Callable[[Any, Any], None]
 
@@ -48,8 +50,11 @@ class _TlsSocket:
         return getattr(self._plain, name)
 
     def shake_hands(self) -> None:
-        self._plain.settimeout(HANDSHAKE_SECONDS)
+        deadline = time.monotonic() + HANDSHAKE_SECONDS
         while True:
+            if (left := deadline - time.monotonic()) <= 0:
+                raise TimeoutError("timed out")
+            self._plain.settimeout(left)
             try:
                 return self._tls.do_handshake()
             except ssl.SSLWantReadError:
@@ -82,16 +87,22 @@ class _TlsSocket:
 
 
 def secured(handle: Handler, context: ssl.SSLContext) -> Handler:
+    unfinished: dict[Any, None] = {}  # oldest first
+
     def shake_hands_first(plain: Any, address: Any) -> None:
-        secure = _TlsSocket(plain, context)
+        secure, unfinished[plain] = _TlsSocket(plain, context), None
+        for oldest in list(unfinished)[:-MAX_HANDSHAKES]:
+            with suppress(OSError):
+                oldest.shutdown(socket.SHUT_RDWR)
         try:
             secure.shake_hands()
         except OSError as error:
             _complain(address[0], getattr(error, "reason", None) or str(error))
-            with suppress(OSError):
-                plain.close()
-        else:
-            handle(secure, address)
+            plain.close()
+            return
+        finally:
+            del unfinished[plain]
+        handle(secure, address)
 
     return shake_hands_first
 

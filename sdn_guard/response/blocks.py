@@ -5,7 +5,7 @@ import logging
 import math
 import secrets
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from sdn_guard.commands import Command, Drop, Undrop
@@ -41,7 +41,7 @@ class Block:
     has_failed: bool = False
     has_ended: bool = False
     dropped: int = 0
-    last_count: int = 0  # of its rules in the switch
+    last_count: int | None = 0  # of its rules in the switch; unknown for an adopted one
     headers: list[tuple[float, int, bytes]] = field(default_factory=list)  # time, size, bytes
 
     @property
@@ -64,6 +64,7 @@ Listener = Callable[[str, Block, str], None]
 class Blocks:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.packets_dropped = 0
         self.listener: Listener = lambda *_: None
         self._blocks: dict[int, dict[Port, dict[Rule, Block]]] = {}  # by switch
         self.by_serial: dict[int, Block] = {}
@@ -83,19 +84,28 @@ class Blocks:
     def against_strangers(self) -> list[Block]:
         return [block for block in self.by_serial.values() if is_any(block.rule.source)]
 
+    def find(self, rule: Rule) -> Block | None:
+        return self._blocks.get(rule.port.switch, {}).get(rule.port, {}).get(rule)
+
     def covering(self, rule: Rule) -> Block | None:
         return next((block for block in self.at(rule.port) if block.rule.covers(rule)), None)
 
     def rivals_for_room(self, port: Port) -> list[Block]:
         """Nothing while there is room for another block; else those that could give way."""
-        at_port = [block for block in self.at(port) if not (block.refusal or block.is_manual)]
-        if len(at_port) >= self.settings.blocks_per_port:
+        settings = self.settings
+
+        def movable(blocks: list[Block]) -> list[Block]:
+            return [block for block in blocks if not (block.refusal or block.is_manual)]
+
+        if len(at_port := movable(self.at(port))) >= settings.blocks_per_port:
             return at_port
-        budget = min(self._switch_budgets.get(port.switch, 10**9), self.settings.blocks_per_switch)
-        if sum(map(len, self._blocks.get(port.switch, {}).values())) < budget:
+        capacity = self._switch_budgets.get(port.switch, math.inf)
+        count = sum(map(len, self._blocks.get(port.switch, {}).values()))
+        if count < min(capacity, settings.blocks_per_switch):
             return []
         held = [block for block in self.on(port.switch) if block.refusal is None]
-        return [block for block in held if not block.is_manual] if len(held) >= budget else []
+        rivals = movable(held)
+        return rivals if len(held) >= capacity or len(rivals) >= settings.blocks_per_switch else []
 
     def open(
         self,
@@ -159,6 +169,14 @@ class Blocks:
             log.warning("BLOCKED %s; dropping %s for %d s", block.reason, block.rule, block.seconds)
             self.listener("blocked", block, "")
         return block
+
+    def count_drops(self, by_serial: Mapping[int, int]) -> None:
+        for serial, packets in by_serial.items():
+            if block := self.by_serial.get(serial):
+                last = packets if block.last_count is None else block.last_count
+                gained = packets - last if packets >= last else packets  # its switch has restarted
+                block.last_count, block.dropped = packets, block.dropped + gained
+                self.packets_dropped += gained
 
     def forget_switch(self, switch: int) -> None:
         self._switch_budgets.pop(switch, None)

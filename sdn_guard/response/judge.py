@@ -1,7 +1,8 @@
 """From a window of flows to those that are flooding."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -57,13 +58,14 @@ class Judge:
     def __init__(self, model: Model, admission: Admission, limit: int) -> None:
         self._admission, self._limit = admission, limit
         self._against_sources, self._against_flows = Evidence(limit), Evidence(limit)
+        self._convicted_at = np.zeros(limit + 1)
         self.use(model)
 
     def use(self, model: Model) -> None:
         self._model = model
         self._by_kind = {kind: Evidence(self._limit) for kind in model.kinds}
 
-    def judge(self, window: Window) -> Verdict:
+    def judge(self, window: Window, spares: Callable[[int], bool]) -> Verdict:
         table, now = window.table, window.now
         matrix = feature_matrix(window, self._model.features)
         scores = self._model.attack_scores(matrix)
@@ -94,10 +96,15 @@ class Judge:
             kinds = np.array(list(self._by_kind))[np.argmax(kind_levels, axis=0)].tolist()
 
         blocked_until = table.blocked_until(rows)
-        if (blocked_until <= now).any():
+        urgent = np.lexsort((self._convicted_at[rows], blocked_until))
+
+        def first_of(indices: Ints) -> list[int]:
+            return list(islice((i for i in indices if not spares(int(rows[i]))), FLOWS_PER_VERDICT))
+
+        suspects, guilty = first_of(urgent), first_of(urgent[levels[owner][urgent] >= CONVICTION])
+        self._convicted_at[rows[guilty]] = now
+        if (blocked_until[suspects] <= now).any():
             watch.add(window.switch)
-        urgent = np.argsort(blocked_until, kind="stable")
-        guilty = urgent[levels[owner][urgent] >= CONVICTION][:FLOWS_PER_VERDICT]
         convictions = [
             Conviction(
                 table.flows.key(int(rows[index])),
@@ -107,9 +114,9 @@ class Judge:
                 bool(own_levels[index] >= CONVICTION),
                 kinds[owner[index]],
             )
-            for index in guilty.tolist()
+            for index in guilty
         ]
-        return Verdict(rows[urgent[:FLOWS_PER_VERDICT]].tolist(), convictions, watch)
+        return Verdict(rows[suspects].tolist(), convictions, watch)
 
 
 def _guilty_counter(window: Window, at: int) -> Counter:

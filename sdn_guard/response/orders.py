@@ -1,13 +1,14 @@
 """What an operator may tell the controller to do."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from ipaddress import ip_address
 
 from sdn_guard.commands import Command
 from sdn_guard.errors import UserError
 from sdn_guard.features.flow_table import FlowTable
-from sdn_guard.identities import Direction, Flow, Rule, Source, any_like
+from sdn_guard.identities import Direction, Flow, Port, Rule, Source, address_text, any_like
 from sdn_guard.response.blocks import Block, Blocks
 from sdn_guard.response.marks import mark, unmark
 from sdn_guard.response.policy import Policy
@@ -15,13 +16,15 @@ from sdn_guard.settings import MAX_PREFIXES, Network
 
 MAX_BANS, MAX_PARDONS, PORTS_PER_BAN = 10_000, 100_000, 16
 _LONGEST_RULE_SECONDS = 3600
+# Told "block" or "allow", the address or prefix, the seconds it stands (0: no longer), and a note.
+Keeper = Callable[[str, str, float | None, str], None]
 
 
 @dataclass
 class Ban:
     until: float
     note: str
-    ports: int = 0
+    ports: set[Port] = field(default_factory=set)
 
 
 class Orders:
@@ -30,28 +33,30 @@ class Orders:
     def __init__(self, blocks: Blocks, policy: Policy, table: FlowTable) -> None:
         self._blocks, self._policy, self._table = blocks, policy, table
         self.bans: dict[bytes, Ban] = {}
+        self.keeper: Keeper = lambda *_: None
 
     def ban(self, address: bytes, seconds: float, note: str, now: float) -> list[Command]:
-        if self._policy.is_allowed(address):
-            raise UserError(
-                f"{ip_address(address)} is on the allow-list: remove it from there first"
-            )
+        if address in self._policy.allowed:
+            raise UserError(f"{ip_address(address)} is on the allow-list: remove it from there")
         if address not in self.bans and len(self.bans) >= MAX_BANS:
             raise UserError(f"there are {MAX_BANS:,} manual blocks already")
+        earlier = self.bans[address].ports if address in self.bans else set()
         self.bans[address] = Ban(now + seconds, note)
-        sources = (Source(port, address) for port in self._table.rows_at)
-        seen = [source for source in sources if self._table.sources.number(source)]
-        return [command for source in seen for command in self.meet(source, now, anew=True)]
+        self._policy.pardons.pop(address, None)
+        self.keeper("block", address_text(address), seconds, note)
+        known = self._table.sources.number
+        ports = [*earlier, *(port for port in self._table.rows_at if known(Source(port, address)))]
+        return [command for port in ports for command in self.meet(Source(port, address), now)]
 
-    def meet(self, source: Source, now: float, anew: bool = False) -> list[Command]:
+    def meet(self, source: Source, now: float) -> list[Command]:
         ban = self.bans.get(source.address)
         if not ban or ban.until <= now or self._policy.settings.mode == "observe":
             return []
         rule = Rule(source.port, source.address, any_like(source.address), None)
-        block = self._blocks.covering(rule)
-        if (block and block.is_manual and not anew) or ban.ports >= PORTS_PER_BAN:
+        block = self._blocks.find(rule)
+        if block if source.port in ban.ports else len(ban.ports) >= PORTS_PER_BAN:
             return []
-        ban.ports += 1
+        ban.ports.add(source.port)
         reason = f"{source}: on an operator's order{f' ({ban.note})' * bool(ban.note)}"
         block = block or self._blocks.open(rule, reason, now, mode="block")
         block.mode, block.is_manual = "block", True
@@ -64,14 +69,18 @@ class Orders:
         named = self._find(serial) if serial is not None else None
         if named and named.is_manual:
             address = named.rule.source
-        blocks = [
-            b for b in self._blocks.by_serial.values() if b is named or b.rule.source == address
-        ]
-        if not (self.bans.pop(address or b"", None) or blocks):
+        everything = self._blocks.by_serial.values()
+        blocks = [block for block in everything if block is named or block.rule.source == address]
+        # A ban's rule may be in a switch that has not connected yet.
+        pardoned: list[Source | bytes] = [Source(*block.rule[:2]) for block in blocks]
+        if address in self.bans:
+            self._withdraw(address)
+            pardoned.append(address)
+        if not pardoned:
             raise LookupError(f"{ip_address(address or 0)} is not blocked")
         pardons = self._policy.pardons
-        for block in blocks:
-            pardons[Source(*block.rule[:2])] = now + self._policy.settings.pardon_seconds
+        for each in pardoned:
+            pardons[each] = now + self._policy.settings.pardon_seconds
             if len(pardons) > MAX_PARDONS:
                 del pardons[next(iter(pardons))]
         return self._lift(blocks, "on an operator's order")
@@ -83,29 +92,38 @@ class Orders:
         block.mode, block.is_approved, block.since = "block", True, now
         return self._blocks.send(block, now)
 
-    def allow(self, network: Network) -> list[Command]:
+    def allow(self, network: Network, note: str = "") -> list[Command]:
         if len(self._policy.allowances) >= MAX_PREFIXES:
             raise UserError(f"there are {MAX_PREFIXES:,} allowances already")
         self._policy.allowances.add(network)
+        self._policy.allowed.add(network)
+        self.keeper("allow", str(network), None, note)
         return self._lift_allowed()
 
     def disallow(self, network: Network) -> None:
-        if network in self._policy.settings.allow:
-            raise UserError(f"{network} is allowed by the settings: change it there")
-        if network not in self._policy.allowances:
+        policy = self._policy
+        if network not in policy.allowances:
+            if network in policy.settings.allow:
+                raise UserError(f"{network} is allowed by the settings: change it there")
             raise LookupError(f"{network} is not on the allow-list")
-        self._policy.allowances.remove(network)
+        policy.allowances.remove(network)
+        policy.use(policy.settings)
+        self.keeper("allow", str(network), 0, "")
 
-    def settings_changed(self, now: float) -> list[Command]:
-        mode, commands = self._policy.settings.mode, self._lift_allowed()
+    def settings_changed(self, was_observing: bool, now: float) -> list[Command]:
+        """What is lifted here and still floods is blocked afresh at the next poll."""
+        settings, commands = self._policy.settings, self._lift_allowed()
         for block in list(self._blocks.by_serial.values()):
-            if block.is_enforced and mode == "observe":
-                commands += self._lift([block], "as the mode is now observe")
-            elif not block.is_enforced and block.mode != mode:
-                # If it is still flooding, the next poll will say so.
-                commands += self._lift([block], f"as the mode is now {mode}")
-        for address, ban in list(self.bans.items()):
-            commands += self.ban(address, ban.until - now, ban.note, now)
+            is_whole = block.rule.protocol is None and not block.is_manual
+            if block.mode != settings.mode and (
+                settings.mode == "observe" or not block.is_enforced
+            ):
+                commands += self._lift([block], f"as the mode is now {settings.mode}")
+            elif is_whole and block.rule.port in settings.uplink_ports:
+                commands += self._lift([block], "as its port is now an uplink")
+        if was_observing and self.bans:
+            for row in self._table.live_rows().tolist():
+                commands += self.meet(self._table.flows.key(row).source, now)
         return commands
 
     def sweep(self, now: float) -> list[Command]:
@@ -122,8 +140,7 @@ class Orders:
 
     def _renew(self, block: Block, ban: Ban, now: float) -> list[Command]:
         block.seconds = min(math.ceil(ban.until - now), _LONGEST_RULE_SECONDS)
-        commands = self._blocks.send(block, now)
-        rule = block.rule
+        commands, rule = self._blocks.send(block, now), block.rule
         mark(self._table, block, Flow(rule.port, Direction(rule.source, b"", 0)), block.since)
         return commands
 
@@ -132,13 +149,20 @@ class Orders:
             raise LookupError(f"there is no block {serial} now")
         return self._blocks.by_serial[serial]
 
-    def _lift_allowed(self) -> list[Command]:
-        is_allowed = self._policy.is_allowed
-        self.bans = {address: ban for address, ban in self.bans.items() if not is_allowed(address)}
-        allowed = [b for b in self._blocks.by_serial.values() if is_allowed(b.rule.source)]
-        return self._lift(allowed, "as it is now allowed")
+    def _withdraw(self, address: bytes) -> None:
+        del self.bans[address]
+        self.keeper("block", address_text(address), 0, "")
 
-    def _lift(self, blocks: list[Block], why: str) -> list[Command]:
+    def _lift_allowed(self) -> list[Command]:
+        allowed = self._policy.allowed
+        for address in [address for address in self.bans if address in allowed]:
+            self._withdraw(address)
+        theirs = [
+            block for block in self._blocks.by_serial.values() if block.rule.source in allowed
+        ]
+        return self._lift(theirs, "as it is now allowed")
+
+    def _lift(self, blocks: Iterable[Block], why: str) -> list[Command]:
         commands: list[Command] = []
         for block in blocks:
             unmark(self._table, block.rule)

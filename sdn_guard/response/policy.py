@@ -1,36 +1,55 @@
 """Whom the settings and the operator have put beyond the model's reach."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from ipaddress import ip_address
 
 from sdn_guard.identities import Flow, Source, is_any
 from sdn_guard.settings import Network, Settings
 
 
-def within(address: bytes, networks: Iterable[Network]) -> bool:
-    parsed = None if is_any(address) else ip_address(address)
-    return parsed is not None and any(parsed in network for network in networks)
+class Prefixes:
+    """Looks an address up in a time that does not grow with their number."""
+
+    def __init__(self, networks: Iterable[Network] = ()) -> None:
+        self.networks: set[Network] = set()
+        self._by_shape: dict[tuple[int, int], set[int]] = defaultdict(set)  # length, host bits
+        for network in networks:
+            self.add(network)
+
+    def add(self, network: Network) -> None:
+        host_bits = network.max_prefixlen - network.prefixlen
+        self._by_shape[network.max_prefixlen // 8, host_bits].add(int(network[0]) >> host_bits)
+        self.networks.add(network)
+
+    def __contains__(self, address: bytes) -> bool:
+        number = int.from_bytes(address, "big")
+        shapes = self._by_shape.items()
+        return any(
+            len(address) == size and number >> bits in known for (size, bits), known in shapes
+        )
 
 
 class Policy:
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
         self.allowances: set[Network] = set()  # beside those of the settings
-        self.pardons: dict[Source, float] = {}  # until when
+        # Until when; by source, or by address at every port.
+        self.pardons: dict[Source | bytes, float] = {}
+        self.use(settings)
 
-    @property
-    def allowed(self) -> frozenset[Network]:
-        return frozenset((*self.settings.allow, *self.allowances))
+    def use(self, settings: Settings) -> None:
+        self.settings = settings
+        self.allowed = Prefixes((*settings.allow, *self.allowances))
+        self._protected = Prefixes(settings.protect)
 
-    def is_allowed(self, address: bytes) -> bool:
-        return any(within(address, each) for each in (self.settings.allow, self.allowances) if each)
+    def excuses(self, source: Source) -> bool:
+        address = source.address
+        return address in self.allowed or source in self.pardons or address in self.pardons
 
-    def spares(self, flow: Flow, now: float) -> bool:
-        source, destination, _ = flow.direction
-        protected = self.settings.protect
+    def spares(self, flow: Flow) -> bool:
+        destination = flow.direction.destination
         # A flood spread over many addresses may include protected ones.
-        is_ours = not protected or is_any(destination) or within(destination, protected)
-        return not is_ours or self.is_allowed(source) or now < self.pardons.get(flow.source, now)
+        is_ours = not self.settings.protect or is_any(destination) or destination in self._protected
+        return not is_ours or self.excuses(flow.source)
 
     def sweep(self, now: float) -> None:
         self.pardons = {source: until for source, until in self.pardons.items() if until > now}

@@ -38,10 +38,18 @@ class Responder:
         table = self._table
         if row := table.flows.number(packet.flow) or self._admission.pool_of(packet.flow):
             self._samples.add(flow := table.flows.key(row), packet.signature, now)
+            if table.is_strangers[row] and self._policy.allowed.networks:
+                is_allowed = packet.flow.direction.source in self._policy.allowed
+                table.allowed_share[row] += (is_allowed - table.allowed_share[row]) / 8
             block = self._gathering.get(flow)
             is_wanted = block and len(block.headers) < HEADERS_PER_BLOCK
             if block and is_wanted and block.rule.signature.covers(packet.signature):
                 block.headers.append((now, packet.size, packet.headers))
+
+    def spares(self, row: int) -> bool:
+        """Allowed sources pass a rule against strangers, which would then harm only others."""
+        table = self._table
+        return table.allowed_share[row] > 0.5 or self._policy.spares(table.flows.key(row))
 
     def address_claimed(self, source: Source, now: float) -> list[Command]:
         return [
@@ -55,11 +63,10 @@ class Responder:
         for row in verdict.suspects:
             # A sample also shows whether a lost receiver is still the one being sent to.
             is_in_doubt = table.is_strangers[row] or table.receiver_is_flooded[table.receiver[row]]
-            if (
-                is_in_doubt
-                or self.samples_every_suspect
-                or self._hosts.is_shared(table.flows.key(row).port)
-            ):
+            is_shared = (
+                self._hosts.is_shared(table.flows.key(row).port) or table.is_misdirected[row]
+            )
+            if is_in_doubt or is_shared or self.samples_every_suspect:
                 commands += self._samples.watch(row, now)
         for conviction in verdict.convictions:
             commands += self._convict(conviction, now)
@@ -92,8 +99,11 @@ class Responder:
             block.until, block.is_confirmed = now + found.blocks[rule], True
             log.warning("ADOPTED the block of %s, dropping %s", source, rule)
             self._blocks.listener("adopted", block, "")
-            if self._policy.settings.mode == "observe" or self._policy.is_allowed(rule.source):
-                commands += self._blocks.lift(block, "as the settings no longer call for it")
+            block.last_count = None
+            if self._policy.settings.mode == "observe" or self._policy.excuses(source):
+                # Sent again first, so that the rule carries the cookie by which it is deleted.
+                commands += self._blocks.send(block, now, 1)
+                commands += self._blocks.lift(block, "as it is no longer wanted")
         flows = dict.fromkeys(found.flows + self._kept_flows.pop(switch, []))
         for flow in flows:
             commands += self._admission.count(flow, now)
@@ -121,19 +131,20 @@ class Responder:
     def _convict(self, conviction: Conviction, now: float) -> list[Command]:
         table, flow = self._table, conviction.flow
         row = table.flows.number(flow)
-        is_shared = self._hosts.is_shared(flow.port)
-        if (
-            not row
-            or (is_shared and not conviction.is_proven_alone)
-            or self._policy.spares(flow, now)
-        ):
+        # A reflector is innocent, and keeps all but the reflected packets, wherever it is.
+        is_shared = self._hosts.is_shared(flow.port) or bool(row and table.is_misdirected[row])
+        if not row or (is_shared and not conviction.is_proven_alone):
             return []
         its_blocks = [b for b in self._blocks.at(flow.port) if b.rule[1:4] == flow.direction]
         dropped = [block.rule.signature for block in its_blocks]
         signature = self._samples.signature(flow, conviction.counter, dropped, now)
         rule = rules.narrowest(flow, signature, is_shared)
         # Only where innocent packets may share the flow is a sample worth a delay.
-        has_innocents = table.is_established[row] or (table.is_strangers[row] and is_shared)
+        has_innocents = (
+            table.is_established[row]
+            or table.is_misdirected[row]
+            or (table.is_strangers[row] and is_shared)
+        )
         if (
             has_innocents
             and rule.protocol is not None
@@ -159,18 +170,17 @@ class Responder:
         block = blocks.covering(rule)
         if block is None or (block.refusal and blocks.is_due(block, now)):
             rivals = blocks.rivals_for_room(rule.port)
-            # A rule that a person chose is never replaced by one that they did not.
-            others = [
-                o for o in blocks.at(rule.port) if not (o is block or o.is_manual or o.is_approved)
-            ]
+            others = [o for o in blocks.at(rule.port) if o is not block and self._may_replace(o)]
             wider, replaced = rules.widened(rule, [other.rule for other in others], bool(rivals))
-            if replaced and Source(wider.port, wider.source) not in self._policy.pardons:
+            if replaced and not self._policy.excuses(Source(wider.port, wider.source)):
                 rule, block = wider, blocks.covering(wider)
                 commands += self._absorb(
                     wider, [b for b in others if b.rule in replaced and b is not block], flow
                 )
             elif rivals:
-                weakest = min(rivals, key=lambda rival: rival.packet_rate)
+                weakest = min(rivals, key=lambda rival: (rival.is_enforced, rival.packet_rate))
+                if weakest.is_enforced and self._policy.settings.mode != "block":
+                    return []
                 if 2 * conviction.packet_rate < weakest.packet_rate < math.inf:
                     return []
                 unmark(self._table, weakest.rule)
@@ -191,6 +201,12 @@ class Responder:
             commands += blocks.send(block, now)
         mark(self._table, block, pool_for(rule) if is_any(rule.source) else flow, block.since)
         return commands
+
+    def _may_replace(self, block: Block) -> bool:
+        """Never one that a person chose, nor one that drops for one that only proposes to."""
+        return (
+            not (block.is_manual or block.is_approved) and block.mode == self._policy.settings.mode
+        )
 
     def _absorb(self, wider: Rule, replaced: list[Block], latest: Flow) -> list[Command]:
         """Lift the rules that a wider one replaces. If it is for strangers, make their flows so."""

@@ -75,7 +75,7 @@ class Throttles:
         self, table: FlowTable, row: int, byte_rate: float, offered: float, now: float
     ) -> list[Command]:
         flow, mac = table.flows.key(row), table.receivers.key(int(table.receiver[row]))
-        if self._policy.spares(flow, now):
+        if self._policy.spares(flow):
             return []
         at_port = self._throttled.get(flow.port, {})
         if throttled := at_port.get(flow):

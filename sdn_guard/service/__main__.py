@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 
+from sdn_guard.places import forget_address
 from sdn_guard.service.link import MAX_UNSENT_BYTES, Message
 from sdn_guard.service.state import State
 from sdn_guard.settings import Settings
@@ -33,19 +34,27 @@ async def _serve() -> None:
     await asyncio.get_running_loop().connect_read_pipe(
         lambda: asyncio.StreamReaderProtocol(lines), sys.stdin
     )
-    state, tasks = None, []
+    state, tasks, early = None, [], []
     while (line := await lines.readline()).endswith(b"\n"):
         message = json.loads(line)
         if state:
             state.hear(message)
-        elif "settings" in message:
+        elif "settings" not in message:
+            early.append(message)  # from while an earlier service process was down
+        else:
             state = State(Settings.model_validate(message["settings"]), _send)
-            tasks.append(asyncio.create_task(state.history.keep_writing()))
+            for each in early:
+                state.hear(each)
+            jobs = [state.history.keep_writing()]
+            if message.get("needs_orders"):
+                jobs.append(state.recall_orders())
             if state.settings.http != "off":
                 from sdn_guard.service.server import keep_serving
 
-                tasks.append(asyncio.create_task(keep_serving(state)))
+                jobs.append(keep_serving(state))
+            tasks += map(asyncio.create_task, jobs)
     if state:
+        forget_address(state.settings.state_directory)
         await state.history.flush()
     os._exit(0)  # without waiting for clients
 

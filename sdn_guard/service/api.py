@@ -3,7 +3,6 @@
 import asyncio
 import io
 import ipaddress
-import sqlite3
 import time
 from collections import Counter as Tally
 from pathlib import Path
@@ -20,7 +19,6 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import IPvAnyAddress, IPvAnyNetwork
 
 from sdn_guard import __version__
-from sdn_guard.errors import UserError
 from sdn_guard.service import schemas, store
 from sdn_guard.service.gate import Gate
 from sdn_guard.service.link import Message
@@ -55,6 +53,7 @@ async def status(state: Ours) -> dict[str, Any]:
     ports = {(b["switch"], b["port"]) for b in blocks if b["state"] == "active"}
     return {
         **state.status,
+        "age_seconds": time.time() - state.status.get("time", 0),
         "traffic": list(state.traffic),
         "blocks": Tally(block["state"] for block in blocks),
         "victims": sorted({block["victim"] for block in blocks if block["victim"]})[:1000],
@@ -146,16 +145,13 @@ async def orders(state: Ours) -> dict[str, list[dict[str, Any]]]:
     }
 
 
-async def _order(
-    state: State, event: str, subject: str, detail: str, *kept: store.Statement, **order: Any
-) -> bool:
+async def _order(state: State, event: str, subject: str, detail: str, **order: Any) -> bool:
     try:
         reply = await state.ask(**order)
     except asyncio.TimeoutError:
         raise HTTPException(503, "the controller does not answer") from None
     if "error" in reply:
         raise HTTPException(404 if reply["is_unknown"] else 409, reply["error"])
-    state.history.add(*kept, *(store.removing_order("block", each) for each in reply["unbanned"]))
     state.note(event, subject, detail)
     return await state.history.flush()
 
@@ -163,13 +159,13 @@ async def _order(
 @changing.post("/blocks", response_model=schemas.Done)
 async def block_an_address(state: Ours, order: schemas.ManualBlock) -> Message:
     """Drop all that it sends, at every port where it is seen, now or later."""
-    address, deadline = str(order.address), time.monotonic() + _CONFIRMATION_SECONDS
-    kept = store.adding_order(
-        store.Order("block", address, time.time() + order.seconds, order.note)
+    address, deadline = (
+        str(ipaddress.ip_address(order.address.packed)),
+        time.monotonic() + _CONFIRMATION_SECONDS,
     )
     asked = {"do": "block", "address": address, "seconds": order.seconds, "note": order.note}
     detail = f"for {order.seconds} s. {order.note}".strip()
-    saved = await _order(state, "ordered", address, detail, kept, **asked)
+    saved = await _order(state, "ordered", address, detail, **asked)
     while True:
         placed = [b for b in state.blocks.values() if b["source"] == address and b["manual"]]
         if all(b["state"] != "pending" for b in placed) or time.monotonic() > deadline:
@@ -199,17 +195,14 @@ async def approve(state: Ours, block_id: BlockId) -> Message:
 async def allow(state: Ours, order: schemas.Allowance) -> Message:
     """Never drop traffic from this address or prefix, and lift its blocks."""
     prefix = str(order.prefix)
-    kept = store.adding_order(store.Order("allow", prefix, None, order.note))
-    return {
-        "saved": await _order(state, "allowed", prefix, order.note, kept, do="allow", prefix=prefix)
-    }
+    asked = {"do": "allow", "prefix": prefix, "note": order.note}
+    return {"saved": await _order(state, "allowed", prefix, order.note, **asked)}
 
 
 @changing.delete("/allowances/{prefix:path}", response_model=schemas.Done)
 async def disallow(state: Ours, prefix: IPvAnyNetwork) -> Message:
     text = str(prefix)
-    gone = store.removing_order("allow", text)
-    return {"saved": await _order(state, "disallowed", text, "", gone, do="disallow", prefix=text)}
+    return {"saved": await _order(state, "disallowed", text, "", do="disallow", prefix=text)}
 
 
 async def _unreadable(_: Request, error: Exception) -> Response:
@@ -233,7 +226,7 @@ def make_app(state: State, token: str) -> Gate:
 
     for router in (reading, changing):
         app.include_router(router)
-    for fault in (sqlite3.Error, UserError):
+    for fault in store.FAULTS:
         app.add_exception_handler(fault, _unreadable)
     app.add_exception_handler(RequestValidationError, _invalid)
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "dashboard", html=True))

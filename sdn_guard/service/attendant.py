@@ -1,20 +1,17 @@
 """Runs in the controller: keeps the service informed, and carries out its orders."""
 
 import logging
-import sqlite3
 import time
 from ipaddress import ip_address, ip_network
-from typing import Any
 
 from sdn_guard.commands import Command
 from sdn_guard.errors import UserError
 from sdn_guard.guard import Guard
-from sdn_guard.identities import address_text
 from sdn_guard.places import DATABASE
 from sdn_guard.response.blocks import Block
 from sdn_guard.response.records import record_of
 from sdn_guard.service.link import Link, Message
-from sdn_guard.service.store import read_orders
+from sdn_guard.service.store import FAULTS, Order, read_orders
 
 log = logging.getLogger("sdn_guard")
 
@@ -33,12 +30,14 @@ class Attendant:
         self._ticked_at, self._longest_gap = time.monotonic(), 0.0
         self._unintroduced: list[Block] = []
         guard.blocks.listener = self._tell
-        self._recall_orders()
+        self._has_orders = self._recall_at_start()
+        guard.orders.keeper = self._keep
 
     def settings_changed(self) -> None:
         settings = self._guard.settings
         absolute = {"state_directory": settings.state_directory.absolute()}
-        self._link.send(settings=settings.model_copy(update=absolute).model_dump(mode="json"))
+        plain = settings.model_copy(update=absolute).model_dump(mode="json", exclude_unset=True)
+        self._link.send(settings=plain, needs_orders=not self._has_orders)
 
     def tick(self, now: float) -> list[Command]:
         self._longest_gap, self._ticked_at = max(self._longest_gap, now - self._ticked_at), now
@@ -54,6 +53,9 @@ class Attendant:
         for message in self._link.exchange():
             if "log" in message:
                 log.log(message["level"], "%s", message["log"])
+            elif "recalled" in message:
+                commands += self._recall(Order(*message["recalled"]), now)
+                commands += self._guard.allowances_changed()
             else:
                 commands += self._answer(message, now)
         return commands
@@ -89,46 +91,58 @@ class Attendant:
 
     def _answer(self, order: Message, now: float) -> list[Command]:
         try:
-            commands, changes = self._obey(order, now)
+            commands = self._obey(order, now)
         except (UserError, LookupError) as error:
             is_unknown = isinstance(error, LookupError)
             self._link.send(reply=order["request"], error=str(error), is_unknown=is_unknown)
             return []
-        self._link.send(reply=order["request"], **changes)
+        self._link.send(reply=order["request"])
         return commands
 
-    def _obey(self, order: Message, now: float) -> tuple[list[Command], dict[str, Any]]:
+    def _obey(self, order: Message, now: float) -> list[Command]:
         guard, orders = self._guard, self._guard.orders
         address = ip_address(order["address"]).packed if order.get("address") else None
-        banned = set(orders.bans)
         match order["do"]:
             case "block" if guard.settings.mode == "observe":
                 raise UserError("the controller is in observe mode, and drops nothing")
             case "block" if address:
-                commands = orders.ban(address, order["seconds"], order["note"], now)
+                return orders.ban(address, order["seconds"], order["note"], now)
             case "unblock":
-                commands = orders.unblock(order.get("id"), address, now)
+                return orders.unblock(order.get("id"), address, now)
             case "approve":
-                commands = orders.approve(order["id"], now)
+                return orders.approve(order["id"], now)
             case "allow":
-                commands = orders.allow(ip_network(order["prefix"])) + guard.allowances_changed()
+                lifted = orders.allow(ip_network(order["prefix"]), order["note"])
+                return lifted + guard.allowances_changed()
             case _:
                 orders.disallow(ip_network(order["prefix"]))
-                commands = guard.allowances_changed()
-        return commands, {"unbanned": list(map(address_text, banned - orders.bans.keys()))}
+                return guard.allowances_changed()
 
-    def _recall_orders(self) -> None:
+    def _keep(self, kind: str, subject: str, seconds: float | None, note: str) -> None:
+        self._link.send(order=Order(kind, subject, seconds and time.time() + seconds, note))
+
+    def _recall(self, order: Order, now: float) -> list[Command]:
+        orders = self._guard.orders
+        try:
+            if order.until is None:
+                return orders.allow(ip_network(order.subject), order.note)
+            return orders.ban(
+                ip_address(order.subject).packed, order.until - time.time(), order.note, now
+            )
+        except (UserError, ValueError) as error:
+            log.warning("dropping the stored order to %s %s: %s", order.kind, order.subject, error)
+            self._keep(order.kind, order.subject, 0, "")
+            return []
+
+    def _recall_at_start(self) -> bool:
         """Before any switch connects, so that an allowed host is never judged without them."""
-        path, now = self._guard.settings.state_directory / DATABASE, time.monotonic()
+        path = self._guard.settings.state_directory / DATABASE
         try:
             stored = read_orders(path)
-        except (sqlite3.Error, OSError, UserError) as error:
-            log.error("cannot read the manual blocks and allowances in %s: %s", path, error)
-            return
-        for order in stored:
-            if order.kind == "allow":
-                self._guard.policy.allowances.add(ip_network(order.subject))
-        for order in stored:
-            address = ip_address(order.subject).packed if order.kind == "block" else None
-            if address and order.until and not self._guard.policy.is_allowed(address):
-                self._guard.orders.ban(address, order.until - time.time(), order.note, now)
+        except FAULTS as error:
+            log.error("cannot yet read the manual blocks and allowances in %s: %s", path, error)
+            return False
+        for order in sorted(stored, key=lambda order: order.kind):
+            self._recall(order, time.monotonic())
+        self._guard.allowances_changed()
+        return True

@@ -2,11 +2,9 @@
 
 import asyncio
 import logging
-import sqlite3
 from collections import deque
 from pathlib import Path
 
-from sdn_guard.errors import UserError
 from sdn_guard.service import store
 
 log = logging.getLogger("sdn_guard")
@@ -21,23 +19,28 @@ class History:
         self.retention = 30.0, 100_000  # days, and events
         self.fault: str | None = None
         self._waiting: deque[store.Statement] = deque(maxlen=MAX_WAITING)
+        self._orders: dict[tuple[str, str], store.Order] = {}  # never pushed out by events
         self._has_news, self._turn = asyncio.Event(), asyncio.Lock()
 
     def add(self, *statements: store.Statement) -> None:
         self._waiting += statements
         self._has_news.set()
 
+    def keep(self, order: store.Order) -> None:
+        self._orders[order.kind, order.subject] = order
+        self._has_news.set()
+
     async def flush(self) -> bool:
         """Say whether everything is now on disk."""
         async with self._turn:
-            batch = list(self._waiting)
+            batch, orders, self._orders = list(self._waiting), self._orders, {}
+            kept = [*map(store.adding_order, orders.values()), *store.pruning(*self.retention)]
             self._waiting.clear()
             try:
-                await asyncio.to_thread(
-                    store.write, self.path, batch + store.pruning(*self.retention)
-                )
-            except (sqlite3.Error, OSError, UserError) as error:
+                await asyncio.to_thread(store.write, self.path, batch + kept)
+            except store.FAULTS as error:
                 self._waiting = deque([*batch, *self._waiting], MAX_WAITING)
+                self._orders = orders | self._orders
                 if not self.fault:
                     log.error("cannot write to %s: %s. Protection goes on", self.path, error)
                 self.fault = str(error)

@@ -27,7 +27,7 @@ class _Collector(Collector):
         for name in sorted({*_ALWAYS_SHOWN, *state.event_counts}):
             events.add_metric([name], state.event_counts[name])
         packets = CounterMetricFamily("sdn_guard_packets", "From edge ports", labels=["fate"])
-        for fate in ("passed", "dropped"):
+        for fate in ("received", "dropped"):
             packets.add_metric([fate], status.get(f"packets_{fate}", 0))
         yield from (blocks, events, packets)
         yield CounterMetricFamily(

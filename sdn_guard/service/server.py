@@ -12,7 +12,7 @@ import uvicorn
 
 from sdn_guard.errors import UserError
 from sdn_guard.outputs import writing
-from sdn_guard.places import ADDRESS, TOKEN
+from sdn_guard.places import ADDRESS, TOKEN, forget_address
 from sdn_guard.service.api import make_app
 from sdn_guard.service.state import State
 
@@ -55,6 +55,7 @@ async def _listen(address: str) -> socket.socket:
 async def keep_serving(state: State) -> None:
     address, folder = state.settings.http, state.settings.state_directory
     app = make_app(state, _token(folder))
+    forget_address(folder)
     listener = await _listen(address)
     url = "http://" + address.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:")
     try:

@@ -38,11 +38,23 @@ class State:
             self.history.retention = self.settings.history_days, self.settings.history_events
         elif "status" in message:
             self._update(message["status"], message["progress"])
+        elif "order" in message:
+            self.history.keep(store.Order(*message["order"]))
         elif "reply" in message:
             if (waiting := self._waiting.get(message["reply"])) and not waiting.done():
                 waiting.set_result(message)
         else:
             self._follow(message)
+
+    async def recall_orders(self) -> None:
+        """For a controller that could not read them when it started."""
+        while True:
+            try:
+                for order in await asyncio.to_thread(store.read_orders, self.history.path):
+                    self._send({"recalled": order})
+                return
+            except store.FAULTS:
+                await asyncio.sleep(1)
 
     async def ask(self, **order: Any) -> Message:
         number = next(self._requests)
@@ -88,9 +100,10 @@ class State:
             if block := self.blocks.get(serial):
                 block.update(state=state, until=until, packets_dropped=dropped)
         if (seconds := status["time"] - self.status.get("time", status["time"])) > 0:
-            passed, dropped = (
+            received, dropped = (
                 max(status[key] - self.status[key], 0) / seconds
-                for key in ("packets_passed", "packets_dropped")
+                for key in ("packets_received", "packets_dropped")
             )
+            passed = max(received - dropped, 0)
             self.traffic.append({"time": status["time"], "passed": passed, "dropped": dropped})
         self.status = status

@@ -29,13 +29,14 @@ PRAGMA user_version = {VERSION};
 COMMIT;
 """
 _PATIENCE_SECONDS = 1.0
+FAULTS = (sqlite3.Error, OSError, UserError)
 Statement = tuple[str, tuple[Any, ...]]
 
 
 class Order(NamedTuple):
     kind: str  # block or allow
     subject: str  # an address, or a prefix
-    until: float | None
+    until: float | None  # one that is withdrawn has passed, and is pruned
     note: str
 
 
@@ -87,17 +88,13 @@ def adding_order(order: Order) -> Statement:
     return "REPLACE INTO orders VALUES (?, ?, ?, ?)", order
 
 
-def removing_order(kind: str, subject: str) -> Statement:
-    return "DELETE FROM orders WHERE kind = ? AND subject = ?", (kind, subject)
-
-
 def pruning(days: float, most: int) -> list[Statement]:
     now = time.time()
     return [
         ("DELETE FROM events WHERE time < ?", (now - days * 86400,)),
         ("DELETE FROM events WHERE id <= (SELECT max(id) FROM events) - ?", (most,)),
         ("DELETE FROM samples WHERE time < coalesce((SELECT min(time) FROM events), ?)", (now,)),
-        ("DELETE FROM orders WHERE until < ?", (now,)),
+        ("DELETE FROM orders WHERE until <= ?", (now,)),
     ]
 
 

@@ -1,30 +1,11 @@
-"""Drives the dashboard in Chromium, inside the lab. Prints what it saw as JSON."""
+"""Drives the dashboard, inside the lab. Prints what it saw as JSON."""
 
 import json
-import shutil
 import sys
-from contextlib import contextmanager
 
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-
-
-@contextmanager
-def dashboard(link):
-    """The page. It must raise no error, and load nothing from elsewhere."""
-    faults, origin = [], link.partition("#")[0]
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        program = shutil.which("chromium") or shutil.which("chromium-browser")
-        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
-        page = browser.new_page(viewport={"width": 1280, "height": 900})
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("request", lambda asked: origin in asked.url or faults.append(asked.url))
-        page.goto(link)
-        yield page
-        browser.close()
-    assert not faults, faults
+from benchmarks.browser import dashboard
 
 
 def main(link, screenshot):
@@ -36,6 +17,7 @@ def main(link, screenshot):
         expect(page.locator("#topology line.blocked")).to_have_count(1)
         expect(page.locator("#topology circle.attacked")).to_have_count(1)
         expect(page.locator("#traffic polygon")).to_have_count(2)
+        page.wait_for_timeout(3000)  # for the picture's graph
         page.screenshot(path=screenshot)
         seen = {part: page.inner_text(f"#{part}") for part in ("headline", "blocks", "talkers")}
         with page.expect_download() as download:

@@ -1,11 +1,15 @@
 """Networks that have their own forwarding, and switches that speak TLS."""
 
+import configparser
+import json
+
 import pytest
 
 from benchmarks.stock_tools import FLOODS, start_hping
 from sdn_guard.lab.controller import OUR_COMMAND, Controller
 from sdn_guard.lab.network import Network
 from sdn_guard.lab.sandbox import SCRATCH, wait_for
+from tests.lab.conftest import CHECKOUT, SCRIPTS
 
 THEIRS = {
     "normal": ["priority=0 actions=NORMAL"],
@@ -74,3 +78,21 @@ def test_two_switches_connect_over_tls_and_a_stranger_does_not(sandbox, framewor
     controller.wait_for("refused a TLS connection.*DID_NOT_RETURN_A_CERTIFICATE")
     assert "disconnected" not in controller.log()
     assert "Traceback" not in controller.log()
+
+
+def test_the_units_command_runs_unprivileged_and_starts_by_observing(sandbox):
+    unit = configparser.ConfigParser(strict=False)
+    unit.read(CHECKOUT / "deploy/sdn_guard.service")
+    line = unit["Service"]["ExecStart"].replace("/opt/sdn_guard/bin", str(SCRIPTS))
+    line = line.replace("/etc", str(CHECKOUT / "deploy"))
+    # Without capabilities, root may do no more than read and write its own files.
+    powerless = "setpriv --bounding-set=-all --inh-caps=-all --no-new-privs"
+    controller = Controller(sandbox, command=f"{powerless} {line}".split())
+    controller.wait_for("is ready.*in observe mode")
+    victim, attacker = Network(sandbox, "single,2").wait_until_connected().hosts
+    start_hping(attacker, victim, FLOODS["SYN at 2,000/s"], seconds=5)
+    controller.wait_for("WOULD BLOCK")
+    assert attacker.reaches(victim.ip)
+    controller.wait_for("dashboard is at")
+    checks = json.loads(sandbox.run(SCRIPTS / "sdn-guard", "doctor", "--json"))["checks"]
+    assert {check["name"] for check in checks if check["fix"]} == {"OpenFlow port", "HTTP port"}

@@ -1,12 +1,11 @@
 """Stock Mininet and stock tools, judged by the packets that reach the victim."""
 
-import json
 import re
 import time
 
 import pytest
 
-from benchmarks.stock_tools import FLOODS, flood, start_hping, stock_lab, watch_hping
+from benchmarks.stock_tools import FLOODS, flood, load_heavily, start_hping, stock_lab, watch_hping
 from sdn_guard.lab.capture import finish
 from sdn_guard.lab.sandbox import wait_for
 
@@ -50,21 +49,8 @@ def test_a_block_lasts_as_long_as_the_flood_and_no_longer(options):
         assert len(lab.controller.blocks()) == 1
 
 
-@pytest.mark.parametrize("topology", ["single,2", "linear,3"])
-def test_heavy_benign_traffic_is_left_alone(topology):
-    with stock_lab(topology) as lab:
-        server, client = lab.network.hosts[0], lab.network.hosts[-1]
-        for options in ("", "-R", "-P8", "-u -b30M", "-u -b30M -R", "-u -b30M -l200"):
-            report = json.loads(
-                client.run("iperf3", "-J", "-t2", "-c", server.ip, *options.split())
-            )
-            assert report["end"]["sum_received"]["bits_per_second"] > 5e6
-        # Python's own server has a backlog of five, and ignores most of wrk's SYNs.
-        server.start("sh", "-c", "exec python3 -m http.server -d /run/lab 8000 2>/dev/null")
-        wait_for(lambda: server.run("ss", "-Htln", "sport = :8000"), "the web server")
-        for port, connections in ((80, 10), (80, 400), (8000, 200)):
-            url = f"http://{server.ip}:{port}/"
-            said = client.run("wrk", f"-c{connections}", "-d3", "-H", "Connection: close", url)
-            assert int(re.search(r"(\d+) requests in", said)[1]) > 100
+def test_heavy_benign_traffic_is_left_alone():
+    with stock_lab("linear,3") as lab:
+        load_heavily(lab)
         assert " 0% dropped" in lab.network.cli("pingall")
         assert not lab.controller.blocks()

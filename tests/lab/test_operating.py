@@ -8,6 +8,7 @@ import stat
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import dpkt
 
@@ -43,6 +44,9 @@ def test_a_block_is_shown_announced_undone_and_remembered(framework):
     settings = {**HTTP, "webhook": "http://127.0.0.1:9000/", "log_format": "json"}
     with stock_lab("single,4", settings, framework) as lab:
         victim, banned, attacker, absent = lab.network.hosts
+        guard_table = partial(
+            lab.sandbox.run, "ovs-ofctl", "-OOpenFlow13", "dump-flows", "s1", "table=2"
+        )
         hook = lab.sandbox.start([sys.executable, "-c", RECEIVER])
         lab.controller.wait_for("dashboard is at")
         start_hping(attacker, victim, SYN_FLOOD, seconds=60)
@@ -87,6 +91,12 @@ def test_a_block_is_shown_announced_undone_and_remembered(framework):
             command(lab, "events", "--csv", "--address", attacker.ip).splitlines()
         )
         assert [row["event"] for row in rows] == ["blocked", "released", "unblocked"]
+        command(lab, "allow", "10.0.0.77")
+        assert "nw_src=10.0.0.77 actions=goto_table:3" in guard_table()
+        command(lab, "allow", "10.0.0.77", "--remove")
+        assert "10.0.0.77" not in guard_table()
+        assert attacker.ip in guard_table()
+        assert json.loads(fetch(lab, "/api/v1/orders"))["manual_blocks"][0]["note"] == "=1+1"
         assert "Traceback" not in "".join(lines) + lab.controller.log()
 
 

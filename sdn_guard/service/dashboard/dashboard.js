@@ -36,7 +36,11 @@ function warn(text) {
 }
 
 function button(label, action) {
-  const onclick = () => action().then(() => warn(""), (error) => warn(error.message)).then(refresh);
+  const unsaved = async (reply) => reply && !(await reply.json()).saved;
+  const onclick = () => action().then(unsaved).then(
+    (isUnsaved) => warn(isUnsaved ? "Done, but not yet saved: a restart could undo it." : ""),
+    (error) => warn(error.message),
+  ).then(refresh);
   return Object.assign(make("button", "", label), { onclick });
 }
 
@@ -91,6 +95,8 @@ function blockRow(block) {
 }
 
 function showStatus(status) {
+  if (status.age_seconds > 5) throw new Error(`silent for ${whole(status.age_seconds)} s`);
+  if (status.history_fault) warn(`The history is not being written: ${status.history_fault}`);
   const victims = status.victims.map((victim) => (victim === "any" ? "many hosts" : victim));
   const named = victims.slice(0, 3).join(", ") + (victims.length > 3 ? ` and ${whole(victims.length - 3)} more` : "");
   const counts = Object.entries(status.blocks).map(([state, count]) => `${whole(count)} ${state}`).join(", ");

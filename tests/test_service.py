@@ -1,0 +1,189 @@
+"""The service process, with this test in the controller's place."""
+
+import http.client
+import json
+import re
+import socket
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from benchmarks.browser import dashboard
+from sdn_guard.cli.main import main
+from sdn_guard.errors import UserError
+from sdn_guard.guard import Guard
+from sdn_guard.identities import ANY_V4, Port, Rule
+from sdn_guard.lab.sandbox import wait_for
+from sdn_guard.response.blocks import Block
+from sdn_guard.response.records import record_of
+from sdn_guard.service import store
+from sdn_guard.settings import Settings
+from tests.simulation import rate_model
+
+CHECKOUT = Path(__file__).parents[1]
+
+
+class Service:
+    def __init__(self, process, port, folder):
+        self.process, self.port, self.folder = process, port, folder
+
+    def tell(self, **message):
+        print(json.dumps(message), file=self.process.stdin, flush=True)
+
+    def ask(self, path, method="GET", body=None, **headers):
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)) as link:
+            link.request(method, path, body, headers)
+            reply = link.getresponse()
+            return reply.status, reply.read().decode()
+
+    @property
+    def token(self):
+        return {"Authorization": f"Bearer {(self.folder / 'token').read_text()}"}
+
+
+@contextmanager
+def running(folder):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    settings = Settings(http=f"127.0.0.1:{port}", state_directory=folder)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-m", "sdn_guard.service"], **pipes) as process:
+        service = Service(process, port, folder)
+        service.tell(settings=settings.model_dump(mode="json"))
+        overview = Guard(settings, rate_model(1)).overview(0)
+        service.tell(
+            status={**overview, "time": time.time(), "mode": "block", "model": "m", "version": "0"},
+            progress=[],
+        )
+        assert "dashboard is at" in process.stdout.readline()
+        yield service
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    with running(tmp_path_factory.mktemp("state")) as service:
+        yield service
+
+
+@pytest.mark.parametrize(
+    ("method", "headers", "status"),
+    [
+        ("GET", {}, 200),
+        ("GET", {"Host": "localhost:9", "Origin": "http://localhost:9"}, 200),
+        ("GET", {"Host": "rebound.example"}, 403),
+        ("GET", {"Origin": "http://elsewhere.example"}, 403),
+        ("GET", {"Origin": "null"}, 403),
+        ("POST", {}, 401),
+        ("POST", {"Authorization": "Bearer wrong"}, 401),
+        ("POST", {"Content-Length": "20000"}, 413),
+        ("POST", {"Transfer-Encoding": "chunked"}, 411),
+    ],
+)
+def test_who_may_ask(service, method, headers, status):
+    assert service.ask("/api/v1/blocks", method, **headers)[0] == status
+
+
+def test_beyond_loopback_reading_needs_the_token_too():
+    from starlette.responses import Response
+    from starlette.testclient import TestClient
+
+    from sdn_guard.service.gate import Gate
+
+    gate = Gate(Response(), Settings(http="0.0.0.0:8470", http_names="guard.example"), "secret")
+    client = TestClient(gate, base_url="http://guard.example:8470")
+    assert [client.get(path).status_code for path in ("/", "/metrics", "/api/v1/blocks")] == [
+        200,
+        401,
+        401,
+    ]
+    assert client.get("/metrics", headers={"Authorization": "Bearer secret"}).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        '{"address": "nobody"}',
+        '{"address": "10.0.0.1", "seconds": NaN}',
+        "[" * 9000,
+        '{"address": "10.0.0.1", "note": "a\\nb"}',
+    ],
+)
+def test_a_bad_order_never_reaches_the_controller(service, body):
+    headers = {**service.token, "Content-Type": "application/json"}
+    assert service.ask("/api/v1/blocks", "POST", body, **headers)[0] in (400, 422)
+
+
+def test_the_description_and_the_grafana_dashboard_agree_with_the_service(service):
+    paths = json.loads(service.ask("/openapi.json")[1])["paths"]
+    assert {"get", "post"} <= set(paths["/api/v1/blocks"])
+    manual = (CHECKOUT / "docs/operating.md").read_text()
+    assert all(path.removeprefix("/api/v1") in manual for path in paths)
+    served = set(re.findall(r"^sdn_guard_\w+", service.ask("/metrics")[1], re.MULTILINE))
+    plotted = set(re.findall(r"sdn_guard_\w+", (CHECKOUT / "deploy/grafana.json").read_text()))
+    assert plotted == served
+
+
+def test_ten_thousand_blocks_stay_usable_and_markup_stays_text(tmp_path):
+    with running(tmp_path) as service:
+        for number in range(10_000):
+            rule = Rule(
+                Port(1, number % 40), bytes([10, 1, number >> 8, number & 255]), ANY_V4, None
+            )
+            block = Block(
+                rule, "<img src=x>", 1, number, 10, time.time(), "block", is_confirmed=True
+            )
+            service.tell(
+                event="blocked", time=time.time(), detail="", block=record_of(block), headers=[]
+            )
+        with dashboard(f"http://127.0.0.1:{service.port}/") as page:
+            expect(page.locator("#page")).to_contain_text("of 10,000")
+            expect(page.locator("#blocks tr")).to_have_count(50)
+            page.get_by_role("button", name="Next").click()
+            expect(page.locator("#page")).to_contain_text("51")
+            page.fill("#search", "10.1.20.255")
+            expect(page.locator("#blocks tr")).to_have_count(1)
+            expect(page.locator("#blocks")).to_contain_text("<img src=x>")
+            page.get_by_role("button", name="Unblock").click()
+            expect(page.locator("#notice")).to_contain_text("needs the token")
+        assert len(json.loads(service.ask("/api/v1/blocks")[1])["blocks"]) == 10_000
+        assert len(service.ask("/metrics")[1].splitlines()) < 50
+    wait_for(lambda: len(store.read_events(tmp_path / "events.sqlite")) == 10_000, "the history")
+
+
+def event(age, source="10.0.0.1", detail=""):
+    facts = {"event": "blocked", "block_id": 1, "victim": None, "block": None}
+    return store.adding_event(
+        {**facts, "time": time.time() - age, "source": source, "detail": detail}
+    )
+
+
+def test_the_history_is_pruned_filtered_and_exported_as_text(tmp_path, capsys):
+    path = tmp_path / "events.sqlite"
+    events = [event(9e6), event(9000), event(8000), event(60, "10.0.0.2"), event(1, detail="=1+1")]
+    store.write(path, events + store.pruning(days=30, most=100))
+    assert len(store.read_events(path)) == 4
+    store.write(path, store.pruning(days=30, most=3))
+    assert len(store.read_events(path)) == 3
+    main(f"events --state-directory {tmp_path} --since 1h --address 10.0.0.1 --csv".split())
+    (_, row) = capsys.readouterr().out.splitlines()
+    assert ",'=1+1," in row
+    main(f"events --state-directory {tmp_path} --until 1h -o {tmp_path}/a.json".split())
+    assert len(json.loads((tmp_path / "a.json").read_text())["events"]) == 1
+
+
+def test_a_version_1_database_opens_and_a_newer_one_is_left_alone(tmp_path):
+    path = tmp_path / "events.sqlite"
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript((CHECKOUT / "tests/stored/events-v1.sql").read_text())
+        assert store.read_orders(path) == [("allow", "10.0.0.0/24", None, "office")]
+        assert store.read_events(path)[0]["block"] == {"id": 7}
+        assert store.read_sample(path, 7) == [[1.5, 60, "00ff"]]
+        database.execute("PRAGMA user_version = 2")
+    with pytest.raises(UserError, match="upgrade sdn_guard"):
+        store.write(path, [event(0)])

@@ -1,0 +1,45 @@
+import json
+
+import pytest
+
+from sdn_guard.cli.main import main
+
+
+def check(tmp_path, text, *flags):
+    (tmp_path / "a.conf").write_text(text)
+    main(["check-config", str(tmp_path / "a.conf"), *flags])
+
+
+def test_settings_are_read_in_any_case_and_with_any_list_separator(tmp_path, capsys):
+    text = (
+        "[SDN_Guard]\nMode = Approve\nallow = 10.0.0.1, 10.1.0.0/16\n  fd00::/64\nforwarding = 7\n"
+    )
+    check(tmp_path, text + "uplink_ports = 1:4 00000000000000ff:2\n", "--json")
+    settings = json.loads(capsys.readouterr().out)["settings"]
+    assert (settings["mode"], settings["forwarding"]) == ("approve", 7)
+    assert settings["allow"] == ["10.0.0.1/32", "10.1.0.0/16", "fd00::/64"]
+    assert settings["uplink_ports"] == [[1, 4], [255, 2]]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[sdn_guard]\nalow = 10.0.0.1", "alow: unknown key; the nearest is allow"),
+        ("[sdn_guard]\nmode = observ", "mode: .*did you mean observe"),
+        ("[sdn_guard]\nblock_seconds = 1", "block_seconds: .*equal to 4"),
+        ("[sdn_guard]\nallow = 10.0.0.1/8", "allow: 10.0.0.1/8 has host bits set"),
+        ("[sdn_guard]\nuplink_ports = eth0", "eth0 is not SWITCH:PORT"),
+        ("[sdn_guard]\nforwarding = 3", "a table from 5"),
+        ("[sdn_guard]\nhttp = 8470", "http: must be off, or an IP address"),
+        ("[sdn_guard]\nwebhook = file:///tmp/x", "webhook: must be"),
+        ("[sdn_guard]\nmodel = /absent.json", "cannot read model"),
+        ("[sdn_guard]\ncategories = dos", "only a modular model"),
+        ("[sdn-guard]\nmode = observe", r"did you mean \[sdn_guard\]"),
+        ("[DEFAULT]\nmode = observe", "belongs in"),
+        ("mode = observe", "cannot read"),
+        ("[DEFAULT]\nctl_privkey = a\nctl_cert = b", "--ca-certs must be given too"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, cause):
+    with pytest.raises(SystemExit, match=cause):
+        check(tmp_path, text)
