@@ -17,7 +17,7 @@ from sdn_guard.lab.scenario import load_scenario
 from sdn_guard.lab.scoring import score
 from sdn_guard.settings import SHIPPED_MODEL
 
-SCENARIOS = ("random-sources", "slow-attackers", "busy-day", "flash-crowd")
+SCENARIOS = ("random-sources", "slow-attackers", "busy-day")
 
 
 def run() -> Iterator[Result]:

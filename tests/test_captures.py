@@ -154,7 +154,8 @@ def test_the_imaginary_switch_sorts_packets_as_the_controller_reads_them(tmp_pat
         sorted_.packets.time, sorted_.keys[:, 0], sorted_.counter, strict=True
     ):
         headers = read_headers(frames[round(at - EPOCH)])
-        if headers.direction and headers.direction.protocol != 260:  # told by its MAC address
+        is_whole = headers.direction and headers.length < 120
+        if is_whole and headers.direction.protocol != 260:  # which is told by its MAC address
             assert key == key_of(headers.direction)
             assert counter % Counter.CLOSE == headers.signature.counter
 

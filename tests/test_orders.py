@@ -39,7 +39,7 @@ def test_the_settings_say_who_may_be_blocked(settings, blocked):
 def test_a_named_uplink_loses_only_the_floods_signature():
     simulation = Simulation(uplink_ports="1:1")
     simulation.run(1, FLOOD)
-    assert list(map(str, simulation.rules())) == [f"SYN to {V} on port 80"]
+    assert list(map(str, simulation.rules())) == [f"SYN to {V}"]
 
 
 def test_an_unblock_outlasts_the_next_polls_and_then_ends():

@@ -1,6 +1,7 @@
 """Who is blocked and who is not, with the whole core and the shipped model."""
 
 import logging
+import random
 
 import pytest
 
@@ -212,3 +213,16 @@ def test_a_busy_monitor_is_no_carpet_bomber():
     answers = [Traffic(AT_V, host, A, ICMP, plain=50, macs={"sender": mac_of(V)}) for host in hosts]
     simulation.run(5, *pings, *answers)
     assert not simulation.drops
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_jitter_round_a_harmless_rate_is_not_a_flood_and_a_steady_excess_is(seed):
+    simulation, draw = (
+        Simulation(fast_poll_seconds=0.05, busy_poll_seconds=0.05),
+        random.Random(seed),
+    )
+    for _ in range(120):
+        simulation.run(0.05, Traffic(HOMES[A], A, V, TCP, requests=draw.uniform(160, 440)))
+    assert not simulation.drops
+    simulation.run(1.2, Traffic(HOMES[A], A, V, TCP, requests=420))
+    assert simulation.drops

@@ -1,5 +1,6 @@
 """The service process, with this test in the controller's place."""
 
+import asyncio
 import http.client
 import json
 import re
@@ -10,9 +11,11 @@ import sys
 import time
 from contextlib import closing, contextmanager
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 import pytest
 from playwright.sync_api import expect
+from starlette.responses import Response
 
 from benchmarks.browser import dashboard
 from sdn_guard.cli.main import main
@@ -23,6 +26,7 @@ from sdn_guard.lab.sandbox import wait_for
 from sdn_guard.response.blocks import Block
 from sdn_guard.response.records import record_of
 from sdn_guard.service import store
+from sdn_guard.service.gate import Gate
 from sdn_guard.settings import Settings
 from tests.simulation import rate_model
 
@@ -90,19 +94,16 @@ def test_who_may_ask(service, method, headers, status):
 
 
 def test_beyond_loopback_reading_needs_the_token_too():
-    from starlette.responses import Response
-    from starlette.testclient import TestClient
-
-    from sdn_guard.service.gate import Gate
-
     gate = Gate(Response(), Settings(http="0.0.0.0:8470", http_names="guard.example"), "secret")
-    client = TestClient(gate, base_url="http://guard.example:8470")
-    assert [client.get(path).status_code for path in ("/", "/metrics", "/api/v1/blocks")] == [
-        200,
-        401,
-        401,
-    ]
-    assert client.get("/metrics", headers={"Authorization": "Bearer secret"}).status_code == 200
+
+    def status(path, token=b""):
+        headers, sent = [(b"host", b"guard.example"), (b"authorization", token)], AsyncMock()
+        scope = {"type": "http", "method": "GET", "path": path, "server": ("", 0)}
+        asyncio.run(gate({**scope, "headers": headers}, None, sent))
+        return sent.call_args_list[0].args[0]["status"]
+
+    assert list(map(status, ("/", "/metrics", "/api/v1/blocks"))) == [200, 401, 401]
+    assert status("/metrics", b"Bearer secret") == 200
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ class Packets:
     size: Ints  # on the wire, had the link been Ethernet
     ethertype: Ints
     is_broadcast: Bools
-    captured: Ints  # how much follows the link's header in the file
+    captured: Ints  # how many of the octets are not padding
     octets: Octets  # the start of that, padded with zeros
 
     def __len__(self) -> int:
@@ -72,6 +72,8 @@ class CaptureFile:
                 while records := list(islice(reader, BATCH_PACKETS)):
                     yield self._batch(reader, records)
                     self.count += len(records)
+                    if len(records) < BATCH_PACKETS:
+                        break
                     if not self.count % (64 * BATCH_PACKETS):
                         self._progress(f"{self.path}: {self.count:,} packets")
                 # Scapy takes a block that it cannot read for the end of the file.
@@ -116,7 +118,7 @@ class CaptureFile:
             size=size.astype(np.int64) - start + ETHERNET_BYTES,
             ethertype=ethertype,
             is_broadcast=(link == _ETHERNET) & (number_at(octets, 0, 6) == 2**48 - 1),
-            captured=np.fromiter(map(len, frames), np.int64, len(frames)) - start,
+            captured=np.minimum(np.fromiter(map(len, frames), np.int64) - start, self._kept_bytes),
             octets=slices(
                 octets,
                 np.where(np.isin(ethertype, (IPV4, IPV6, ARP)), start, width),

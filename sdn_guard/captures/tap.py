@@ -163,4 +163,4 @@ def _frame(found: Sorted, at: int) -> bytes:
     kept = packets.octets[at].copy()
     if packets.captured[at] < (flags := found.datagrams.header_length[at] + 13) + 1 <= len(kept):
         kept[flags] = ACK
-    return receiver + _MAC + int(packets.ethertype[at]).to_bytes(2, "big") + kept.tobytes()
+    return receiver + _MAC + int(packets.ethertype[at]).to_bytes(2, "big") + bytes(kept)

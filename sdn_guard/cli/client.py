@@ -44,7 +44,7 @@ class Client:
             with closing(
                 http.client.HTTPConnection(urlsplit(self.url).netloc, timeout=_TIMEOUT_SECONDS)
             ) as link:
-                link.request(method, f"/api/v1/{path}", body and json.dumps(body), headers)
+                link.request(method, f"/api/v1/{path}", json.dumps(body) if body else None, headers)
                 reply = link.getresponse()
                 answer = json.load(reply)
         except (OSError, ValueError, http.client.HTTPException) as error:

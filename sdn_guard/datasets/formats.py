@@ -16,7 +16,8 @@ _BY_NAME = {
     ADDRESS: r"(ip|ipv4|ipv6|eth|mac|nw|dl|tp|l4|tcp|udp)?(src|source|dst|dest|destination)"
     r"(ip|mac)?(addr|address|port)?|[sd](addr|port)|(ip|mac)(addr|address)?|(in)?port(no)?",
     ID: r"(flow|run|session|datapath|switch|uu?)?id|dpid|switch|run|simillarhttp",
-    TIME: r"(start|end|s|l)?(time|timestamp|date|datetime)|dt|ts|.*(timestamp|epoch).*|flow(start|end).*|(frame|start|end)time.*",
+    TIME: r"(start|end|s|l)?(time|timestamp|date|datetime)|dt|ts|.*(timestamp|epoch).*|"
+    r"flow(start|end).*|(frame|start|end)time.*",
     ROW: r"(unnamed\d*|index|idx|row(no|number|id)?|no|indexlevel\d+)?",
     LABEL: r"label.*|.*label|class|target|(sub)?category|(is)?(attack|malicious|ddos)"
     r"(cat|category|type|kind|name|class|overlap|id)?|difficulty(level)?",

@@ -63,7 +63,7 @@ class Layout:
         given = {self.position(name): reason for name, reason in not_features.items()}
         columns = Columns({}, {})
         for at, name in enumerate(self.names):
-            reason = given.get(at) or ("" if first.is_plain(at) else "holds lists or bytes")
+            reason = given.get(at) or (None if first.is_plain(at) else "holds lists or bytes")
             is_text = not (reason or name in known.numbers or first.is_mostly_numbers(at))
             if not reason and at not in wanted and name not in known.numbers:
                 reason = known.left_out.get(name) or formats.reason_by_name(name)

@@ -46,7 +46,7 @@ class Rows:
         columns = (
             *(np.full(count, FEATURE_SET), np.full(count, ended), window.seconds),
             *(table.switch[rows], table.port[rows]),
-            *(np.array([address_text(each[end]) for each in directions]) for end in (0, 1)),
+            *(np.array([address_text(each[:2][end]) for each in directions]) for end in (0, 1)),
             *(
                 table.protocol[rows],
                 table.packets[rows].sum(axis=1),

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from sdn_guard.detectors.model import Model, Rows
 
 Indices = NDArray[np.intp]
+_FEW_GROUPS = 50
 _INPUT = {"dtype": np.float32, "ensure_all_finite": "allow-nan"}
 
 
@@ -93,7 +94,9 @@ def inner_folds(codes: Indices, groups: ArrayLike | None, count: int, seed: int)
     """Each row's fold. No group is in two."""
     folds = np.zeros(len(codes), np.intp)
     if groups is not None and (distinct := len(np.unique(groups))) > 1:
-        splits = GroupKFold(min(count, distinct)).split(codes, groups=groups)
+        # A few groups are balanced by size. Many are shuffled, in case their order has a pattern.
+        shuffled = {"shuffle": True, "random_state": seed} if distinct > _FEW_GROUPS else {}
+        splits = GroupKFold(min(count, distinct), **shuffled).split(codes, groups=groups)
     elif len(codes) >= count:
         splitter = StratifiedKFold if np.bincount(codes).min() >= count else KFold
         splits = splitter(count, shuffle=True, random_state=seed).split(codes, codes)

@@ -79,7 +79,7 @@ class MixtureModel(Model):
         return {**verdicts, "novelty": self._novelty(densities)}
 
     def conditions(self, row: ArrayLike) -> list[Condition]:
-        rows = self._rows([row])
+        rows = self._rows(np.asarray(row)[None])
         score = float(self.attack_scores(rows)[0])
         point = self.project(rows)[0]
         benign = self.mixtures[benign_index(self.classes)]
@@ -109,12 +109,11 @@ class MixtureModel(Model):
         joint = densities + np.log([mixture.prior for mixture in self.mixtures])
         shares = as_shares(np.exp(joint - joint.max(axis=1, keepdims=True)))
         # Far from every class the widest one wins, which is no evidence of an attack.
-        shares[self._novelty(densities) >= 1] = np.eye(len(self.classes))[
-            benign_index(self.classes)
-        ]
+        benign = np.eye(len(self.classes))[benign_index(self.classes)]
+        shares[self._novelty(densities) >= 1] = benign
         return shares
 
     def _novelty(self, densities: Points) -> Shares:
-        return np.interp(
-            densities.max(axis=1), self.familiar, np.linspace(1, 0, len(self.familiar))
-        )
+        steps = np.linspace(1, 0, len(self.familiar))
+        novelty: Shares = np.interp(densities.max(axis=1), self.familiar, steps)
+        return novelty

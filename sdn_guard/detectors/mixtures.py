@@ -21,6 +21,7 @@ from sdn_guard.detectors.projection import Points, Preparation, Projection
 log = logging.getLogger(__name__)
 
 _NOVELTY_STEPS = 1001
+_BEYOND_THE_LEAST_LIKELY = 10.0  # in log density: where novelty reaches 1
 _LEAST_VARIANCE = 1e-9
 
 
@@ -115,13 +116,11 @@ class GaussianMixtureClassifier(Detector):
                     whitenings=best.precisions_cholesky_.tolist(),
                 )
             )
-        fields = self._model_fields(self.NAME) | {
-            "preparation": preparation,
-            "projection": projection,
-            "mixtures": mixtures,
-        }
+        fields = self._model_fields(self.NAME)
+        fields.update(preparation=preparation, projection=projection, mixtures=mixtures)
         densities = MixtureModel(**fields, familiar=[0, 1]).log_densities(rows[sample]).max(axis=1)
         familiar = np.quantile(densities, np.linspace(0, 1, _NOVELTY_STEPS))
+        familiar[0] -= _BEYOND_THE_LEAST_LIKELY
         self.model_: MixtureModel = MixtureModel(**fields, familiar=familiar.tolist())
         return self
 

@@ -127,7 +127,7 @@ class ModularModel(Model):
         return {**verdicts, "kind": np.where(loudest > 0.5, likeliest, "")}
 
     def conditions(self, row: ArrayLike) -> list[Condition]:
-        rows = self._rows([row])
+        rows = self._rows(np.asarray(row)[None])
         signals = self._signals(rows)[0]
         loudest = int(signals.argmax())
         signal = float(signals[loudest])
@@ -153,13 +153,9 @@ class ModularModel(Model):
         if not needed:
             raise UserError("the model has no module for those services and categories")
         columns, modules = narrowed(needed)
-        features = [self.features[column] for column in columns]
         fields = {name: getattr(self, name) for name in Model.model_fields}
-        return ModularModel(
-            **fields | {"features": features},
-            preparation=self.preparation.only(columns),
-            modules=modules,
-        )
+        fields["features"] = [self.features[column] for column in columns]
+        return ModularModel(**fields, preparation=self.preparation.only(columns), modules=modules)
 
     def _signals(self, rows: Rows) -> Shares:
         margins = np.empty((len(rows), len(self.modules)))
@@ -183,7 +179,8 @@ def narrowed(modules: Sequence[Module]) -> tuple[list[int], list[Module]]:
     columns = sorted({column for module in modules for column in module.projection.columns})
     renumbered = []
     for module in modules:
-        mine = [columns.index(column) for column in module.projection.columns]
-        projection = Projection(**module.projection.model_dump() | {"columns": mine})
+        old = module.projection
+        mine = [columns.index(column) for column in old.columns]
+        projection = Projection(columns=mine, centre=old.centre, weights=old.weights)
         renumbered.append(module.model_copy(update={"projection": projection}))
     return columns, renumbered

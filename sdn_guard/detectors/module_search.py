@@ -73,7 +73,9 @@ def fit_module(design: Design, examples: Examples) -> Module:
     vectors, coefficients = svm.support_vectors_, svm.dual_coef_[0]
     if is_linear:  # the components and the support vectors then fold into one direction
         direction = np.array(projection.weights) @ svm.coef_.T / gamma**0.5
-        projection = Projection(**projection.model_dump() | {"weights": direction.tolist()})
+        projection = Projection(
+            columns=projection.columns, centre=projection.centre, weights=direction.tolist()
+        )
         vectors, coefficients = np.ones((1, 1)), np.ones(1)
     return Module(
         projection=projection,

@@ -14,6 +14,7 @@ from sdn_guard.detectors.model import Condition, Model, Part, Rows, Shares
 # Fewer rows than this are quicker walked one by one than split as arrays.
 _FEW_ROWS = 24
 _ROWS_IN_CACHE = 1 << 17
+_MASK_SPEED = 8  # a mask handles this many rows in the time that a list takes for one
 
 
 class Split(Part):
@@ -70,14 +71,16 @@ class TreeModel(Model):
         return f"{self.leaf_count} leaves"
 
     def predict(self, matrix: ArrayLike) -> NDArray[Any]:
-        labels: NDArray[Any] = self._leaf_labels.take(self._leaves(self._rows(matrix)))
+        labels: NDArray[Any] = self._labels.take(
+            self._reach(self._rows(matrix), self._leaf_classes)
+        )
         return labels
 
     def path(self, row: ArrayLike) -> list[int]:
         """The nodes that one row passes, from the root to its leaf."""
-        parents, nodes = self._parents, self._leaves(self._rows([row])).tolist()
+        nodes: list[int] = self._leaves(self._rows(np.asarray(row)[None])).tolist()
         while nodes[-1]:
-            nodes.append(parents[nodes[-1]])
+            nodes.append(self._parents[nodes[-1]])
         return nodes[::-1]
 
     def conditions(self, row: ArrayLike) -> list[Condition]:
@@ -101,9 +104,9 @@ class TreeModel(Model):
         return np.array([n.probabilities if isinstance(n, Leaf) else unused for n in self.tree])
 
     @cached_property
-    def _leaf_labels(self) -> NDArray[Any]:
-        labels: NDArray[Any] = self._labels[self._leaf_shares.argmax(axis=1)]
-        return labels
+    def _leaf_classes(self) -> list[int]:
+        classes: list[int] = self._leaf_shares.argmax(axis=1).tolist()
+        return classes
 
     @cached_property
     def _steps(self) -> list[_Step | None]:
@@ -119,40 +122,57 @@ class TreeModel(Model):
         return {child: at for at, step in enumerate(self._steps) if step for child in step[3:]}
 
     def _leaves(self, rows: Rows) -> NDArray[np.intp]:
+        return self._reach(rows, range(len(self.tree)))
+
+    def _reach(self, rows: Rows, answers: Sequence[int]) -> NDArray[np.intp]:
+        """For each row, the answer that belongs to its leaf."""
         if len(rows) < _FEW_ROWS:
-            return np.array(_walk(self._steps, 0, rows), np.intp)
-        leaves = np.empty(len(rows), np.intp)
+            return np.array(_walk(self._steps, answers, 0, rows), np.intp)
+        reached = np.zeros(len(rows), np.intp)
         for start in range(0, len(rows), _ROWS_IN_CACHE):
             part = slice(start, start + _ROWS_IN_CACHE)
-            _divide(self._steps, rows[part], leaves[part])
-        return leaves
+            _divide(self._steps, answers, rows[part], reached[part])
+        return reached
 
 
-def _walk(steps: Sequence[_Step | None], start: int, rows: Rows) -> list[int]:
-    leaves = []
+def _walk(
+    steps: Sequence[_Step | None], answers: Sequence[int], start: int, rows: Rows
+) -> list[int]:
+    reached = []
     for row in rows.tolist():
         index = start
         while step := steps[index]:
             feature, limit, missing_left, left, right = step
             value = row[feature]
             index = left if value <= limit or (missing_left and value != value) else right
-        leaves.append(index)
-    return leaves
+        reached.append(answers[index])
+    return reached
 
 
-def _divide(steps: Sequence[_Step | None], rows: Rows, leaves: NDArray[np.intp]) -> None:
-    columns = [np.ascontiguousarray(column) for column in rows.T]
-    pending = [(0, np.arange(len(rows)))]
+def _divide(
+    steps: Sequence[_Step | None], answers: Sequence[int], rows: Rows, reached: NDArray[np.intp]
+) -> None:
+    """A node's rows are a mask while they are many, and from then on a list."""
+    columns = list(rows.T)
+    pending: list[tuple[int, NDArray[Any]]] = [(0, np.ones(len(rows), np.bool_))]
     while pending:
         index, at = pending.pop()
         if not (step := steps[index]):
-            leaves[at] = index
-        elif len(at) < _FEW_ROWS // 2:
-            leaves[at] = _walk(steps, index, rows[at])
-        else:
-            values = columns[step.feature].take(at, mode="wrap") if index else columns[step.feature]
-            left = ~(values > step.limit) if step.missing_left else values <= step.limit
-            pending += [(step.left, at.compress(left)), (step.right, at.compress(~left))]
+            reached[at] = answers[index]
+            continue
+        is_mask = at.itemsize == 1
+        if is_mask and np.count_nonzero(at) * _MASK_SPEED < len(at):
+            at, is_mask = at.nonzero()[0], False
+        if len(at) < _FEW_ROWS // 2:
+            reached[at] = _walk(steps, answers, index, rows[at])
+            continue
+        if is_mask:
+            columns[step.feature] = np.ascontiguousarray(columns[step.feature])
+        values = columns[step.feature] if is_mask else columns[step.feature][at]
+        left = ~(values > step.limit) if step.missing_left else values <= step.limit
+        for child, side in ((step.left, left), (step.right, ~left)):
+            if steps[child] or answers[child]:  # the zeros are there already
+                pending.append((child, at & side if is_mask else at[side]))
 
 
 def _float32_below(threshold: float) -> float:

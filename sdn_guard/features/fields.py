@@ -1,5 +1,6 @@
 """The fields of many packets' IP and transport headers at once. Missing ones are NaN."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -101,7 +102,7 @@ class Datagrams:
         if field := TRANSPORT_FIELDS.get(name):
             return number_at(self.transport, field.offset, field.width)
         octets = self.octets
-        return {
+        readers: dict[str, Callable[[], Ints]] = {
             "ip_length": lambda: self.length,
             "ip_header_length": lambda: self.header_length,
             "ip_class": lambda: self._either(octets[:, 1], number_at(octets, 0, 2) >> 4 & 0xFF),
@@ -111,7 +112,8 @@ class Datagrams:
             "ip_hop_limit": lambda: self._either(octets[:, 8], octets[:, 7]),
             "ip_protocol": lambda: self.protocol,
             "tcp_header_length": lambda: (number_at(self.transport, 12) >> 4) * 4,
-        }[name]()
+        }
+        return readers[name]()
 
     def field(self, name: str, captured: Ints | float = np.inf) -> Floats:
         """Also NaN where it lies past the `captured` bytes."""
@@ -125,7 +127,8 @@ class Datagrams:
         return np.where(has_it, self.whole(name), np.nan)
 
     def _either(self, in_ipv4: Any, in_ipv6: Any) -> Ints:
-        return np.where(self.is_ipv6, in_ipv6, in_ipv4).astype(np.int64)
+        chosen: Ints = np.where(self.is_ipv6, in_ipv6, in_ipv4).astype(np.int64)
+        return chosen
 
     def _pass_an_extension(self) -> None:
         is_first = self.fragmenting & 0x1FFF == 0

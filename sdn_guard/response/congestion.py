@@ -59,4 +59,4 @@ class Congestion:
             for start, end, more in zip(starts, ends, offered, strict=True)
             if more > STEADY_EXCESS * max(got)
         )
-        return min(got) > (1 - EVENNESS) * max(got) and in_excess > 0.6 * (now - starts[0])
+        return bool(min(got) > (1 - EVENNESS) * max(got) and in_excess > 0.6 * (now - starts[0]))

@@ -10,7 +10,7 @@ import numpy as np
 from sdn_guard.detectors.model import Condition, Model
 from sdn_guard.detectors.model_file import check_live, load_model
 from sdn_guard.features.admission import Admission
-from sdn_guard.features.columns import FEATURE_SET, LIVE_FEATURES, feature_matrix
+from sdn_guard.features.columns import FEATURE_SET, LIVE_FEATURES, SIGNS, feature_matrix
 from sdn_guard.features.readings import Ints
 from sdn_guard.features.window import Window
 from sdn_guard.identities import Counter, Flow, address_text, packet_name
@@ -18,6 +18,9 @@ from sdn_guard.response import excuses
 from sdn_guard.response.evidence import CONVICTION, Evidence
 
 FLOWS_PER_VERDICT = 256  # the rest keep their evidence, and come up in the next polls
+# A window holds a few dozen packets, so a steady stream often reads a third too fast. A row that
+# would be benign at this share of its rates is doubtful, and weighs little.
+JITTER, WEIGHT_OF_A_DOUBT = 0.72, 0.3
 
 
 def load_live_model(
@@ -63,6 +66,8 @@ class Judge:
 
     def use(self, model: Model) -> None:
         self._model = model
+        is_rate = np.isin(model.features, [*SIGNS, "pktrate"])
+        self._slower = np.where(is_rate, JITTER, 1).astype(np.float32)
         self._by_kind = {kind: Evidence(self._limit) for kind in model.kinds}
 
     def judge(self, window: Window, spares: Callable[[int], bool]) -> Verdict:
@@ -76,6 +81,8 @@ class Judge:
         unread = excuses.peers_of(window, at[excuses.peer_is_unread(window, at)])
         watch = set(np.unique(table.switch[unread]).tolist())
         at = at[~excuses.is_excused(window, at, self._admission)]
+        is_doubtful = self._model.attack_scores(matrix[at] * self._slower) <= 0.5
+        scores[at[is_doubtful]] *= WEIGHT_OF_A_DOUBT
         at = at[np.lexsort((-window.packet_rate[at], -scores[at]))]
         rows, seconds = window.rows[at], window.seconds[at]
 

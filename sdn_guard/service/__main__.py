@@ -34,7 +34,8 @@ async def _serve() -> None:
     await asyncio.get_running_loop().connect_read_pipe(
         lambda: asyncio.StreamReaderProtocol(lines), sys.stdin
     )
-    state, tasks, early = None, [], []
+    state, early = None, []
+    tasks: list[asyncio.Task[None]] = []
     while (line := await lines.readline()).endswith(b"\n"):
         message = json.loads(line)
         if state:

@@ -117,7 +117,7 @@ async def events(
     address: IPvAnyAddress | None = None,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
 ) -> Message:
-    filters = since, until, event, address and str(address), limit
+    filters = since, until, event, str(address) if address else None, limit
     return {"events": await asyncio.to_thread(store.read_events, state.history.path, *filters)}
 
 
