@@ -9,7 +9,7 @@ from sdn_guard.lab.random_scenarios import DIRECT_FLOODS, UNSEEN_TOPOLOGIES, ran
 from sdn_guard.lab.runner import Defence, run_scenario
 from sdn_guard.lab.scoring import score
 
-RUNS, FIRST_SEED = 50, 10_000_000
+RUNS, FIRST_SEED = 50, 11_000_000
 
 
 def run() -> Iterator[Result]:

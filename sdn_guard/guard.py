@@ -149,9 +149,7 @@ class Guard:
         self._tracker.count_packet_in(port.switch)
         commands = self._follow(self._hosts.hear(port, headers, now))
         if headers.refused and self._forwarding.location(headers.source_mac) in (port, None):
-            self._tracker.refusals.report(
-                headers.refused, port, headers.source_mac, now, self._hosts.claims
-            )
+            self._tracker.refusals.report(headers, port, now, self._hosts.claims)
         if headers.direction and headers.destination_mac != OUR_MAC:
             commands += self._count(
                 Flow(port, headers.direction), headers, frame, is_uncounted, now

@@ -64,6 +64,8 @@ class Traffic:
         if self.protocol == 6:
             flags = 0x02 if self.requests > self.plain else 0x10
             segment = dpkt.tcp.TCP(sport=next(SOURCE_PORTS), dport=self.service, flags=flags)
+        elif self.protocol == 17 and self.service != 80:
+            segment = dpkt.udp.UDP(sport=5000, dport=self.service)
         return frame(self.source, self.destination, self.protocol, segment, **self.macs)
 
     @property

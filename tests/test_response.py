@@ -3,6 +3,7 @@
 import logging
 import random
 
+import dpkt
 import pytest
 
 from sdn_guard.commands import Drop
@@ -226,3 +227,13 @@ def test_jitter_round_a_harmless_rate_is_not_a_flood_and_a_steady_excess_is(seed
     assert not simulation.drops
     simulation.run(1.2, Traffic(HOMES[A], A, V, TCP, requests=420))
     assert simulation.drops
+
+
+@pytest.mark.parametrize(("port", "is_blocked"), [(9, True), (5006, False)])
+def test_errors_convict_only_the_stream_that_drew_them(port, is_blocked):
+    simulation = Simulation()
+    for _ in range(6):
+        simulation.run(0.1, Traffic(HOMES[A], A, V, UDP, plain=50, size=200, service=9))
+        simulation.packet_in(HOMES[V], unreachable(A, V, UDP, dpkt.udp.UDP(dport=9)))
+    simulation.run(1, Traffic(HOMES[A], A, V, UDP, plain=3000, size=1300, service=port))
+    assert bool(simulation.drops) == is_blocked

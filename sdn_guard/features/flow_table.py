@@ -78,6 +78,7 @@ class FlowTable:
 
         # What is remembered of a flow's conduct.
         self.errors = column(np.float32)
+        self.refused_ports = column(np.int32, 4)  # the latest, each plus one
         self.refused_at = column(np.float64)
         self.is_misdirected = column(np.bool_)  # by its latest reported packet
         self.is_disowned = column(np.bool_)

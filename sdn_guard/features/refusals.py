@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.numbering import NOBODY
 from sdn_guard.identities import Direction, Port, any_like
+from sdn_guard.network.headers import Headers
 
 MAX_WAITING = 4096
 # An error can reach us before the packet that caused it, by way of another switch.
@@ -17,6 +18,7 @@ Claims = Callable[[Port], Collection[bytes]]  # the addresses that a port gives 
 
 class _Error(NamedTuple):
     refused: Direction
+    port: int | None
     reporter: Port
     reporter_mac: bytes
     time: float
@@ -28,10 +30,15 @@ class Refusals:
         self._table = table
         self._waiting: deque[_Error] = deque(maxlen=MAX_WAITING)
 
-    def report(
-        self, refused: Direction, reporter: Port, reporter_mac: bytes, now: float, claims: Claims
-    ) -> None:
-        self._waiting.append(_Error(refused, reporter, reporter_mac, now, claims))
+    def report(self, error: Headers, reporter: Port, now: float, claims: Claims) -> None:
+        if error.refused:
+            facts = error.refused, error.refused_port, reporter, error.source_mac
+            self._waiting.append(_Error(*facts, now, claims))
+
+    def concerns(self, row: int, port: int | None) -> bool:
+        """False only if this flow's errors name ports, and this is none of them."""
+        named = self._table.refused_ports[row]
+        return port is None or not named.any() or port + 1 in named
 
     def attribute(self, now: float) -> None:
         for _ in range(len(self._waiting)):
@@ -70,6 +77,8 @@ class Refusals:
             table.is_disowned[row] = True
         elif table.directions.holders[direction] > 1:
             return  # the sender's address enters at several ports: a forger may be at work
+        elif error.port is not None and error.port + 1 not in (named := table.refused_ports[row]):
+            named[:] = error.port + 1, *named[:-1]
         table.errors[row] += 1
         table.refused_at[row] = error.time
 

@@ -53,6 +53,7 @@ class Headers(NamedTuple):
     hop_limit: int | None = None
     claim: bytes | None = None  # the address that an ARP or a solicitation gives as its sender's
     refused: Direction | None = None  # the traffic that an ICMP error quotes
+    refused_port: int | None = None  # and the port that it was for
     length: int = ETHERNET_BYTES + 4 + _ARP_BYTES  # of the headers: any payload comes after
 
 
@@ -84,17 +85,19 @@ def read_headers(frame: bytes) -> Headers | None:
         claim = source if any(source) or len(transport) < 24 else transport[8:24]
         direction = Direction(source, any_like(source), protocol)
         return Headers(*link, direction, group_request, claim=claim, length=len(frame))
-    refused = None
+    refused, refused_port = None, None
     if protocol in ICMP_ERRORS:
-        quoted, _ = _read_ip(ethertype, transport[_ICMP_HEADER_BYTES:])
+        quoted, its_transport = _read_ip(ethertype, transport[_ICMP_HEADER_BYTES:])
         if quoted and quoted.source == destination:
             refused = quoted
+            refused_port = _signature(quoted.protocol, its_transport).destination_port
     return Headers(
         *link,
         Direction(source, destination, protocol),
         _signature(protocol, transport),
         hop_limit=packet[8 if ethertype == IPV4 else 7],
         refused=refused,
+        refused_port=refused_port,
         length=len(frame) - len(transport) + _TRANSPORT_BYTES.get(ends.protocol, 0),
     )
 

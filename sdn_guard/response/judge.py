@@ -38,6 +38,7 @@ class Conviction:
     packet_rate: float
     conditions: list[Condition]
     is_proven_alone: bool  # by this flow's own record, and not only by its source's
+    is_refused: bool = False  # its receiver's errors are the chief sign against it
     kind: str | None = None  # with the most evidence against its source, if the model has kinds
 
     def __str__(self) -> str:
@@ -119,6 +120,7 @@ class Judge:
                 float(window.packet_rate[at[index]]),
                 self._model.conditions(matrix[at[index]]),
                 bool(own_levels[index] >= CONVICTION),
+                bool(window.refused_rate[at[index]] >= max(window.unwanted_rate[at[index]], 1)),
                 kinds[owner[index]],
             )
             for index in guilty

@@ -8,7 +8,7 @@ import numpy as np
 from sdn_guard.commands import Command, Leftovers
 from sdn_guard.features.history import presume_refused
 from sdn_guard.features.tracker import Tracker
-from sdn_guard.identities import Flow, Packet, Port, Rule, Source, Special, is_any
+from sdn_guard.identities import Counter, Flow, Packet, Port, Rule, Source, Special, is_any
 from sdn_guard.network.hosts import Hosts
 from sdn_guard.response import rules
 from sdn_guard.response.blocks import Block, Blocks
@@ -21,13 +21,14 @@ from sdn_guard.response.samples import Samples
 log = logging.getLogger(__name__)
 
 HEADERS_PER_BLOCK, SECONDS_OF_HEADERS = 8, 0.4
+SECONDS_OF_ONE_STREAM = 0.5  # in a younger flow, the errors can only be about what it is now
 SECONDS_TO_JUDGE_AGAIN = 3  # an adopted block lasts at least this long
 
 
 class Responder:
     def __init__(self, blocks: Blocks, policy: Policy, tracker: Tracker, hosts: Hosts) -> None:
         self._table, self._admission, self._hosts = tracker.table, tracker.admission, hosts
-        self._blocks, self._policy = blocks, policy
+        self._blocks, self._policy, self._refusals = blocks, policy, tracker.refusals
         self._gathering: dict[Flow, Block] = {}  # new blocks, by the flow whose headers they keep
         self.samples_every_suspect = False
         self._samples = Samples(tracker.table)
@@ -66,6 +67,7 @@ class Responder:
             is_shared = (
                 self._hosts.is_shared(table.flows.key(row).port) or table.is_misdirected[row]
             )
+            is_in_doubt |= table.errors[row] > 0 and table.blocked_until(np.array([row]))[0] < now
             if is_in_doubt or is_shared or self.samples_every_suspect:
                 commands += self._samples.watch(row, now)
         for conviction in verdict.convictions:
@@ -135,6 +137,8 @@ class Responder:
         is_shared = self._hosts.is_shared(flow.port) or bool(row and table.is_misdirected[row])
         if not row or (is_shared and not conviction.is_proven_alone):
             return []
+        if conviction.is_refused and not self._is_the_refused_traffic(flow, row, now):
+            return []
         its_blocks = [b for b in self._blocks.at(flow.port) if b.rule[1:4] == flow.direction]
         dropped = [block.rule.signature for block in its_blocks]
         signature = self._samples.signature(flow, conviction.counter, dropped, now)
@@ -201,6 +205,19 @@ class Responder:
             commands += blocks.send(block, now)
         mark(self._table, block, pool_for(rule) if is_any(rule.source) else flow, block.since)
         return commands
+
+    def _is_the_refused_traffic(self, flow: Flow, row: int, now: float) -> bool:
+        """Errors drawn by one stream must not convict another between the same two hosts."""
+        table, samples = self._table, self._samples
+        if table.blocked_until(np.array([row]))[0] > now:
+            return True
+        has_a_past = now - table.installed_at[row] > SECONDS_OF_ONE_STREAM
+        if has_a_past and samples.is_worth_waiting_for(flow, Counter.PLAIN, now):
+            return False
+        port = samples.signature(flow, Counter.PLAIN, [], now).destination_port
+        if not (is_refused := self._refusals.concerns(row, port)):
+            table.errors[row] = table.refused_at[row] = 0
+        return is_refused
 
     def _may_replace(self, block: Block) -> bool:
         """Never one that a person chose, nor one that drops for one that only proposes to."""
