@@ -85,8 +85,8 @@ def test_the_units_command_runs_unprivileged_and_starts_by_observing(sandbox):
     unit.read(CHECKOUT / "deploy/sdn_guard.service")
     line = unit["Service"]["ExecStart"].replace("/opt/sdn_guard/bin", str(SCRIPTS))
     line = line.replace("/etc", str(CHECKOUT / "deploy"))
-    # Without capabilities, root may do no more than read and write its own files.
-    powerless = "setpriv --bounding-set=-all --inh-caps=-all --no-new-privs"
+    # Root with no power but to read, since the checkout may be in somebody's private home.
+    powerless = "setpriv --bounding-set=-all,+dac_read_search --inh-caps=-all --no-new-privs"
     controller = Controller(sandbox, command=f"{powerless} {line}".split())
     controller.wait_for("is ready.*in observe mode")
     victim, attacker = Network(sandbox, "single,2").wait_until_connected().hosts
