@@ -1,9 +1,9 @@
 import json
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from benchmarks import public_data
 from sdn_guard.datasets import ahuja
 from sdn_guard.datasets.meanings import MEANINGS
 from sdn_guard.datasets.recording import Recorder
@@ -16,7 +16,7 @@ from sdn_guard.lab.scenario import Scenario
 from tests.simulation import Simulation, Traffic
 from traffic_gen.stream import Outcome
 
-PUBLISHED = Path(__file__).parents[2] / "shared/data/ahuja/dataset_sdn.csv"
+PUBLISHED = public_data.FOLDER / public_data.AHUJA
 SCENARIO = Scenario.model_validate({"traffic": [{"kind": "syn", "from": "h2", "seconds": 2}]})
 
 

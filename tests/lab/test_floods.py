@@ -10,9 +10,9 @@ from sdn_guard.lab.capture import finish
 from sdn_guard.lab.sandbox import wait_for
 
 
-def test_floods_are_stopped_at_their_own_ports_and_others_go_on(framework):
-    topology = "linear,6" if framework == "ryu" else "single,6"
-    with stock_lab(topology, framework=framework) as lab:
+def test_floods_are_stopped_at_their_own_ports_and_others_go_on():
+    """test_install.py does the like on os-ken."""
+    with stock_lab("linear,6") as lab:
         victim, bystander, *attackers = lab.network.hosts
         for attacker, options in zip(attackers, FLOODS.values(), strict=True):
             attacker.run("iperf3", "-c", victim.ip, "-t1")
@@ -23,8 +23,7 @@ def test_floods_are_stopped_at_their_own_ports_and_others_go_on(framework):
             assert bystander.reaches(victim.ip)
         blocks = lab.controller.blocks()
         assert [block.address for block in blocks] == [host.ip for host in attackers]
-        ports = [(n, 1) if framework == "ryu" else (1, n) for n in range(3, 7)]
-        assert [block.port for block in blocks] == ports
+        assert [block.port for block in blocks] == [(n, 1) for n in range(3, 7)]
         for block, kind in zip(blocks, ("SYN", "UDP", "ICMP", "SYN"), strict=True):
             assert re.search(
                 rf"{kind} flood on {victim.ip} at [\d,]+ packets/s, because \w+ ", block.line

@@ -124,11 +124,13 @@ def test_a_reload_takes_effect_and_a_bad_one_changes_nothing(framework):
         for host in (friend, attacker):
             start_hping(host, victim, SYN_FLOOD, seconds=30)
         lab.controller.wait_for("WOULD BLOCK")
-        lab.controller.reload({"mode": "block", "allow": friend.ip})
+        lab.controller.reload({"http": "off", "mode": "block", "allow": friend.ip})
         lab.controller.wait_for(f"BLOCKED {attacker.ip}")
-        lab.controller.reload({"mode": "obsreve"})
+        lab.controller.reload({"http": "off", "mode": "obsreve"})
         lab.controller.wait_for("NOT RELOADED.*did you mean observe")
-        lab.controller.reload({"mode": "block", "allow": friend.ip, "block_seconds": 20})
+        lab.controller.reload(
+            {"http": "off", "mode": "block", "allow": friend.ip, "block_seconds": 20}
+        )
         wait_for(lambda: lab.controller.log().count(" RELOADED:") == 2, "the second reload")
         assert not attacker.reaches(victim.ip)
         assert friend.reaches(victim.ip)

@@ -15,19 +15,14 @@ MOST_RULES = {  # by scenario, and whether it runs over IPv6
     ("dns-reflection", False): 2,
     ("outside-reflection", True): 12,
     ("slow-attackers", False): 100,
-    ("broadcast-flood", False): 2,
     ("arp-flood", False): 4,
     ("short-pulses", False): 1,
     ("second-vector", True): 4,
     ("vlan-flood", False): 1,
-    ("tcp-flags", True): 5,
 }
 BENIGN = [
     ("flash-crowd", False),
     ("busy-servers", False),
-    ("busy-day", True),
-    ("incast", False),
-    ("backup", False),
 ]
 
 

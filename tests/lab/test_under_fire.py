@@ -58,9 +58,9 @@ def test_two_hundred_reconnections_leak_nothing(sandbox, framework):
 
 @pytest.mark.parametrize("options", ["-i u400 --udp -d 1200", "-i u400 -S -p 80 --rand-source"])
 def test_blocks_and_traffic_outlive_the_controller_and_are_adopted(options):
-    with stock_lab("linear,3", {"block_seconds": 20}) as lab:
+    with stock_lab("linear,3", {"block_seconds": 12}) as lab:
         victim, bystander, attacker = lab.network.hosts
-        hping = start_hping(attacker, victim, options, seconds=26)
+        hping = start_hping(attacker, victim, options, seconds=16)
         lab.controller.wait_for("BLOCKED")
         time.sleep(0.5)
         capture = watch_hping(victim)
