@@ -126,12 +126,11 @@ class Flow(NamedTuple):
         """The pools that this flow's packets would fall into, narrowest first."""
         source, destination, protocol = self.direction
         anyone = any_like(source)
-        ends = dict.fromkeys([(source, anyone), (anyone, destination), (anyone, anyone)])
-        return [
-            Flow(self.port, Direction(*each, protocol))
-            for each in ends
-            if each != (source, destination)
-        ]
+        if anyone in (source, destination):
+            ends = [(anyone, anyone)] * (source != destination)
+        else:
+            ends = [(source, anyone), (anyone, destination), (anyone, anyone)]
+        return [Flow(self.port, Direction(near, far, protocol)) for near, far in ends]
 
 
 class Signature(NamedTuple):

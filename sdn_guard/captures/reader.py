@@ -6,24 +6,23 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scapy.error import Scapy_Exception
-from scapy.utils import RawPcapNgReader, RawPcapReader
+from scapy.utils import RawPcapReader
 
+from sdn_guard.captures.records import Damaged, Records, read_records
 from sdn_guard.errors import UserError
-from sdn_guard.features.fields import Octets, number_at, slices
+from sdn_guard.features.fields import Octets, cut_to, number_at, slices, windows
 from sdn_guard.features.readings import Bools, Floats, Ints
 from sdn_guard.network.headers import ARP, ETHERNET_BYTES, IPV4, IPV6, VLAN_TAGS
 from sdn_guard.outputs import Progress, quietly
 
-BATCH_PACKETS = 1 << 14
+_PACKETS_PER_REPORT = 2_000_000
 KEPT_BYTES = 128  # enough for an ICMPv6 error and the headers that it quotes
 _MOST_LINK_BYTES, _MOST_TAGS = 32, 2
-_LONGEST_PACKET = 1 << 20
 _MOST_DISORDER_SECONDS = 2.0  # several interfaces' buffers are written in turn
 _ETHERNET = 1
 # By link type: the length of its header, and where that has an Ethernet type, if it has one.
@@ -69,61 +68,32 @@ class CaptureFile:
         self.count, self._latest = 0, 0.0
         try:
             with closing(RawPcapReader(str(self.path))) as reader:
-                while records := list(islice(reader, BATCH_PACKETS)):
-                    yield self._batch(reader, records)
-                    self.count += len(records)
-                    if len(records) < BATCH_PACKETS:
-                        break
-                    if not self.count % (64 * BATCH_PACKETS):
+                for records in read_records(reader):
+                    yield self._packets(records)
+                    self.count += len(records.time)
+                    if self.count % _PACKETS_PER_REPORT < len(records.time) < self.count:
                         self._progress(f"{self.path}: {self.count:,} packets")
-                # Scapy takes a block that it cannot read for the end of the file.
-                if reader.f.read(1):
-                    raise UserError(f"{self.path} is damaged after packet {self.count}")
         except (OSError, EOFError, zlib.error) as error:
-            raise UserError(
-                f"cannot read {self.path}: {getattr(error, 'strerror', None) or error}"
-            ) from error
-        except (Scapy_Exception, struct.error, IndexError) as error:
-            what = (
-                f"is damaged after packet {self.count}"
-                if self.count
-                else "is not a pcap or pcapng capture"
-            )
-            raise UserError(f"{self.path} {what}") from error
+            cause = getattr(error, "strerror", None) or error
+            raise UserError(f"cannot read {self.path}: {cause}") from error
+        except (Damaged, struct.error, IndexError) as error:
+            raise UserError(f"{self.path} is damaged after packet {self.count}") from error
+        except Scapy_Exception as error:
+            raise UserError(f"{self.path} is not a pcap or pcapng capture") from error
 
-    def _batch(self, reader: Any, records: list[Any]) -> Packets:
-        frames, facts = zip(*records, strict=True)
-        if isinstance(reader, RawPcapNgReader):
-            link, per_second, high, low, size = np.array([each[:5] for each in facts], float).T
-            if np.isnan(high).any():
-                raise UserError(f"{self.path} has packets without a time")
-            time = (high * 2**32 + low) / per_second
-        else:
-            columns = np.frombuffer(
-                struct.pack(f"{4 * len(facts)}I", *chain.from_iterable(facts)), np.uint32
-            )
-            seconds, fraction, size, claimed = columns.reshape(-1, 4).T
-            if (is_absurd := claimed > _LONGEST_PACKET).any():
-                raise UserError(
-                    f"{self.path} is damaged at packet {self.count + is_absurd.argmax() + 1}"
-                )
-            time = seconds + fraction / (1e9 if reader.nano else 1e6)
-            link = np.full(len(time), reader.linktype & 0xFFFF)
-        self._check_order(time)
-        width = _MOST_LINK_BYTES + self._kept_bytes
-        octets = np.array(frames, f"S{width}").view(np.uint8).reshape(-1, width)
-        start, ethertype = self._links(link, octets)
+    def _packets(self, records: Records) -> Packets:
+        self._check_order(records.time)
+        link = cut_to(windows(records.data, records.start, _MOST_LINK_BYTES), records.captured)
+        start, ethertype = self._links(records.link, link)
+        is_readable = (ethertype == IPV4) | (ethertype == IPV6) | (ethertype == ARP)
+        captured = np.minimum(records.captured - start, self._kept_bytes) * is_readable
         return Packets(
-            time=time,
-            size=size.astype(np.int64) - start + ETHERNET_BYTES,
+            time=records.time,
+            size=records.size - start + ETHERNET_BYTES,
             ethertype=ethertype,
-            is_broadcast=(link == _ETHERNET) & (number_at(octets, 0, 6) == 2**48 - 1),
-            captured=np.minimum(np.fromiter(map(len, frames), np.int64) - start, self._kept_bytes),
-            octets=slices(
-                octets,
-                np.where(np.isin(ethertype, (IPV4, IPV6, ARP)), start, width),
-                self._kept_bytes,
-            ),
+            is_broadcast=(records.link == _ETHERNET) & (number_at(link, 0, 6) == 2**48 - 1),
+            captured=captured,
+            octets=cut_to(windows(records.data, records.start + start, self._kept_bytes), captured),
         )
 
     def _check_order(self, time: Floats) -> None:
@@ -138,7 +108,7 @@ class CaptureFile:
     def _links(self, link: Any, octets: Octets) -> tuple[Ints, Ints]:
         """Where each packet's link header ends, and the Ethernet type of what follows."""
         start, ethertype = np.zeros((2, len(link)), np.int64)
-        for kind in map(int, np.unique(link)):
+        for kind in np.flatnonzero(np.bincount(link)).tolist():
             if kind not in _LINKS:
                 raise UserError(
                     f"{self.path} has link type {kind}: only Ethernet, Linux cooked, loopback "

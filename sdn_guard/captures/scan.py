@@ -19,7 +19,7 @@ from sdn_guard.settings import Settings
 MAX_BLOCKS = 10_000
 # A capture may end before a flood in it can be confirmed. So its last moments are shown to the
 # detector again and again, and a block that only this brings about is `suspected`.
-TAIL_SECONDS, TAIL_PACKETS, ENCORE_SECONDS = 0.5, 1 << 15, 2.0
+TAIL_SECONDS, TAIL_PACKETS, ENCORE_SECONDS = 0.5, 1 << 15, 1.5
 # A handful of packets in a millisecond is no flood, however often it is repeated.
 SHORTEST_TAIL_SECONDS = 0.25
 _REPORTED = ("source", "victim", "attack", "kind", "drops", "reason", "conditions", "packet_rate")

@@ -18,7 +18,7 @@ from sdn_guard.features.readings import Bools, FlowReading, Ints, PortReading
 from sdn_guard.features.tracker import IDLE_SECONDS
 from sdn_guard.features.window import Window
 from sdn_guard.guard import Guard
-from sdn_guard.identities import ICMP_ERRORS, RESOLUTION, Counter, Port
+from sdn_guard.identities import ICMP_ERRORS, RESOLUTION, Counter, Port, Special
 from sdn_guard.network.headers import ACK
 from sdn_guard.polling import TICK_SECONDS
 from sdn_guard.settings import Settings
@@ -26,6 +26,7 @@ from sdn_guard.settings import Settings
 PORT = Port(1, 1)
 _MAC, _BROADCAST, _GROUP = b"\x02" + bytes(5), b"\xff" * 6, b"\x33\x33" + bytes(4)
 _QUIET_SECONDS = 2.0  # after so long without a packet, nothing but timeouts can happen
+_IS_SIGNAL = np.isin(np.arange(max(Special) + 1), ICMP_ERRORS)
 _MOST_FLOWS = 1 << 16
 
 
@@ -84,16 +85,16 @@ class Tap:
 
     def _switch(self, found: Sorted, part: slice, continues: Bools, kinds: Ints | None) -> None:
         rows = self._rows(found.keys[part])
-        is_signal = np.isin(found.protocol[part], ICMP_ERRORS)
+        is_signal = _IS_SIGNAL[found.protocol[part]]
         if is_signal.any() or not rows.all() or self._is_sampled[rows].any():
-            meters = np.select([is_signal, self._is_sampled[rows], rows == 0], [0, 1, 2], -1)
+            meters = np.where(is_signal, 0, np.where(self._is_sampled[rows], 1, 2 + (rows > 0)))
             for at in self._metered(meters).tolist():
                 frame = _frame(found, part.start + at)
-                self._obey(self.guard.packet_in(PORT, frame, not rows[at], self.now))
+                self._obey(self.guard.packet_in(PORT, frame, not int(rows[at]), self.now))
             rows = self._rows(found.keys[part]) if self._index is None else rows
-        sizes, cells = found.packets.size[part], (rows, found.counter[part])
-        np.add.at(self._packets, cells, 1)
-        np.add.at(self._octets, cells, sizes)
+        sizes, cells = found.packets.size[part], rows * len(Counter) + found.counter[part]
+        np.add.at(self._packets.reshape(-1), cells, 1.0)
+        np.add.at(self._octets.reshape(-1), cells, sizes.astype(float))
         self._port_totals += (len(rows), len(rows), sizes.sum(), sizes.sum())
         # A capture of one direction lacks the answers that would show a conversation.
         talking = rows[continues[part] & ~self._is_pool[rows]]
@@ -119,9 +120,12 @@ class Tap:
             order = np.argsort(known)
             self._index = known[order], np.array([*self._keys, 0])[order]
         known, their_rows = self._index
-        slots = np.searchsorted(known, keys)
-        matches = their_rows[slots] * (known[slots] == keys)
-        rows: Ints = matches[np.arange(len(keys)), (matches > 0).argmax(axis=1)]
+        rows, at = np.zeros(len(keys), np.int64), np.arange(len(keys))
+        for narrower_first in keys.T:
+            slots = known.searchsorted(wanted := narrower_first[at])
+            rows[at] = matches = their_rows[slots] * (known[slots] == wanted)
+            if not len(at := at[matches == 0]):
+                break
         return rows
 
     def _obey(self, commands: Iterable[Command]) -> None:
@@ -158,9 +162,9 @@ class Tap:
 def _frame(found: Sorted, at: int) -> bytes:
     """Every host is behind the one port, and has the one MAC address."""
     packets = found.packets
-    is_lookup = found.protocol[at] in RESOLUTION and found.counter[at] == Counter.REQUEST
+    is_lookup = int(found.protocol[at]) in RESOLUTION and found.counter[at] == Counter.REQUEST
     receiver = _BROADCAST if packets.is_broadcast[at] else _GROUP if is_lookup else _MAC
-    kept = packets.octets[at].copy()
-    if packets.captured[at] < (flags := found.datagrams.header_length[at] + 13) + 1 <= len(kept):
-        kept[flags] = ACK
-    return receiver + _MAC + int(packets.ethertype[at]).to_bytes(2, "big") + bytes(kept)
+    kept, flags_at = bytearray(packets.octets[at]), int(found.datagrams.header_length[at]) + 13
+    if int(packets.captured[at]) <= flags_at < len(kept):
+        kept[flags_at] = ACK  # as the switch took it
+    return b"".join((receiver, _MAC, int(packets.ethertype[at]).to_bytes(2, "big"), kept))

@@ -107,7 +107,7 @@ OURS = Format(
 PACKETS = Format(
     "sdn_guard packets",
     "sdn_guard packets/1",
-    marks=("feature_set", "ip_length", "attack_kind"),
+    marks=("feature_set", "ip_hop_limit", "attack_kind"),
     left_out={"feature_set": ID, "service": ADDRESS},
     kind="attack_kind",
     service="service",

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 from pandas.api.types import union_categoricals
 
@@ -126,6 +127,7 @@ class _Cells:
                 for name in set(texts):
                     parts["texts", name].append(batch.texts(layout.position(name)))
                 labels.append(read_labels(batch, label_at))
+        pa.default_memory_pool().release_unused()
         self.labels = union_categoricals(labels)
         self.floats = {name: np.concatenate(parts.pop(("floats", name))) for name in floats}
         self.exact = {name: np.concatenate(parts["exact", name]) for name in exact}

@@ -25,7 +25,7 @@ from sdn_guard.errors import UserError
 
 MAX_COLUMNS, MAX_LINE_CHARACTERS = 5000, 1 << 20
 _LINES_TO_INSPECT = 200
-_BATCH_BYTES, _BATCH_ROWS = 4 << 20, 1 << 16
+_BATCH_BYTES, _BATCH_ROWS = 2 << 20, 1 << 16
 _SEPARATORS = ",;\t|"
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,}))([eE][-+]?\d+)?\s*")
 _DAMAGE = (OSError, EOFError, csv.Error, pa.ArrowException, zipfile.BadZipFile, lzma.LZMAError)

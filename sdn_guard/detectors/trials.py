@@ -18,6 +18,8 @@ from sklearn.tree import DecisionTreeClassifier
 from sdn_guard.detectors.estimator import Indices
 from sdn_guard.detectors.model import Rows
 
+_SPREAD = 0x1E3779B97F4A7C15
+
 
 class Trial(NamedTuple):
     feature: int
@@ -58,10 +60,10 @@ class Trials:
         jobs: int | None,
     ) -> None:
         self.selected: list[int] = []
-        self._tree, self._rows, self._codes, self._folds = tree, rows, codes, folds
+        self._tree, self._codes, self._folds = tree, codes, folds
+        self._rows = np.asfortranarray(rows)
         self._class_weights, self._jobs = class_weights, jobs
         self._fold_count = int(folds.max()) + 1
-        self._values = [_numbered(column).astype(np.int32) for column in rows.T]
         # A leaf's least size is counted in rows, so then each must stay a row of its own.
         self._cells = np.arange(len(rows)) if tree.min_samples_leaf != 1 else codes
         self._fewest_errors = math.inf
@@ -86,7 +88,10 @@ class Trials:
 
     def _cells_with(self, feature: int) -> Indices:
         """Numbers the sets of rows that have one class and agree on all the columns."""
-        return _numbered(self._cells * len(self._rows) + self._values[feature])
+        # Multiplying by an odd number keeps them distinct, and spreads them over the hash table.
+        keys = (self._cells << 32 | self._rows[:, feature].view(np.uint32)) * _SPREAD
+        numbers: Indices = pd.factorize(keys, size_hint=min(len(keys), 1 << 17))[0]
+        return numbers
 
     def _run(self, feature: int, may_give_up: bool) -> Trial:
         cells, folds, classes = (
@@ -100,7 +105,8 @@ class Trials:
         rows = np.stack([self._rows[:, each][examples] for each in (*self.selected, feature)], 1)
         codes = self._codes[examples]
         sizes = np.bincount(self._folds * count + cells, minlength=folds * count).reshape(folds, -1)
-        totals = sizes.sum(axis=0)
+        sizes, totals = sizes.astype(np.int32), sizes.sum(axis=0, dtype=np.int32)
+        del cells, examples
 
         trial = Trial(feature, np.zeros((classes, classes), np.intp))
         for held_out in sizes:
@@ -114,8 +120,3 @@ class Trials:
         # A lost update only makes this bound looser, so the threads need no lock.
         self._fewest_errors = min(self._fewest_errors, trial.errors)
         return trial
-
-
-def _numbered(values: NDArray[np.generic]) -> Indices:
-    numbers: Indices = pd.factorize(values, use_na_sentinel=False)[0]
-    return numbers

@@ -76,7 +76,7 @@ class Admission:
         gates = self._gates.setdefault(flow.port, {})
         gate = gates.get(protocol) or gates.setdefault(protocol, _Gate())
         pools = flow.pools()
-        pool = self.pool_of(flow)
+        pool = self._first_counted(pools)
         is_answer = table.directions.number(flow.direction.reverse()) != NOBODY
         if pool:
             table.answered_share[pool] += (is_answer - table.answered_share[pool]) / 8
@@ -111,7 +111,10 @@ class Admission:
 
     def pool_of(self, flow: Flow) -> int:
         """The row that counts this flow's packets if it has none of its own."""
-        return next(filter(None, map(self._table.flows.number, flow.pools())), NOBODY)
+        return self._first_counted(flow.pools())
+
+    def _first_counted(self, pools: list[Flow]) -> int:
+        return next(filter(None, map(self._table.flows.number, pools)), NOBODY)
 
     def count(self, flow: Flow, now: float) -> list[Command]:
         """Give a flow its entries, without having seen a packet of it."""

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sdn_guard.features.readings import Bools, Floats, Ints
@@ -61,13 +62,29 @@ def number_at(octets: Octets, offset: int, width: int = 1) -> Ints:
     return value
 
 
+def windows(data: Octets, starts: Ints, width: int) -> Octets:
+    """`width` bytes from each start, with zeros past the end."""
+    if starts.max(initial=0) + width > len(data):
+        data, starts = np.append(data, np.zeros(width, np.uint8)), np.minimum(starts, len(data))
+    taken: Octets = sliding_window_view(data, width)[starts]
+    return taken
+
+
+def cut_to(octets: Octets, lengths: Ints) -> Octets:
+    """Make each row zero from its length on."""
+    width = octets.shape[1]
+    if (lengths < width).any():
+        octets &= (np.tri(width + 1, width, -1, np.uint8) * 255).take(
+            lengths.clip(0, width), axis=0
+        )
+    return octets
+
+
 def slices(octets: Octets, starts: Ints, width: int) -> Octets:
     """`width` bytes of each row from its own start, with zeros past the row's end."""
-    taken = np.zeros((len(octets), width), np.uint8)
-    for start in np.flatnonzero(np.bincount(starts)[: octets.shape[1]]).tolist():
-        rows, part = starts == start, octets[:, start : start + width]
-        np.copyto(taken[:, : part.shape[1]], part, where=rows[:, None])
-    return taken
+    count, row_bytes = octets.shape
+    taken = windows(octets.ravel(), np.arange(count) * row_bytes + starts, width)
+    return cut_to(taken, row_bytes - starts)
 
 
 class Datagrams:
@@ -81,7 +98,7 @@ class Datagrams:
         self.header_length = self._either((number_at(octets, 0) & 0xF) * 4, 40)
         self.protocol = self._either(octets[:, 9], octets[:, 6])
         self.fragmenting = self._either(number_at(octets, 6, 2), 0)  # as IPv4 writes it
-        for _ in range(_MOST_EXTENSIONS):
+        for _ in range(_MOST_EXTENSIONS * bool(self.is_ipv6.any())):
             self._pass_an_extension()
         self.is_later: Bools = self.fragmenting & 0x1FFF > 0
 
