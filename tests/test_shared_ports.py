@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from sdn_guard.commands import Drop, Leftovers, Role, SetFlooding, SetHost
+from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.identities import (
     ANY_V4,
     ANY_V6,
@@ -22,6 +23,7 @@ from sdn_guard.identities import (
     address_text,
 )
 from sdn_guard.openflow import matches
+from sdn_guard.response.samples import Samples
 from sdn_guard.response.throttles import fair_share
 from tests.frames import arp, frame, mac_of
 from tests.simulation import HOMES, PORTS, A, N, Simulation, Traffic, V
@@ -192,3 +194,18 @@ def test_a_switch_that_reconnects_first_goes_on_flooding_along_the_old_tree():
     simulation.obey(commands)
     simulation.run(3, Traffic(HOMES[A], A, "10.0.0.8", UDP, plain=3000, size=1300))
     assert not simulation.rules()
+
+
+def test_two_innocent_packets_in_a_small_sample_do_not_widen_the_signature():
+    table, flow = FlowTable(10), outside(1, UDP).flow
+    samples = Samples(table)
+    samples.watch(table.add(flow, bytes(6), bytes(6), 0), 0)
+    call, answers = (
+        Signature(Counter.PLAIN, 40000, 5004),
+        (Signature(Counter.PLAIN, 53, n) for n in range(2000, 2040)),
+    )
+    for packet in (call, call, *answers):
+        samples.add(flow, packet, 0.1)
+        if not samples.is_worth_waiting_for(flow, Counter.PLAIN, 0.1):
+            break
+    assert samples.signature(flow, Counter.PLAIN, [], 0.1) == Signature(Counter.PLAIN, 53)

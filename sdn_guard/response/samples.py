@@ -52,7 +52,11 @@ class Samples:
         sample = self._samples.get(flow)
         is_young = sample is not None and now - sample.began < LONGEST_WAIT_SECONDS
         has_ports = flow.direction.protocol in _HAVE_PORTS
-        return has_ports and is_young and len(self._guilty(flow, counter, now)) < ENOUGH
+        if not (has_ports and is_young):
+            return False
+        # Among a few packets, two innocent ones hide the flood's port. So look longer for one.
+        shows_a_port = self.signature(flow, counter, [], now) != Signature(counter)
+        return not shows_a_port and len(self._guilty(flow, counter, now)) < 3 * ENOUGH
 
     def signature(
         self, flow: Flow, counter: Counter, dropped: list[Signature], now: float
