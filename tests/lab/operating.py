@@ -10,13 +10,13 @@ STATE = SCRATCH / "state"
 _FETCH = """
 import http.client, sys
 link = http.client.HTTPConnection("127.0.0.1", 8470, timeout=20)
-link.request("GET", sys.argv[1])
+link.request("GET", sys.argv[1], headers=dict(each.split("=") for each in sys.argv[2:]))
 print(link.getresponse().read().decode("latin-1").encode("unicode_escape").decode())
 """
 
 
-def fetch(lab, path):
-    said = lab.sandbox.run(sys.executable, "-S", "-c", _FETCH, path)
+def fetch(lab, path, *headers):
+    said = lab.sandbox.run(sys.executable, "-S", "-c", _FETCH, path, *headers)
     return said.rstrip("\n").encode().decode("unicode_escape").encode("latin-1")
 
 

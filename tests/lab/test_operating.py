@@ -57,6 +57,9 @@ def test_a_block_is_shown_announced_undone_and_remembered(framework):
         assert 0 < block["seconds_left"] <= 10.1
         assert json.loads(hook.stdout.readline())["block"]["id"] == block["id"]
         assert b'sdn_guard_blocks{state="active"} 1.0' in fetch(lab, "/metrics")
+        assert b"foreign Host" in fetch(lab, "/api/v1/blocks", "Host=rebound.example")
+        assert b"foreign Origin" in fetch(lab, "/api/v1/blocks", "Origin=http://elsewhere.example")
+        assert b"/api/v1/blocks" in fetch(lab, "/openapi.json")
         path = f"/api/v1/blocks/{block['id']}/pcap"
         pcap = wait_for(lambda: (data := fetch(lab, path))[:1] != b"{" and data, "sampled packets")
         frames = [frame for _, frame in dpkt.pcap.Reader(io.BytesIO(pcap))]
@@ -167,3 +170,15 @@ def test_a_busy_port_a_locked_database_and_a_full_disk_stop_no_block():
         assert is_blocked_and_then_recorded(
             attackers[1], lab.sandbox.outside_path(disk / "filler").unlink
         )
+
+
+def test_only_protected_hosts_are_defended_and_an_uplink_keeps_its_other_traffic():
+    settings = {"protect": "10.0.0.1", "uplink_ports": "1:3", "block_seconds": 30}
+    with stock_lab("single,4", settings) as lab:
+        victim, unprotected, uplink, other = lab.network.hosts
+        elsewhere = start_hping(other, unprotected, SYN_FLOOD, seconds=2)
+        start_hping(uplink, victim, SYN_FLOOD, seconds=5)
+        lab.controller.wait_for(f"BLOCKED {uplink.ip}.*dropping SYN to {victim.ip}.* for 30 s")
+        elsewhere.wait()
+        assert uplink.reaches(victim.ip)
+        assert len(lab.controller.blocks()) == 1
