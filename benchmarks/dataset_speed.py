@@ -8,13 +8,14 @@ import pandas as pd
 
 from benchmarks.results import Result
 from sdn_guard.lab.dataset import Recipe, generate
+from sdn_guard.outputs import quietly
 
 RECORDING = Path("build/recording.parquet")  # kept, for the benchmarks that train on lab data
 
 
 def record() -> None:
     RECORDING.parent.mkdir(exist_ok=True)
-    generate(RECORDING, Recipe(), overwrite=True, say=lambda _: None)
+    generate(RECORDING, Recipe(), overwrite=True, say=quietly)
 
 
 def run() -> Iterator[Result]:

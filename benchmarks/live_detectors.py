@@ -15,6 +15,7 @@ from sdn_guard.evaluation.training import train
 from sdn_guard.lab.runner import Defence, run_scenario
 from sdn_guard.lab.scenario import load_scenario
 from sdn_guard.lab.scoring import score
+from sdn_guard.outputs import quietly
 from sdn_guard.settings import SHIPPED_MODEL
 
 SCENARIOS = ("random-sources", "slow-attackers", "busy-day")
@@ -49,9 +50,7 @@ def _try(name: str, model: Path) -> Iterator[Result]:
         max(times.values()) < inf and not innocents,
     )
     for scenario in SCENARIOS:
-        result = score(
-            run_scenario(load_scenario(scenario), 0, Defence({"model": model}), lambda _: None)
-        )
+        result = score(run_scenario(load_scenario(scenario), 0, Defence({"model": model}), quietly))
         wronged = result.innocent_hosts_blocked
         measured = f"time to block {result.time_to_block}; innocents blocked: {wronged or 'none'}"
         yield Result(f"{name}, {scenario}", measured, "no innocent", not wronged)

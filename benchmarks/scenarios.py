@@ -7,6 +7,7 @@ from benchmarks.results import Result
 from sdn_guard.lab.runner import Defence, run_scenario
 from sdn_guard.lab.scenario import load_scenario, shipped_names
 from sdn_guard.lab.scoring import Score, score
+from sdn_guard.outputs import quietly
 
 SLOW = ("slow-attackers", "carpet-bombing", "ramp", "uplink-many")
 METERED = ("silent-port",)
@@ -19,7 +20,7 @@ def run() -> Iterator[Result]:
 
 def _play(name: str, ipv6: bool) -> Result:
     scenario = load_scenario(name).model_copy(update={"ipv6": ipv6})
-    result = score(run_scenario(scenario, 0, Defence(), lambda _: None))
+    result = score(run_scenario(scenario, 0, Defence(), quietly))
     return _judge(name, f"{name}, IPv{6 if ipv6 else 4}", result)
 
 

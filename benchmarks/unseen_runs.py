@@ -8,6 +8,7 @@ from sdn_guard.lab.controller import logged_blocks
 from sdn_guard.lab.random_scenarios import DIRECT_FLOODS, UNSEEN_TOPOLOGIES, random_scenario
 from sdn_guard.lab.runner import Defence, run_scenario
 from sdn_guard.lab.scoring import score
+from sdn_guard.outputs import quietly
 
 RUNS, FIRST_SEED = 50, 11_000_000
 
@@ -22,7 +23,7 @@ def run() -> Iterator[Result]:
         scenario = random_scenario(
             seed, 8, UNSEEN_TOPOLOGIES, DIRECT_FLOODS, 4, floods_persist=True
         )
-        result = score(run_scenario(scenario, seed, Defence(), lambda _: None))
+        result = score(run_scenario(scenario, seed, Defence(), quietly))
         floods += len(result.attacks)
         benign_hosts += len(scenario.layout.hosts) - len(result.attacks)
         missed += [f"{a.kind} (seed {seed})" for a in result.attacks if a.time_to_block is None]

@@ -226,13 +226,11 @@ class Guard:
         row, protocol = self._table.flows.number(flow), flow.direction.protocol
         self._table.is_misdirected[row] = is_misdirected_answer(protocol, packet.signature)
         if self._keeps_samples and protocol != Special.ARP:
-            row = row or self._admission.pool_of(flow)
-            self._table.keep_sample(row, kept[ETHERNET_BYTES + len(headers.vlan_tag) :])
+            datagram = kept[ETHERNET_BYTES + len(headers.vlan_tag) :]
+            self._table.keep_sample(row or self._admission.pool_of(flow), datagram)
         commands += self.orders.meet(flow.source, now)
         # A host that wants to talk asks for its peer. One that asks too fast to count is flooding.
-        is_credible = headers.signature.counter is Counter.REQUEST and self._table.flows.number(
-            flow
-        )
+        is_credible = headers.signature.counter is Counter.REQUEST and row
         if headers.claim and is_credible and self._hosts.claim(flow.port, headers.claim):
             commands += self._responder.address_claimed(Source(flow.port, headers.claim), now)
         return commands

@@ -64,11 +64,8 @@ class Responder:
         for row in verdict.suspects:
             # A sample also shows whether a lost receiver is still the one being sent to.
             is_in_doubt = table.is_strangers[row] or table.receiver_is_flooded[table.receiver[row]]
-            is_shared = (
-                self._hosts.is_shared(table.flows.key(row).port) or table.is_misdirected[row]
-            )
             is_in_doubt |= table.errors[row] > 0 and table.blocked_until(np.array([row]))[0] < now
-            if is_in_doubt or is_shared or self.samples_every_suspect:
+            if is_in_doubt or self._needs_a_signature(row) or self.samples_every_suspect:
                 commands += self._samples.watch(row, now)
         for conviction in verdict.convictions:
             commands += self._convict(conviction, now)
@@ -133,8 +130,7 @@ class Responder:
     def _convict(self, conviction: Conviction, now: float) -> list[Command]:
         table, flow = self._table, conviction.flow
         row = table.flows.number(flow)
-        # A reflector is innocent, and keeps all but the reflected packets, wherever it is.
-        is_shared = self._hosts.is_shared(flow.port) or bool(row and table.is_misdirected[row])
+        is_shared = bool(row) and self._needs_a_signature(row)
         if not row or (is_shared and not conviction.is_proven_alone):
             return []
         if conviction.is_refused and not self._is_the_refused_traffic(flow, row, now):
@@ -189,22 +185,27 @@ class Responder:
                     return []
                 unmark(self._table, weakest.rule)
                 commands += blocks.lift(weakest, "to make room")
+        counted = pool_for(rule) if is_any(rule.source) else flow
         if block is None:
             reason = str(conviction)
             if rule.source != conviction.flow.direction.source:
                 reason = f"{Source(rule.port, rule.source)}: too many like {reason}"
             block = blocks.open(rule, reason, now, conviction)
-            sampled = pool_for(rule) if is_any(rule.source) else flow
             if is_any(rule.source):
                 commands += self._exemptions.prepare(rule, now)
-            if row := self._table.flows.number(sampled):
-                self._gathering.setdefault(sampled, block)
+            if row := self._table.flows.number(counted):
+                self._gathering.setdefault(counted, block)
                 commands += self._samples.watch(row, now, SECONDS_OF_HEADERS)
         block.packet_rate = conviction.packet_rate
         if blocks.is_due(block, now) and not block.is_manual:
             commands += blocks.send(block, now)
-        mark(self._table, block, pool_for(rule) if is_any(rule.source) else flow, block.since)
+        mark(self._table, block, counted, block.since)
         return commands
+
+    def _needs_a_signature(self, row: int) -> bool:
+        """Behind a shared port. Or a reflector, which is innocent wherever it is."""
+        table = self._table
+        return self._hosts.is_shared(table.flows.key(row).port) or bool(table.is_misdirected[row])
 
     def _is_the_refused_traffic(self, flow: Flow, row: int, now: float) -> bool:
         """Errors drawn by one stream must not convict another between the same two hosts."""
