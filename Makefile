@@ -28,6 +28,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 bench: setup
+	@scripts/install-fastnetmon.sh $(AS_ROOT)
 	@scripts/install-browser.sh $(BIN) $(AS_ROOT)
 	$(AS_ROOT) DATA=$(DATA) $(BIN)/python -m benchmarks $(ONLY)
 

@@ -8,7 +8,14 @@ from sdn_guard.errors import UserError
 
 NAMES = (
     "poll_speed",
+    "packet_ins",
+    "start_up",
+    "beside_fastnetmon",
+    "full_switch",
     "time_to_block",
+    "benign_traffic",
+    "controller_cpu",
+    "many_switches",
     "under_fire",
     "generator_speed",
     "scenarios",
@@ -22,6 +29,7 @@ NAMES = (
     "modular_paper",
     "live_detectors",
     "captures",
+    "commands",
 )
 
 

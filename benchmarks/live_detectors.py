@@ -1,6 +1,5 @@
 """The three detectors in the controller, on the same floods, loads and scenarios."""
 
-import random
 from collections.abc import Iterator
 from math import inf
 from pathlib import Path
@@ -9,7 +8,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.dataset_speed import RECORDING, record
 from benchmarks.results import Result
 from benchmarks.stock_tools import FLOODS, load_heavily, stock_lab
-from benchmarks.time_to_block import time_one
+from benchmarks.time_to_block import time_floods
 from sdn_guard.datasets.reader import read_table
 from sdn_guard.evaluation.training import train
 from sdn_guard.lab.runner import Defence, run_scenario
@@ -36,10 +35,7 @@ def run() -> Iterator[Result]:
 def _try(name: str, model: Path) -> Iterator[Result]:
     with stock_lab("single,6", {"model": model}) as lab:
         victim, *attackers, _ = lab.network.hosts
-        times = {
-            flood: time_one(attacker, victim, options, was_busy=False, draw=random.Random(flood))
-            for attacker, (flood, options) in zip(attackers, FLOODS.items(), strict=True)
-        }
+        times = dict(zip(FLOODS, time_floods(victim, attackers), strict=True))
         load_heavily(lab)
         innocents = {block.address for block in lab.controller.blocks()} - {a.ip for a in attackers}
     yield Result(

@@ -1,110 +1,143 @@
-"""Reply bytes to verdicts, against the framework's parser reading the same bytes."""
+"""Reply bytes to verdicts, beside Ryu's parser, a Python loop and scikit-learn's predict."""
 
+import multiprocessing
+import os
 import random
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from statistics import median
+from typing import NamedTuple
 
-import dpkt
+import numpy as np
 
 from benchmarks import replies
+from benchmarks.frames import MIXED, frame
 from benchmarks.results import Result
 from sdn_guard.commands import CountFlow, Drop, ReadCounters
 from sdn_guard.detectors.model_file import load_model
 from sdn_guard.guard import Guard
-from sdn_guard.identities import ICMP, TCP, UDP, Port
+from sdn_guard.identities import ICMP, UDP, Port
+from sdn_guard.lab.usage import resident_bytes
 from sdn_guard.openflow.connection import Connection, Counters
 from sdn_guard.openflow.framework import PROTOCOL, TITLE, ofp, parser
 from sdn_guard.openflow.pipeline import COUNTER_BITS, Kind, cookie
 from sdn_guard.settings import SHIPPED_MODEL, Settings
 
-FLOWS, PORTS, POLLS = 100_000, 100, 5
-FLOODS = 20
+USUAL, MOST = 100_000, 1_000_000
+PORTS, HOSTS, POLLS, FLOODS = 400, 20_000, 5, 20
+
+
+class Measured(NamedTuple):
+    entries: int
+    seconds: float
+    baseline_seconds: float
+    bytes_held: float  # by the whole process, between polls
 
 
 def run() -> Iterator[Result]:
-    for name, protocols in (("UDP", [UDP]), ("TCP, UDP and ICMP", [TCP, TCP, UDP, UDP, ICMP])):
-        ours, theirs, entries = _measure(protocols)
+    found = {}
+    for name, protocols in (("UDP", (UDP,)), ("TCP, UDP and ICMP", MIXED)):
+        found[protocols] = entries, ours, theirs, _ = _in_a_new_process(USUAL, protocols)
         yield Result(
-            f"Poll of {FLOWS:,} {name} flows ({entries:,} entries)",
-            f"{ours * 1000:.0f} ms to verdicts, {FLOWS / ours:,.0f} flows/s; the parser of {TITLE} "
-            f"takes {theirs:.1f} s: {theirs / ours:.0f} times as long",
-            "at least 20 times",
-            theirs >= 20 * ours,
+            f"Poll of {USUAL:,} {name} flows ({entries:,} entries)",
+            f"{ours * 1000:.0f} ms to verdicts, {USUAL / ours:,.0f} flows/s; with the parser of "
+            f"{TITLE}, a loop and scikit-learn, {theirs:.1f} s: {theirs / ours:.0f} times as long",
+            "50 times",
+            theirs >= 50 * ours,
         )
+    small, large = Measured(*found[MIXED]), _in_a_new_process(MOST, MIXED)
+    growth, each = large.seconds / small.seconds, large.bytes_held / MOST
+    yield Result(
+        f"Poll of {MOST:,} TCP, UDP and ICMP flows ({large.entries:,} entries)",
+        f"{large.seconds:.2f} s: {growth:.1f} times as long; {each:.0f} bytes held for each flow",
+        "15 times, and 500 bytes",
+        growth <= 15 and each <= 500,
+    )
 
 
-def _frame(source: int, destination: int, protocol: int) -> bytes:
-    ends = {"src": source.to_bytes(4, "big"), "dst": destination.to_bytes(4, "big")}
-    segment = dpkt.tcp.TCP(flags=dpkt.tcp.TH_ACK) if protocol == TCP else bytes(8)
-    macs = {side: b"\2\0" + address for side, address in ends.items()}
-    return bytes(dpkt.ethernet.Ethernet(**macs, data=dpkt.ip.IP(**ends, p=protocol, data=segment)))
+def _in_a_new_process(flows: int, protocols: Sequence[int]) -> Measured:
+    """So that memory which was freed earlier hides none."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measure, flows, protocols).result()
 
 
-def _guard_with_flows(
-    protocols: Sequence[int], draw: random.Random
-) -> tuple[Guard, list[CountFlow]]:
-    guard = Guard(Settings(), load_model(SHIPPED_MODEL))
+class _Switch:
+    """Its entries, in no useful order, and what each counts in a second."""
+
+    def __init__(self, guard: Guard, count: int, protocols: Sequence[int]) -> None:
+        draw, tickets, kinds, added = random.Random(), np.zeros(count, int), np.zeros(count, int), 0
+        while added < count:
+            ends, protocol = draw.sample(range(1, HOSTS), 2), draw.choice(protocols)
+            # The first few go unanswered, and will be the floods.
+            for sender, receiver in [ends] if added < FLOODS else [ends, ends[::-1]]:
+                kind, port = ICMP if added < FLOODS else protocol, Port(1, sender % PORTS + 1)
+                now = 1 + added / (20 * PORTS)  # new flows get entries only at an ordinary pace
+                for command in guard.packet_in(port, frame(sender, receiver, kind), True, now):
+                    if isinstance(command, CountFlow) and added < count:
+                        tickets[added], kinds[added], added = command.ticket, kind, added + 1
+        self._tickets, self._kinds = tickets, kinds
+
+    def replies(self, xid: int, second: int) -> list[bytes]:
+        draw, parts = np.random.default_rng(0), []
+        usual = draw.integers(5, 40, len(self._tickets))
+        for kind in np.unique(self._kinds).tolist():
+            at = np.flatnonzero(self._kinds == kind)
+            for counter, tail in enumerate(replies.entry_tails(kind, 4)):
+                rates = np.where(at < FLOODS, 5000 * counter, usual[at] * (counter == 0))
+                blank = replies.flow_entry(0, 0, 0, second, tail)
+                words = np.tile(np.frombuffer(blank, ">u8"), (len(at), 1))
+                words[:, 3] = self._tickets[at] << COUNTER_BITS | counter | cookie(Kind.COUNT)
+                words[:, 4], words[:, 5] = rates * second, rates * second * 400
+                parts += words.view(f"V{len(blank)}").ravel().tolist()
+        shuffled = map(parts.__getitem__, draw.permutation(len(parts)).tolist())
+        self.entries = len(parts)
+        ports = (replies.port_entry(n + 1, 10**6 * second, 0, second) for n in range(PORTS))
+        return [
+            *replies.multipart(ofp.OFPMP_FLOW, xid, shuffled),
+            *replies.multipart(ofp.OFPMP_PORT_STATS, xid, ports),
+        ]
+
+
+def _measure(count: int, protocols: Sequence[int]) -> Measured:
+    guard = Guard(Settings(flows_per_switch=MOST), load_model(SHIPPED_MODEL))
     guard.switch_connected(1, range(1, PORTS + 1), now=0)
     for tick in range(10):
         guard.tick(tick / 10)
-    flows: list[CountFlow] = []
-    while len(flows) < FLOWS:
-        ends, protocol = draw.sample(range(1, 5000), 2), draw.choice(protocols)
-        # The first few go unanswered, and will be the floods.
-        directions = (
-            [(ends, ICMP)] if len(flows) < FLOODS else [(ends, protocol), (ends[::-1], protocol)]
-        )
-        for (source, destination), kind in directions:
-            # New flows get entries of their own only at an ordinary pace.
-            port, now = Port(1, source % PORTS + 1), 1 + len(flows) / (20 * PORTS)
-            commands = guard.packet_in(port, _frame(source, destination, kind), True, now)
-            flows += [command for command in commands if isinstance(command, CountFlow)]
-    return guard, flows
-
-
-def _measure(protocols: Sequence[int]) -> tuple[float, float, int]:
-    draw = random.Random(0)
-    guard, flows = _guard_with_flows(protocols, draw)
-    entries = [
-        (
-            cookie(Kind.COUNT, each.ticket << COUNTER_BITS | counter),
-            (draw.randint(5, 40) if counter == 0 else 0) if n >= FLOODS else 5000 * counter,
-            tail,
-        )
-        for n, each in enumerate(flows)
-        for counter, tail in enumerate(replies.entry_tails(each.flow.direction.protocol, 4))
-    ]
-    draw.shuffle(entries)  # a switch dumps its table in no useful order
-    datapath = replies.recording_datapath()
-    connection, times, blocks = Connection(datapath), [], 0
+    before = resident_bytes(os.getpid())
+    switch, datapath = _Switch(guard, count, protocols), replies.recording_datapath()
+    connection, times, blocks, baseline = Connection(datapath), [], 0, 0.0
     for poll in range(1, POLLS + 1):
         connection.queue(ReadCounters(1, with_flows=True))
         connection.flush()
         xid = int.from_bytes(datapath.sent[-1][4:8], "big")
-        flow_parts = replies.multipart(
-            ofp.OFPMP_FLOW,
-            xid,
-            (
-                replies.flow_entry(c, rate * poll, rate * poll * 400, poll, t)
-                for c, rate, t in entries
-            ),
-        )
-        ports = (
-            replies.port_entry(n, 10**6 * poll, 10**8 * poll, poll) for n in range(1, PORTS + 1)
-        )
-        parts = flow_parts + replies.multipart(ofp.OFPMP_PORT_STATS, xid, ports)
-
+        parts = switch.replies(xid, poll)
         began = time.perf_counter()
-        for part in parts:
-            counters = connection.receive(ofp.OFPT_MULTIPART_REPLY, xid, part)
+        *_, counters = [connection.receive(ofp.OFPT_MULTIPART_REPLY, xid, part) for part in parts]
         assert isinstance(counters, Counters)
-        commands = guard.counters_read(1, counters.ports, counters.flows, now=100.0 + poll)
-        blocks += sum(isinstance(command, Drop) for command in commands)
+        commands = guard.counters_read(1, counters.ports, counters.flows, now=200.0 + poll)
         times.append(time.perf_counter() - began)
+        blocks += sum(isinstance(command, Drop) for command in commands)
     assert blocks == FLOODS, blocks
+    if count <= USUAL:
+        baseline = _the_usual_way(parts[:-1], xid)
+    entries = switch.entries
+    del parts, counters, switch
+    return Measured(entries, median(times), baseline, resident_bytes(os.getpid()) - before)
 
-    began = time.perf_counter()
-    for part in flow_parts:
-        parser.msg_parser(PROTOCOL, 4, ofp.OFPT_MULTIPART_REPLY, len(part), xid, part)
-    return median(times), time.perf_counter() - began, len(entries)
+
+def _the_usual_way(parts: list[bytes], xid: int) -> float:
+    """With far fewer features than ours, and no evidence."""
+    from sklearn.tree import DecisionTreeClassifier
+
+    examples = np.random.default_rng(0).random((1000, 3))
+    tree = DecisionTreeClassifier(max_leaf_nodes=6).fit(examples, examples.sum(axis=1) > 1.5)
+    began, rows = time.perf_counter(), []
+    for part in parts:
+        reply = parser.msg_parser(PROTOCOL, 4, ofp.OFPT_MULTIPART_REPLY, len(part), xid, part)
+        for entry in reply.body:
+            seconds = entry.duration_sec + entry.duration_nsec / 1e9
+            packets, octets = entry.packet_count, entry.byte_count
+            rows.append((packets / seconds, octets / seconds, octets / max(packets, 1)))
+    tree.predict(rows)
+    return time.perf_counter() - began

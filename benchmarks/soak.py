@@ -4,32 +4,25 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from benchmarks.results import Result
 from benchmarks.stock_tools import start_hping, stock_lab
-from sdn_guard.lab.sandbox import child_of
+from sdn_guard.lab.usage import resident_bytes
 from sdn_guard.places import DEFAULT_HTTP
 
 MINUTES = float(os.environ.get("SOAK_MINUTES", 30))
 
 
-def resident_megabytes(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
-
-
 def run() -> Iterator[Result]:
     with stock_lab("linear,3", {"http": DEFAULT_HTTP}) as lab:
         victim, bystander, attacker = lab.network.hosts
-        controller = child_of(lab.controller.process.pid)
         hping = start_hping(attacker, victim, "--flood --rand-source -S -p 80", MINUTES * 60)
         ping = bystander.start("ping", "-q", "-w", round(MINUTES * 60), victim.ip)
         time.sleep(MINUTES * 10)
-        processes = controller, child_of(controller)  # and its service
-        memory = [sum(map(resident_megabytes, processes))]
+        memory = [resident_bytes(lab.controller.process.pid) / 1e6]
         while hping.poll() is None:
             time.sleep(5)
-            memory.append(sum(map(resident_megabytes, processes)))
+            memory.append(resident_bytes(lab.controller.process.pid) / 1e6)
         loss = re.findall(r"(\S+) packet loss", ping.communicate()[0])[0]
         log = lab.controller.log()
     lost, blocks = log.count("disconnected"), log.count("BLOCKED")

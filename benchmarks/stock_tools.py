@@ -9,10 +9,9 @@ from contextlib import contextmanager
 
 from sdn_guard.features.readings import Floats
 from sdn_guard.lab.capture import Capture, finish
-from sdn_guard.lab.controller import Controller
 from sdn_guard.lab.generators import start_servers
 from sdn_guard.lab.network import Host, Network
-from sdn_guard.lab.runner import Lab
+from sdn_guard.lab.runner import Defence, Lab, topology_options
 from sdn_guard.lab.sandbox import sealed, wait_for
 from traffic_gen.stream import ATTACK_TTL
 
@@ -22,19 +21,24 @@ FLOODS = {
     "ICMP flat out": "--flood --icmp",
     "SYN at 2,000/s": "-i u440 -S -p 80",  # hping3 sleeps some 60 microseconds too long
 }
+# Ryu's own example, spared its line of log for each packet.
+SIMPLE_SWITCH = Defence(command="ryu-manager --default-log-level 30 ryu.app.simple_switch_13")
 
 
 @contextmanager
 def stock_lab(
-    topology: str, settings: Mapping[str, object] | None = None, framework: str = ""
+    topology: str,
+    settings: Mapping[str, object] | None = None,
+    framework: str = "",
+    defence: Defence | None = None,
+    link_mbps: int | None = None,
 ) -> Iterator[Lab]:
     """Its first host serves HTTP and iperf3."""
     with sealed() as sandbox:
         env = {"SDN_GUARD_FRAMEWORK": framework} if framework else {}
-        controller = Controller(
-            sandbox, {"http": "off", **(settings or {})}, env=env
-        ).wait_until_ready()
-        network = Network(sandbox, topology).wait_until_connected()
+        controller = (defence or Defence(settings or {})).start(sandbox, env)
+        shape = topology_options(topology, link_mbps) if link_mbps else (topology, [])
+        network = Network(sandbox, *shape).wait_until_connected()
         server = network.hosts[0]
         start_servers([server])
         server.start("iperf3", "--server", "--logfile", "/dev/null")

@@ -1,21 +1,20 @@
 """Time to block with the dashboard open and the API under wrk, beside the same without."""
 
-import random
 import re
 import sys
 from collections.abc import Iterator
 from statistics import median
 
 from benchmarks.results import Result
-from benchmarks.stock_tools import FLOODS, stock_lab
-from benchmarks.time_to_block import time_one
+from benchmarks.stock_tools import stock_lab
+from benchmarks.time_to_block import time_floods
 from sdn_guard.places import DEFAULT_HTTP
 
 FLOODS_EACH = 16
 
 
 def _times(is_watched: bool) -> tuple[list[float], str]:
-    draw, options, served = random.Random(0), list(FLOODS.values()), ""
+    served = ""
     with stock_lab(f"single,{FLOODS_EACH + 1}", {"http": DEFAULT_HTTP}) as lab:
         lab.controller.wait_for("dashboard is at")
         victim, *attackers = lab.network.hosts
@@ -25,12 +24,9 @@ def _times(is_watched: bool) -> tuple[list[float], str]:
             )
             assert browser.stdout and browser.stdout.readline() == "open\n"
             wrk = lab.sandbox.start(
-                ["wrk", "-t1", "-c32", "-d60", f"http://{DEFAULT_HTTP}/api/v1/blocks"]
+                ["wrk", "-t1", "-c32", "-d45", f"http://{DEFAULT_HTTP}/api/v1/blocks"]
             )
-        times = [
-            time_one(attacker, victim, options[number % len(options)], False, draw)
-            for number, attacker in enumerate(attackers)
-        ]
+        times = time_floods(victim, attackers)
         if is_watched:
             assert wrk.poll() is None, "wrk ended before the floods did"
             served = re.findall(r"Requests/sec:\s*(\S+)", wrk.communicate()[0])[0]

@@ -2,28 +2,20 @@
 
 import logging
 import time
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from sdn_guard import __version__, logs
-from sdn_guard.commands import Leftovers
 from sdn_guard.datasets.recording import Recorder
 from sdn_guard.detectors.model import Model
 from sdn_guard.errors import UserError
 from sdn_guard.guard import Guard
-from sdn_guard.identities import Port
-from sdn_guard.openflow import framework, hangup, screening
-from sdn_guard.openflow.connection import (
-    BlockAnswer,
-    Connection,
-    Counters,
-    Drops,
-    NoMeters,
-    NoRoomToCount,
-)
-from sdn_guard.openflow.framework import App, Event, events, handler, hub, ofp
-from sdn_guard.openflow.pipeline import Report, Table
-from sdn_guard.openflow.switchboard import Switchboard, turn_away
+from sdn_guard.openflow import framework, hangup
+from sdn_guard.openflow.dispatch import Dispatcher
+from sdn_guard.openflow.framework import App, events, handler, hub, ofp
+from sdn_guard.openflow.switchboard import Switchboard
 from sdn_guard.polling import TICK_SECONDS
 from sdn_guard.response.judge import load_live_model
 from sdn_guard.service.attendant import Attendant
@@ -38,20 +30,8 @@ _CONNECTION_STATES = [
 ]
 
 
-class _Tick(Event):
-    pass
-
-
-@dataclass
-class _Reply(Event):
-    connection: Connection
-    kind: int
-    xid: int
-    data: bytes
-
-
 class SdnGuard(App):
-    """All state belongs to the event loop: other threads only post events to it."""
+    """The clock, the event loop and each connection have a thread, and take turns at the state."""
 
     OFP_VERSIONS = (ofp.OFP_VERSION,)
 
@@ -67,12 +47,11 @@ class SdnGuard(App):
         hangup.listen()
         self._guard = Guard(settings, self._model, recorder)
         self._attendant = Attendant(self._guard, self._about())
-        self._switches = Switchboard(forwards=settings.forwarding != "own")
+        self._switches = Switchboard()
+        self._dispatcher = Dispatcher(self._guard, self._switches)
         self._is_listening = False
-        self._tick_waiting = False
-        self.register_handler(_Tick, self._on_tick)
-        self.register_handler(_Reply, self._on_reply)
-        framework.divert_messages(self._take)
+        self._lock = hub.Semaphore()
+        framework.divert_messages(self._sift)
 
     def start(self) -> None:
         super().start()
@@ -101,124 +80,51 @@ class SdnGuard(App):
             return
         logs.set_format(settings.log_format)
         self._model = model
-        self._switches.carry_out(self._guard.reconfigure(settings, model, now))
+        self._switches.queue(self._guard.reconfigure(settings, model, now))
         self._attendant.about = self._about()
         self._attendant.settings_changed()
         log.info("RELOADED: %s", self._in_force())
 
-    def _mention_foreign_rules(self, switch: int, found: Leftovers) -> None:
-        if found.foreign and self._guard.settings.forwarding == "own":
-            log.warning(
-                "switch %d holds %d rule(s) that are not ours, and they stay. If it has its own "
-                "forwarding, set `forwarding = normal`, or `forwarding = TABLE`, in [sdn_guard]",
-                *(switch, found.foreign),
-            )
-        elif found.foreign_in_our_way:
-            log.warning(
-                "switch %d holds %d rule(s) in tables 0 to 4 that are not ours, and they stay. "
-                "They hide ours, or ours hide them: move them to a later table, and name that "
-                "in the setting `forwarding`",
-                *(switch, found.foreign_in_our_way),
-            )
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except Exception:  # one fault must not end a connection, or stop the clock
+                log.exception("internal error")
+            self._switches.flush()
 
     def _keep_time(self) -> None:
         while self.is_active:
             hub.sleep(TICK_SECONDS - time.monotonic() % TICK_SECONDS)
-            if not self._tick_waiting:
-                self._tick_waiting = True
-                self._send_event(_Tick(), None)
+            with self._turn():
+                self._tick(time.monotonic())
 
-    def _take(self, datapath: Any, data: bytes) -> bool:
-        """Runs in the connection's own thread. Says whether the framework may skip the message."""
-        has_said_hello = datapath.state != handler.HANDSHAKE_DISPATCHER
-        if fault := screening.find_fault(data, has_said_hello or data[1] == ofp.OFPT_ERROR):
-            turn_away(datapath, fault)
-            return True
-        kind, xid = data[1], int.from_bytes(data[4:8], "big")
-        if connection := self._switches.of(datapath):
-            connection.heard_at = time.monotonic()
-            if connection.owns(kind, xid):
-                self._send_event(_Reply(connection, kind, xid, data), None)
-                return True
-        is_switch = datapath.state == handler.MAIN_DISPATCHER
-        return not (screening.is_needed(data) or (is_switch and framework.has_other_apps()))
-
-    def _is_ready(self, datapath: Any) -> bool:
-        connection = self._switches.of(datapath)
-        return connection is not None and connection.is_ready
-
-    def _on_tick(self, _: _Tick) -> None:
-        self._tick_waiting = False
-        now = time.monotonic()
-        self._switches.carry_out(self._guard.tick(now))
+    def _tick(self, now: float) -> None:
+        self._switches.queue(self._guard.tick(now))
         self._switches.tick(now)
         if hangup.has_come():
             self._reload(now)
         if self._is_listening:  # a second controller, about to exit, must not start a service
-            self._switches.carry_out(self._attendant.tick(now))
+            self._switches.queue(self._attendant.tick(now))
 
-    def _on_reply(self, reply: _Reply) -> None:
-        connection, guard, now = reply.connection, self._guard, time.monotonic()
-        datapath, commands = connection.datapath, []
-        if not self._switches.of(datapath):
-            return
-        match connection.receive(reply.kind, reply.xid, reply.data):
-            case Counters(ports, flows) if connection.is_ready:
-                commands = guard.counters_read(datapath.id, ports, flows, now)
-            case Drops(by_serial):
-                guard.drops_read(by_serial)
-            case Leftovers() as leftovers:
-                connection.is_ready = True
-                numbers = [
-                    port.port_no for port in list(datapath.ports.values()) if _is_usable(port)
-                ]
-                log.info("switch %d connected from %s", datapath.id, datapath.address[0])
-                self._mention_foreign_rules(datapath.id, leftovers)
-                commands = guard.switch_connected(datapath.id, numbers, now, leftovers)
-            case BlockAnswer(serial, refusal, is_full):
-                guard.block_answered(serial, refusal, is_full)
-            case NoRoomToCount(ticket):
-                commands = guard.no_room_to_count(datapath.id, ticket, now)
-            case NoMeters():
-                guard.lacks_meters(datapath.id)
-        self._switches.carry_out(commands)
+    def _sift(self, datapath: Any, messages: deque[bytes]) -> bytes | None:
+        while messages:  # on from the message after a fault
+            with self._turn():
+                return self._dispatcher.sift(datapath, messages)
+        return None
 
     @handler.set_ev_cls(events.EventOFPStateChange, _CONNECTION_STATES)
     def _on_state_change(self, event: Any) -> None:
-        datapath, now = event.datapath, time.monotonic()
-        if event.state == handler.HANDSHAKE_DISPATCHER:
-            self._switches.greet(datapath, now)
-        elif (
-            self._switches.admit(datapath, now)
-            if event.state == handler.MAIN_DISPATCHER
-            else self._switches.remove(datapath)
-        ):
-            log.info("switch %d disconnected", datapath.id)
-            self._switches.carry_out(self._guard.switch_lost(datapath.id))
+        with self._turn():
+            self._dispatcher.state_changed(event.datapath, event.state)
 
     @handler.set_ev_cls(events.EventOFPPortStatus, handler.MAIN_DISPATCHER)
     def _on_port_status(self, event: Any) -> None:
-        message = event.msg
-        if self._is_ready(message.datapath):
-            port = Port(message.datapath.id, message.desc.port_no)
-            is_up = message.reason != ofp.OFPPR_DELETE and _is_usable(message.desc)
-            self._switches.carry_out(self._guard.port_changed(port, is_up, time.monotonic()))
-
-    @handler.set_ev_cls(events.EventOFPPacketIn, handler.MAIN_DISPATCHER)
-    def _on_packet_in(self, event: Any) -> None:
-        message = event.msg
-        if self._is_ready(message.datapath) and message.table_id == Table.REPORT:
-            port = Port(message.datapath.id, message.match.get("in_port", 0))
-            uncounted = bool(message.match.get("metadata", 0) & Report.UNCOUNTED)
-            frame, now = bytes(message.data), time.monotonic()
-            self._switches.carry_out(self._guard.packet_in(port, frame, uncounted, now))
+        with self._turn():
+            self._dispatcher.port_changed(event.msg)
 
 
 def _read_settings_and_model() -> tuple[Settings, Model]:
     settings = parse_settings(read_sections(framework.config_files())[SECTION])
     return settings, load_live_model(settings.model, settings.services, settings.categories)
-
-
-def _is_usable(port: Any) -> bool:
-    is_down = port.state & ofp.OFPPS_LINK_DOWN or port.config & ofp.OFPPC_PORT_DOWN
-    return not is_down and (port.port_no < ofp.OFPP_MAX or port.port_no == ofp.OFPP_LOCAL)

@@ -55,7 +55,7 @@ class Guard:
     ) -> None:
         self._record = record
         self._discovery = Discovery()
-        self._forwarding = Forwarding(self._discovery)
+        self._forwarding = Forwarding(self._discovery, settings.forwarding == "own")
         self._hosts = Hosts(self._discovery, self._forwarding)
         self._tracker = Tracker(table or FlowTable(), settings)
         self._table, self._admission = self._tracker.table, self._tracker.admission
@@ -103,7 +103,8 @@ class Guard:
         self, switch: int, ports: Iterable[int], now: float, found: Leftovers | None = None
     ) -> list[Command]:
         found = found or Leftovers()
-        commands = [*self.switch_lost(switch), ResetSwitch(switch, self.settings.forwarding)]
+        commands = self.switch_lost(switch) if switch in self._poller else []
+        commands.append(ResetSwitch(switch, self.settings.forwarding))
         commands += [SetAllowed(switch, each, True) for each in self.policy.allowed.networks]
         self._poller.add(switch)
         for number in ports:
@@ -174,11 +175,9 @@ class Guard:
             self._poller.hurry(switch, now)
         commands = self._throttles.review(window)
         for row in verdict.suspects:
-            if self._table.receiver_is_flooded[receiver := int(self._table.receiver[row])]:
+            if self._table.receiver_is_flooded[self._table.receiver[row]]:
                 address = self._table.flows.key(row).direction.destination
-                commands += self._hosts.search(
-                    self._table.receivers.key(receiver), address, None, now
-                )
+                commands += self._hosts.search(self._table.receiver_of(row), address, None, now)
         return commands + self._responder.respond(verdict, now)
 
     def block_answered(self, serial: int, refusal: str | None, is_full: bool = False) -> None:

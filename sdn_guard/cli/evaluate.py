@@ -54,9 +54,11 @@ def _evaluate(options: argparse.Namespace) -> None:
     if page := options.report:
         inputs = [*options.files, *(options.test or []), *[options.model] * bool(options.model)]
         check_writable(page, overwrite=options.overwrite, inputs=inputs)
+    from sdn_guard.evaluation.cluster import on_cluster
     from sdn_guard.evaluation.summary import as_text
 
-    table, outcomes = _score_model(options) if options.model else _score_methods(options)
+    with on_cluster(options.scheduler):
+        table, outcomes = _score_model(options) if options.model else _score_methods(options)
     data, results = table.describe(), [outcome.facts() for outcome in outcomes]
     report(options, {"results": results, "data": data}, as_text(data, results))
     if page:

@@ -55,6 +55,7 @@ def add_method_flags(parser: argparse.ArgumentParser) -> None:
     add("--preset", choices=["paper"], help="the detector's published settings")
     add("--per-kind", action="store_true", help="one class for each kind of attack")
     add("--seed", type=within(int, 0, 2**32 - 1), default=0)
+    add("--scheduler", metavar="ADDRESS", help="fit on this Dask cluster, such as tcp://HOST:8786")
 
 
 def add_adaptation_flags(parser: argparse.ArgumentParser) -> None:

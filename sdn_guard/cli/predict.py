@@ -2,13 +2,17 @@
 
 import argparse
 import json
+import shutil
 import sys
 from contextlib import nullcontext
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 
 from sdn_guard.cli import learning
 from sdn_guard.cli.common import Commands, add_json_flag, add_overwrite_flag, progress
 from sdn_guard.outputs import check_writable, writing
+
+_LISTED_IN_MEMORY = 16 << 20
 
 
 def register(commands: Commands) -> None:
@@ -27,16 +31,24 @@ def _predict(options: argparse.Namespace) -> None:
         check_writable(output, overwrite=options.overwrite, inputs=[options.model, options.file])
     from sdn_guard.evaluation.prediction import predict_file, write_csv
 
-    rows, attacks, listed = 0, 0, []
-    with writing(output) if output else nullcontext(sys.stdout) as file:
+    rows, attacks, is_listed = 0, 0, options.json and not output
+    # The list waits in a file, so that a bad row leaves no half of an object on the output.
+    with (
+        writing(output) if output else nullcontext(sys.stdout) as file,
+        SpooledTemporaryFile(_LISTED_IN_MEMORY, "w+") as listed,
+    ):
         for part in predict_file(learning.load(options), options.file):
-            if output or not options.json:
+            if not is_listed:
                 write_csv(part, file, has_header=not rows)
-            else:
-                listed += part["prediction"].tolist()
+            elif len(part):
+                listed.write(", " * bool(rows) + json.dumps(part["prediction"].tolist())[1:-1])
             rows, attacks = rows + len(part), attacks + int((part["attack_score"] > 0.5).sum())
-    if options.json:
-        where = {"file": str(output)} if output else {"predictions": listed}
-        print(json.dumps({"rows": rows, "attacks": attacks, **where}))
-    else:
+        if is_listed:
+            print(f'{{"rows": {rows}, "attacks": {attacks}, "predictions": [', end="")
+            listed.seek(0)
+            shutil.copyfileobj(listed, sys.stdout)
+            print("]}")
+    if not options.json:
         progress(f"{rows:,} rows, {attacks:,} of them called attacks")
+    elif output:
+        print(json.dumps({"rows": rows, "attacks": attacks, "file": str(output)}))

@@ -26,6 +26,7 @@ def register(commands: Commands) -> None:
 
 def _train(options: argparse.Namespace) -> None:
     check_writable(options.output, overwrite=options.overwrite, inputs=options.files)
+    from sdn_guard.evaluation.cluster import on_cluster
     from sdn_guard.evaluation.summary import about_data
     from sdn_guard.evaluation.training import check_parameters, train
 
@@ -37,7 +38,8 @@ def _train(options: argparse.Namespace) -> None:
     steps.setLevel(logging.INFO)
     steps.handlers = [logging.StreamHandler()]
     began = time.perf_counter()
-    model = train(table, method, options.services, options.categories)
+    with on_cluster(options.scheduler):
+        model = train(table, method, options.services, options.categories)
     seconds, data = time.perf_counter() - began, table.describe()
     model.save(options.output)
     facts = {

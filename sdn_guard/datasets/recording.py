@@ -50,7 +50,7 @@ class Rows:
             *(
                 table.protocol[rows],
                 table.packets[rows].sum(axis=1),
-                table.octets[rows].sum(axis=1),
+                table.octets[rows],
             ),
             np.full(count, self._packet_ins),
             *window.ports.lookup(table.port[rows])[:, [TX_BYTES, RX_BYTES]].T,

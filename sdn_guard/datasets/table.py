@@ -34,6 +34,10 @@ class Table:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def __sizeof__(self) -> int:
+        """joblib sends a large argument to a cluster once, and a small one with every task."""
+        return int(self.features.memory_usage().sum())
+
     @property
     def name(self) -> str:
         return ", ".join(map(str, self.paths))

@@ -133,7 +133,7 @@ class ModularClassifier(Detector):
 
         everything = Examples(values, is_attack, ~is_attack * self.benign_weight)
         is_held_out = inner_folds(codes, groups, 3, seed) == 0
-        fitted = Parallel(self.n_jobs, require="sharedmem")(
+        fitted = Parallel(self.n_jobs, prefer="threads")(
             delayed(self._fit_one)(everything, attacks, membership, is_held_out, seed)
             for membership in memberships
         )

@@ -74,17 +74,23 @@ class Trials:
         self._cells = self._cells_with(feature)
 
     def each(self, features: Sequence[int]) -> list[Trial]:
-        run = Parallel(self._jobs, require="sharedmem")
-        return list(run(delayed(self._run)(feature, False) for feature in features))
+        return self._run_all(features, may_give_up=False)
 
     def best(self, features: Sequence[int]) -> Trial:
         """The one with the fewest errors; among equals, the first column."""
         self._fewest_errors = math.inf
         promising_first = sorted(features, key=lambda each: self._last_errors.get(each, 0))
-        run = Parallel(self._jobs, require="sharedmem", batch_size=1)
-        trials: list[Trial] = run(delayed(self._run)(each, True) for each in promising_first)
+        trials = self._run_all(promising_first, may_give_up=True)
         self._last_errors = {trial.feature: trial.error for trial in trials}
         return min(trials, key=lambda trial: (trial.errors, trial.feature))
+
+    def _run_all(self, features: Sequence[int], may_give_up: bool) -> list[Trial]:
+        run = Parallel(self._jobs, prefer="threads", batch_size=1)
+        return list(run(delayed(Trials._run)(self, each, may_give_up) for each in features))
+
+    def __sizeof__(self) -> int:
+        """joblib sends a large argument to a cluster once, and a small one with every task."""
+        return self._rows.nbytes
 
     def _cells_with(self, feature: int) -> Indices:
         """Numbers the sets of rows that have one class and agree on all the columns."""
@@ -117,6 +123,6 @@ class Trials:
             np.add.at(trial.confusion, (codes[test], tree.predict(rows[test])), held_out[test])
             if may_give_up and trial.errors > self._fewest_errors:
                 return trial
-        # A lost update only makes this bound looser, so the threads need no lock.
+        # An update that another thread or worker misses only makes its bound looser.
         self._fewest_errors = min(self._fewest_errors, trial.errors)
         return trial

@@ -51,13 +51,12 @@ def evaluate(
     is_grouped = test is not None or split == "grouped"
 
     progress(f"{method.detector}: fitting {len(divisions)} time(s)")
-    fit = delayed(
-        partial(_timed_fit, method, table, is_grouped, jobs if len(divisions) == 1 else 1)
-    )
+    inner_jobs = jobs if len(divisions) == 1 else 1
+    fits = (delayed(_timed_fit)(method, table, is_grouped, inner_jobs, f.train) for f in divisions)
     fitted = []
     with threadpool_limits(1):  # the folds fill the cores
-        run = Parallel(jobs, prefer="threads", return_as="generator")
-        for estimator, seconds in run(fit(fold.train) for fold in divisions):
+        run = Parallel(1 if len(divisions) == 1 else jobs, prefer="threads", return_as="generator")
+        for estimator, seconds in run(fits):
             fitted.append((estimator, seconds))
             progress(f"{method.detector}: fit {len(fitted)} of {len(divisions)} in {seconds:.1f} s")
 

@@ -58,7 +58,7 @@ _AHUJA: dict[str, Feature] = {
     "pktperflow": _packets,
     "byteperflow": _bytes,
     "pktrate": lambda w: w.packet_rate,
-    "dur": lambda w: w.table.age[w.rows, Counter.PLAIN],
+    "dur": lambda w: w.table.age[w.rows],
     "flows": lambda w: w.table.at_switch[w.switch] - w.table.arp_at_switch[w.switch],
     "packetins": lambda w: w.packet_ins,
     "Pairflow": lambda w: w.table.opposite[w.table.direction[w.rows]] != NOBODY,

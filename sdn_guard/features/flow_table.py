@@ -4,6 +4,7 @@ A flow's switch entries carry its ticket, which is its row plus a generation. Jo
 to the state is therefore plain indexing, and a late reply about a row's last tenant is ignored.
 """
 
+from array import array
 from collections import Counter as Tally
 from typing import Any
 
@@ -27,20 +28,30 @@ from sdn_guard.identities import (
 )
 
 ROW_BITS, GENERATION_BITS = 24, 13
-MAX_FLOWS = 1_000_000
+MAX_FLOWS = 1_100_000  # the last twentieth is kept for pools
 UNKNOWN_MAC = bytes(6)
+_PORT, _ADDRESS = "QI", "17p"
+_DIRECTION = f"{_ADDRESS}{_ADDRESS}H"
+
+
+def _flow(fields: tuple[Any, ...]) -> Flow:
+    return Flow(Port(*fields[:2]), Direction(*fields[2:]))
+
+
+def _source(fields: tuple[Any, ...]) -> Source:
+    return Source(Port(*fields[:2]), fields[2])
 
 
 class FlowTable:
     def __init__(self, limit: int = MAX_FLOWS) -> None:
         self.limit = limit
-        self.flows: Numbering[Flow] = Numbering(limit)
-        self.sources: Numbering[Source] = Numbering(limit)
-        self.targets: Numbering[tuple[bytes, int]] = Numbering(limit)  # address, protocol
-        self.pairs: Numbering[bytes] = Numbering(limit)  # both addresses
-        self.directions: Numbering[Direction] = Numbering(limit)
-        self.receivers: Numbering[bytes] = Numbering(limit)  # MAC addresses
-        self.rows_at: dict[Port, set[int]] = {}
+        self.flows = Numbering(limit, _PORT + _DIRECTION, _flow, lambda f: f.port + f.direction)
+        self.sources = Numbering(limit, _PORT + _ADDRESS, _source, lambda s: (*s.port, s.address))
+        self.directions: Numbering[Direction] = Numbering(limit, _DIRECTION, Direction._make)
+        self.targets: Numbering[tuple[bytes, int]] = Numbering(limit, f"{_ADDRESS}H", tuple)
+        self.pairs: Numbering[tuple[bytes, bytes]] = Numbering(limit, 2 * _ADDRESS, tuple)
+        self.receivers: Numbering[tuple[bytes]] = Numbering(limit, "6s", tuple)  # MAC addresses
+        self.rows_at: dict[Port, array[int]] = {}
         self.at_switch: Tally[int] = Tally()
         self.arp_at_switch: Tally[int] = Tally()
         self._generation = 0
@@ -50,7 +61,8 @@ class FlowTable:
 
         self.ticket = column(np.int64)
         self.switch = column(np.uint64)
-        self.port = column(np.int64)
+        self.port = column(np.uint32)
+        self._place_at_port = column(np.int32)
         self.source = column(np.int32)
         self.target = column(np.int32)
         self.pair = column(np.int32)
@@ -68,10 +80,11 @@ class FlowTable:
         # The latest reported packet, from its IP header on. Written only if a feature needs it.
         self.sample = np.zeros((limit + 1, HEADER_BYTES), np.uint8)
 
-        # The last reading of each entry, and the rates that it gave.
+        # The last reading of its entries, and the rates that it gave.
         self.packets = column(np.float64, len(Counter))
-        self.octets = column(np.float64, len(Counter))
-        self.age = column(np.float64, len(Counter))
+        self.octets = column(np.float64)
+        self.age = column(np.float64)  # of its PLAIN entry
+        self.sum_of_ages = column(np.float64)
         self.packet_rate = column(np.float32)
         self.read_at = column(np.float64)
         self.active_at = column(np.float64)
@@ -91,6 +104,7 @@ class FlowTable:
         self.allowed_share = column(np.float32)  # likewise
         self.dropped = column(np.float64, 2)  # when its block takes hold, and when that ends
 
+        self.scratch = np.zeros(limit + 1, np.int32)  # all zeros between uses
         self.opposite = np.zeros(limit + 1, np.int32)  # by direction: the reverse direction
         self.busiest = np.zeros(limit + 1, np.int32)  # by direction: its busiest row
         self.newest = np.zeros(limit + 1, np.int32)  # by direction: its latest row
@@ -112,7 +126,9 @@ class FlowTable:
         source, destination, protocol = direction = flow.direction
         row = self.flows.hold(flow)
         self._rows_used = max(self._rows_used, row)
-        self.rows_at.setdefault(flow.port, set()).add(row)
+        neighbours = self.rows_at.get(flow.port) or self.rows_at.setdefault(flow.port, array("i"))
+        self._place_at_port[row] = len(neighbours)
+        neighbours.append(row)
         self.at_switch[flow.port.switch] += 1
         self.arp_at_switch[flow.port.switch] += protocol == Special.ARP
         self._generation = (self._generation + 1) % (1 << GENERATION_BITS)
@@ -120,8 +136,8 @@ class FlowTable:
         self.switch[row], self.port[row] = flow.port
         self.source[row] = self.sources.hold(flow.source)
         self.target[row] = self.targets.hold((destination, protocol))
-        self.pair[row] = self.pairs.hold(source + destination)
-        self.receiver[row] = self.receivers.hold(receiver_mac)
+        self.pair[row] = self.pairs.hold((source, destination))
+        self.receiver[row] = self.receivers.hold((receiver_mac,))
         self.protocol[row] = protocol
         self.header_bytes[row] = 14 + (40 if is_ipv6(source) else 20)
         self.sender_mac[row] = int.from_bytes(sender_mac, "big")
@@ -144,10 +160,12 @@ class FlowTable:
 
     def remove(self, row: int) -> None:
         port = self.flows.key(row).port
-        self.rows_at[port].remove(row)
+        neighbours, place = self.rows_at[port], self._place_at_port[row]
+        neighbours[place], self._place_at_port[neighbours[-1]] = neighbours[-1], place
+        neighbours.pop()
         self.at_switch[port.switch] -= 1
         self.arp_at_switch[port.switch] -= int(self.protocol[row] == Special.ARP)
-        if not self.rows_at[port]:
+        if not neighbours:
             del self.rows_at[port]
         if not self.at_switch[port.switch]:
             del self.at_switch[port.switch], self.arp_at_switch[port.switch]
@@ -190,7 +208,11 @@ class FlowTable:
         return np.flatnonzero(self.ticket[: self._rows_used + 1])
 
     def port_rows(self, port: Port) -> Ints:
-        return np.fromiter(self.rows_at.get(port, ()), np.int64)
+        return np.array(self.rows_at.get(port, ()), np.int64)
+
+    def receiver_of(self, row: int) -> bytes:
+        """The MAC address that a flow is sent to."""
+        return int(self.receiver_mac[row]).to_bytes(6, "big")
 
     def is_dropped(self, rows: Ints, now: float) -> Bools:
         alone = self.dropped.take(rows, axis=0)

@@ -1,48 +1,85 @@
-"""Small, reusable numbers for keys, so that their state can live in NumPy arrays."""
+"""Small, reusable numbers for keys, so that their state can live in NumPy arrays.
 
-from collections.abc import Hashable
-from typing import Generic, TypeVar
+The keys are packed into arrays too, and found by a chained hash table. In a dict, a flow's
+keys would take twice the memory of all its other state.
+"""
+
+import struct
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-Key = TypeVar("Key", bound=Hashable)
+Key = TypeVar("Key", bound=tuple[Any, ...])
 
 NOBODY = 0  # never handed out: its state is all zeros, so lookups of it need no branch
 
 
 class Numbering(Generic[Key]):
-    """Numbers a key for as long as anything holds it."""
+    """Numbers a key for as long as anything holds it.
 
-    def __init__(self, limit: int) -> None:
-        self._numbers: dict[Key, int] = {}
-        self._keys: dict[int, Key] = {}
-        self._free: list[int] = []
+    `layout` is the struct format of a key's fields. A nested key needs `flatten` to give them,
+    and `rebuild` makes a key of them again.
+    """
+
+    def __init__(
+        self,
+        limit: int,
+        layout: str,
+        rebuild: Callable[[Any], Key],
+        flatten: Callable[[Key], tuple[Any, ...]] = lambda key: key,
+    ) -> None:
+        self._layout, self._rebuild, self._flatten = struct.Struct(f"={layout}"), rebuild, flatten
+        self._width = self._layout.size
         self.holders = np.zeros(limit + 1, np.int32)
         self.tenant = np.zeros(limit + 1, np.int32)  # counts the keys that have had each number
+        # Memory views, since NumPy is slow at one element at a time.
+        self._holders, self._tenant = self.holders.data, self.tenant.data
+        self._packed = np.zeros((limit + 1) * self._width, np.uint8).data
+        self._first = np.zeros(limit + 1, np.int32).data  # by bucket
+        self._next = np.zeros(limit + 1, np.int32).data  # in the same bucket, or in the free list
+        self._buckets, self._free, self._count = limit + 1, NOBODY, 0
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return self._count
 
     def number(self, key: Key) -> int:
-        return self._numbers.get(key, NOBODY)
+        return self._find(self._layout.pack(*self._flatten(key)))
 
     def key(self, number: int) -> Key:
-        return self._keys[number]
+        if not self._holders[number]:
+            raise KeyError(number)
+        return self._rebuild(self._layout.unpack_from(self._packed, number * self._width))
 
     def hold(self, key: Key) -> int:
-        number = self.number(key)
-        if number == NOBODY:
-            number = self._free.pop() if self._free else len(self._numbers) + 1
-            self._numbers[key], self._keys[number] = number, key
-            self.tenant[number] += 1
-        self.holders[number] += 1
+        packed = self._layout.pack(*self._flatten(key))
+        if not (number := self._find(packed)):
+            self._count += 1
+            number, self._free = self._free or self._count, self._next[self._free]
+            self._packed[number * self._width : (number + 1) * self._width] = packed
+            bucket = hash(packed) % self._buckets
+            self._next[number], self._first[bucket] = self._first[bucket], number
+            self._tenant[number] += 1
+        self._holders[number] += 1
         return number
 
     def release(self, number: int) -> bool:
         """Let go of a number, and say whether that freed it."""
-        self.holders[number] -= 1
-        if self.holders[number]:
+        self._holders[number] -= 1
+        if self._holders[number]:
             return False
-        del self._numbers[self._keys.pop(number)]
-        self._free.append(number)
+        packed = self._packed[number * self._width : (number + 1) * self._width].tobytes()
+        links, at = self._first, hash(packed) % self._buckets
+        while links[at] != number:
+            links, at = self._next, links[at]
+        links[at] = self._next[number]
+        self._next[number], self._free = self._free, number
+        self._count -= 1
         return True
+
+    def _find(self, packed: bytes) -> int:
+        # Python salts its hash of bytes, so nobody can choose addresses that share a bucket.
+        number, width = self._first[hash(packed) % self._buckets], self._width
+        while number and self._packed[number * width : (number + 1) * width].tobytes() != packed:
+            number = self._next[number]
+        return number

@@ -51,15 +51,16 @@ class RateMeter:
 
     def measure(self, flows: FlowReading, ports: PortReading) -> Measured:
         table = self._table
-        rows, (packets, octets, age) = self._by_flow(flows)
-        last_age = table.age.take(rows, axis=0)
+        rows, packets, octets, age, sum_of_ages = self._by_flow(flows)
+        last_age = table.age[rows]
         gained = packets - table.packets.take(rows, axis=0)
-        gained_octets = octets - table.octets.take(rows, axis=0)
-        elapsed = age - last_age
-        seconds = elapsed[:, Counter.PLAIN]
+        gained_octets, seconds = octets - table.octets[rows], age - last_age
 
         # A flow's entries are installed together, so a reset of any one spoils its window.
-        went_back = row_sums((np.fmin(np.fmin(gained, gained_octets), elapsed) < 0) * 1.0) > 0
+        went_back = row_sums(np.fmin(gained, 0)) < 0
+        went_back |= (
+            np.fmin(np.fmin(gained_octets, seconds), sum_of_ages - table.sum_of_ages[rows]) < 0
+        )
         total = row_sums(gained)
         # Some switches count packets and not bytes, so only the packets must be there.
         usable = ~went_back & ~np.isnan(total) & (seconds >= SHORTEST_WINDOW)
@@ -68,7 +69,7 @@ class RateMeter:
         port_gain = np.vstack([ports.since(self._ports), np.full(5, np.nan)])
         port_seconds = port_gain[:, SECONDS][slot]
         # A rule that was reinstalled unnoticed has restarted its clock. The port's has run on.
-        seconds = np.fmax(seconds, port_seconds * (last_age[:, Counter.PLAIN] > 0))
+        seconds = np.fmax(seconds, port_seconds * (last_age > 0))
         in_port_window = total * np.fmin(1, port_seconds / np.maximum(seconds, SHORTEST_WINDOW))
         counted = np.bincount(slot, np.where(usable, in_port_window, 0), minlength=len(port_gain))
         carried = port_gain[:, RX_PACKETS]
@@ -79,8 +80,12 @@ class RateMeter:
         usable &= ~stale[slot]
 
         moved_on = np.flatnonzero(usable | went_back)
-        for state, reading in ((table.packets, packets), (table.octets, octets), (table.age, age)):
-            state[rows[moved_on]] = reading.take(moved_on, axis=0)
+        moved_rows = rows[moved_on]
+        for state, reading in (
+            *((table.packets, packets), (table.octets, octets)),
+            *((table.age, age), (table.sum_of_ages, sum_of_ages)),
+        ):
+            state[moved_rows] = reading.take(moved_on, axis=0)
 
         keep = np.flatnonzero(usable)
         per_second = scale[slot[keep]] / seconds[keep]
@@ -89,24 +94,34 @@ class RateMeter:
             seconds=seconds[keep],
             rates=gained.take(keep, axis=0) * per_second[:, None],
             packet_rate=total[keep] * per_second,
-            byte_rate=row_sums(gained_octets)[keep] * per_second,
+            byte_rate=gained_octets[keep] * per_second,
             port_slot=slot[keep],
             ports=ports,
             port_gain=port_gain,
         )
 
-    def _by_flow(self, flows: FlowReading) -> tuple[Ints, Floats]:
-        """Gather entries into one row per flow. A counter with no entry reads as zero."""
+    def _by_flow(self, flows: FlowReading) -> tuple[Ints, Floats, Floats, Floats, Floats]:
+        """For each flow, in the table's order: its row, packets by Counter, bytes, age and ages.
+
+        A counter with no entry reads as zero.
+        """
         entry_rows = self._table.rows_of(flows.ticket)
         entry_rows[flows.counter >= len(Counter)] = NOBODY
-        rows = entry_rows[(flows.counter == Counter.PLAIN) & (entry_rows != NOBODY)]
-        position = np.zeros(entry_rows.max(initial=0) + 1, np.int64)
-        position[rows] = np.arange(1, len(rows) + 1)  # 0 collects the entries of no flow
-        cells = position[entry_rows] * len(Counter) + flows.counter % len(Counter)
-        totals = np.zeros((3, len(rows) + 1, len(Counter)))
-        for plane, column in zip(totals, (flows.packets, flows.octets, flows.age), strict=True):
-            plane.reshape(-1)[cells] = column
-        return rows, totals[:, 1:]
+        is_plain = (flows.counter == Counter.PLAIN) & (entry_rows != NOBODY)
+        # A switch dumps in no useful order, and in the table's order memory is read far faster.
+        rows = np.sort(entry_rows[is_plain])
+        count = len(rows) + 1  # place 0 collects the entries of no flow
+        self._table.scratch[rows] = np.arange(1, count)
+        places = self._table.scratch[entry_rows].astype(np.intp)
+        self._table.scratch[rows] = 0
+        packets, age = np.zeros((count, len(Counter))), np.zeros(count)
+        packets.reshape(-1)[places * len(Counter) + flows.counter % len(Counter)] = flows.packets
+        age[places * is_plain] = flows.age
+        octets, ages = (
+            np.bincount(places, each, count).astype(float, copy=False)
+            for each in (flows.octets, flows.age)
+        )
+        return rows, packets[1:], octets[1:], age[1:], ages[1:]
 
 
 def row_sums(matrix: Floats) -> Floats:

@@ -14,6 +14,7 @@ from sdn_guard.features.window import Window
 from sdn_guard.settings import Settings
 
 IDLE_SECONDS = 30.0
+EVICTIONS_PER_SWEEP = 1000  # more would hold up the polls
 
 
 class Tracker:
@@ -28,7 +29,7 @@ class Tracker:
         self._packet_ins[switch] += 1
 
     def locate_receiver(self, mac: bytes) -> None:
-        self.table.receiver_is_flooded[self.table.receivers.number(mac)] = False
+        self.table.receiver_is_flooded[self.table.receivers.number((mac,))] = False
 
     def observe(self, switch: int, flows: FlowReading, ports: PortReading, now: float) -> Window:
         self.refusals.attribute(now)
@@ -40,7 +41,8 @@ class Tracker:
         self.admission.sweep(now)
         table, rows = self.table, self.table.live_rows()
         idle_seconds = max(IDLE_SECONDS, 3 * self.admission.settings.slowest_poll)
-        return self.admission.evict(rows[now - table.active_at[rows] > idle_seconds])
+        idle = rows[now - table.active_at[rows] > idle_seconds]
+        return self.admission.evict(idle[:EVICTIONS_PER_SWEEP])
 
     def forget_switch(self, switch: int) -> None:
         self.admission.forget_switch(switch)

@@ -6,12 +6,12 @@ import signal
 import sys
 import uuid
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from sdn_guard.errors import UserError
 from sdn_guard.lab.sandbox import SCRATCH, Arguments, Sandbox, child_of, wait_for
+from sdn_guard.lab.usage import cpu_seconds
 
 OUR_COMMAND = (sys.executable, "-m", "sdn_guard.openflow.launcher", "sdn_guard.app")
 
@@ -87,16 +87,7 @@ class Controller:
 
     def cpu_seconds(self) -> float:
         """Of the controller and every process under it."""
-        ticks, pids = 0, [str(self.process.pid)]
-        while pids:
-            process = Path("/proc", pids.pop())
-            with suppress(OSError):
-                ticks += sum(
-                    map(int, (process / "stat").read_text().rpartition(")")[2].split()[11:15])
-                )
-                for children in process.glob("task/*/children"):
-                    pids += children.read_text().split()
-        return ticks / os.sysconf("SC_CLK_TCK")
+        return cpu_seconds(self.process.pid)
 
     def stop(self, how: signal.Signals = signal.SIGINT) -> int:
         os.kill(child_of(self.process.pid), how)

@@ -26,11 +26,11 @@ class Defence:
     settings: Mapping[str, object] = field(default_factory=dict)
     command: str | None = None
 
-    def start(self, sandbox: Sandbox) -> Controller:
+    def start(self, sandbox: Sandbox, env: Mapping[str, str] | None = None) -> Controller:
         if self.command:
-            return Controller(sandbox, command=["sh", "-c", self.command]).wait_until_listening()
+            return Controller(sandbox, None, ["sh", "-c", self.command], env).wait_until_listening()
         # Nobody outside a sealed lab could reach a dashboard.
-        return Controller(sandbox, {"http": "off", **self.settings}).wait_until_ready()
+        return Controller(sandbox, {"http": "off", **self.settings}, env=env).wait_until_ready()
 
 
 NO_DEFENCE = Defence({"mode": "observe"})

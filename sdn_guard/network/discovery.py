@@ -6,6 +6,8 @@ A link that stops answering stays a link until its port goes down. A flood can c
 probes, and must not turn a trunk into an edge port, where transit traffic would be judged.
 """
 
+import heapq
+import math
 from dataclasses import dataclass
 
 from sdn_guard.commands import Command, Role, SendFrame, SetRole
@@ -27,12 +29,14 @@ class _PortState:
     peer: Port | None = None
     heard_at: float = 0.0
     silent: bool = False
+    wakes_at: float = 0.0
 
 
 class Discovery:
     def __init__(self) -> None:
         self._probes = Probes()
         self._ports: dict[Port, _PortState] = {}
+        self._agenda: list[tuple[float, Port]] = []  # a heap, with some outdated entries
         self.version = 0  # grows whenever roles or links change
 
     def role(self, port: Port) -> Role:
@@ -56,6 +60,7 @@ class Discovery:
         if port in self._ports:
             return []
         self._ports[port] = _PortState(Role.PROBING, next_probe=now, heard_at=now)
+        self._wake(port, now)
         commands = self._assign(port, Role.PROBING)
         return commands + self._assign(port, known_as) if known_as else commands
 
@@ -75,27 +80,40 @@ class Discovery:
             state = self._ports[near]
             if state.peer != far:
                 state.peer, state.heard_at, state.next_probe = far, now, now
+                self._wake(near, now)
                 commands += self._assign(near, Role.LINK)
         self._ports[port].heard_at = now
+        if self._ports[port].silent:
+            self._wake(port, now)
         return commands
 
     def tick(self, now: float) -> list[Command]:
         commands: list[Command] = []
-        for port, state in self._ports.items():
-            silent = state.role is Role.LINK and now - state.heard_at > SILENT_AFTER_SECONDS
-            if silent != state.silent:
-                state.silent = silent
-                self.version += 1
-            if now < state.next_probe:
-                continue
+        while self._agenda and self._agenda[0][0] <= now:
+            moment, port = heapq.heappop(self._agenda)
+            if (state := self._ports.get(port)) and state.wakes_at == moment:
+                commands += self._attend(port, state, now)
+        return commands
+
+    def _attend(self, port: Port, state: _PortState, now: float) -> list[Command]:
+        commands: list[Command] = []
+        silent_from = state.heard_at + SILENT_AFTER_SECONDS if state.role is Role.LINK else math.inf
+        if state.silent != (now >= silent_from):
+            state.silent = not state.silent
+            self.version += 1
+        if now >= state.next_probe:
             if state.role is Role.PROBING and state.probes_sent >= PROBES_BEFORE_OPENING:
                 commands += self._assign(port, Role.EDGE)
-            commands.append(
-                SendFrame(port.switch, (port.number,), self._probes.frame(port), recurs=True)
-            )
+            frame = self._probes.frame(port)
+            commands.append(SendFrame(port.switch, (port.number,), frame, recurs=True))
             state.probes_sent += 1
             state.next_probe = now + PROBE_SECONDS[state.role]
+        self._wake(port, min(state.next_probe, math.inf if state.silent else silent_from))
         return commands
+
+    def _wake(self, port: Port, moment: float) -> None:
+        self._ports[port].wakes_at = moment
+        heapq.heappush(self._agenda, (moment, port))
 
     def _assign(self, port: Port, role: Role) -> list[Command]:
         self._ports[port].role = role

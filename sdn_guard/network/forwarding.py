@@ -4,16 +4,18 @@ from collections import defaultdict
 
 from sdn_guard.commands import Command, Role, SetFlooding, SetHost, SetRoute
 from sdn_guard.identities import Port
-from sdn_guard.network.discovery import Discovery
+from sdn_guard.network.discovery import Discovery, Link
 from sdn_guard.network.paths import Paths
 
 HOSTS_PER_PORT = 1024
 
 
 class Forwarding:
-    def __init__(self, discovery: Discovery) -> None:
-        self._discovery = discovery
+    def __init__(self, discovery: Discovery, is_ours: bool = True) -> None:
+        """Where the network forwards by itself, hosts are located and no route is made."""
+        self._discovery, self._is_ours = discovery, is_ours
         self._version = -1
+        self._links: dict[Link, bool] = {}
         self._paths = Paths({}, set())
         self._locations: dict[bytes, Port] = {}
         self._hosts_at: dict[Port, dict[bytes, None]] = defaultdict(dict)  # oldest first
@@ -69,21 +71,22 @@ class Forwarding:
             return []
         self._version = self._discovery.version
         roles = self._discovery.roles()
-        links = self._discovery.links()
+        links = self._discovery.links() if self._is_ours else {}
         inherited = {link for link in links if self._inherited.issuperset(link)}
-        self._paths = Paths(links, inherited or self._paths.tree)
+        if have_changed := links != self._links or bool(inherited):
+            self._links, self._paths = links, Paths(links, inherited or self._paths.tree)
         if self._inherited.difference(*links):
             # A new tree over part of the network could close a loop with the rest of the old one.
             on_tree = {port for port in self._inherited if roles.get(port) is Role.LINK}
         else:
             on_tree, self._inherited = {port for link in self._paths.tree for port in link}, set()
-        commands = self._update_flooding(roles, on_tree)
+        commands = self._update_flooding(roles, on_tree) if self._is_ours else []
         for port in [port for port in self._hosts_at if roles.get(port) is not Role.EDGE]:
             self._departed |= self._hosts_at[port]
             for mac in list(self._hosts_at[port]):
-                commands += self._remove(mac)
+                commands += self._remove(mac) + self._route(mac)
             del self._hosts_at[port]
-        for mac in list(self._routes):
+        for mac in list(self._routes) if have_changed else ():
             commands += self._route(mac)
         return commands
 
@@ -113,7 +116,7 @@ class Forwarding:
     def _route(self, mac: bytes) -> list[Command]:
         installed = self._routes.pop(mac, {})
         wanted: dict[int, int] = {}
-        if port := self._locations.get(mac):
+        if self._is_ours and (port := self._locations.get(mac)):
             # Nearest first: no switch should send a frame on to one that has no route yet.
             wanted = {port.switch: port.number, **self._paths.toward(port.switch)}
             self._routes[mac] = wanted

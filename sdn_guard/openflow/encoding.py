@@ -1,26 +1,47 @@
 """Commands as the bytes of OpenFlow 1.3 messages."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from sdn_guard import commands
+from sdn_guard.identities import Direction, Flow, Port, is_any
 from sdn_guard.openflow import guarding, pipeline, plumbing
 from sdn_guard.openflow.framework import PROTOCOL, ofp, parser
 from sdn_guard.openflow.messages import send
-from sdn_guard.openflow.pipeline import Kind, Table, cookie
+from sdn_guard.openflow.pipeline import COUNTER_BITS, Kind, Table, cookie
 
-_RECURRING = (commands.RefreshCounters, commands.ReadCounters, commands.ReadDrops)
+_COOKIE_AT, _COOKIE_END = 8, 16  # in a flow-mod
+# Stand-ins that occur nowhere else in a message, nor in one another.
+_PORT, _SOURCE, _DESTINATION = (bytes(range(first, first + 16)) for first in (0xA0, 0xB0, 0xC0))
+
+# For each message: what comes before its cookie, the cookie without a ticket, and the rest as
+# a format string.
+_Stencil = list[tuple[bytes, int, bytes]]
 
 
 def encode(command: commands.Command) -> list[bytes]:
-    """The messages that carry out a command, each with an xid of zero."""
-    recurs = (
-        command.recurs
-        if isinstance(command, commands.SendFrame)
-        else isinstance(command, _RECURRING)
-    )
-    return (_encode_recurring if recurs else _encode)(command)
+    """The messages that carry out a command, each with an xid of zero.
+
+    The framework takes about 0.1 ms over each, so whatever can be is encoded only once.
+    """
+    match command:
+        case commands.CountFlow((port, (source, destination, protocol)), ticket):
+            stencil = _counting(_like(source, _SOURCE), _like(destination, _DESTINATION), protocol)
+            fields = {b"port": port.number.to_bytes(4, "big"), b"from": source, b"to": destination}
+            return _fill(stencil, ticket, fields)
+        case commands.ForgetFlow(_, ticket):
+            return _fill(_forgetting(), ticket, {})
+        case commands.RefreshCounters() | commands.ReadCounters() | commands.ReadDrops():
+            return _encode_recurring(command)
+        case commands.SendFrame(recurs=True):
+            return _encode_recurring(command)
+        case commands.SetRole(port, role):
+            return _encode_for_any_switch(commands.SetRole(Port(0, port.number), role))
+        case commands.ResetSwitch() | commands.SetRoute() | commands.SendFrame():
+            return _encode_for_any_switch(replace(command, switch=0))
+    return _encode(command)
 
 
 def _encode(command: commands.Command) -> list[bytes]:
@@ -32,7 +53,42 @@ def _encode(command: commands.Command) -> list[bytes]:
     return encoded
 
 
-_encode_recurring = lru_cache(maxsize=16384)(_encode)
+_encode_recurring = lru_cache(maxsize=65536)(_encode)
+_encode_for_any_switch = lru_cache(maxsize=512)(_encode)
+
+
+def _like(address: bytes, stand_in: bytes) -> bytes:
+    return address if is_any(address) else stand_in[: len(address)]
+
+
+@lru_cache(maxsize=4096)
+def _counting(source: bytes, destination: bytes, protocol: int) -> _Stencil:
+    flow = Flow(Port(0, int.from_bytes(_PORT[:4], "big")), Direction(source, destination, protocol))
+    stand_ins = {b"port": _PORT[:4], b"from": source, b"to": destination}
+    return _cut(commands.CountFlow(flow, 0), {k: v for k, v in stand_ins.items() if not is_any(v)})
+
+
+@lru_cache(maxsize=1)
+def _forgetting() -> _Stencil:
+    return _cut(commands.ForgetFlow(0, 0), {})
+
+
+def _cut(command: commands.Command, stand_ins: dict[bytes, bytes]) -> _Stencil:
+    stencil = []
+    for message in _encode(command):
+        rest = message[_COOKIE_END:].replace(b"%", b"%%")
+        for name, stand_in in stand_ins.items():
+            rest = rest.replace(stand_in, b"%%(%b)b" % name)
+        marked = int.from_bytes(message[_COOKIE_AT:_COOKIE_END], "big")
+        stencil.append((message[:_COOKIE_AT], marked, rest))
+    return stencil
+
+
+def _fill(stencil: _Stencil, ticket: int, fields: dict[bytes, bytes]) -> list[bytes]:
+    return [
+        head + (marked | ticket << COUNTER_BITS).to_bytes(8, "big") + rest % fields
+        for head, marked, rest in stencil
+    ]
 
 
 def _messages(command: commands.Command) -> Iterable[Any]:

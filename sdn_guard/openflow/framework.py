@@ -5,12 +5,14 @@ import importlib
 import logging
 import os
 import socket
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from sdn_guard.openflow import tls
 from sdn_guard.openflow.choice import PACKAGE, TITLE
+from sdn_guard.openflow.sieve import Sieve
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +28,6 @@ events = module("controller.ofp_event")
 ofp = module("ofproto.ofproto_v1_3")
 parser = module("ofproto.ofproto_v1_3_parser")
 App = app_manager.RyuApp if PACKAGE == "ryu" else app_manager.OSKenApp
-Event = module("controller.event").EventBase
 CONF = module("cfg").CONF
 _controller = module("controller.controller")
 
@@ -71,17 +72,17 @@ def listen_safely(on_ready: Callable[[str], None]) -> None:
     _say_hello_in_ascii()
 
 
-def divert_messages(take: Callable[[Any, bytes], bool]) -> None:
-    """Offer each message's bytes to `take`, and parse only those that it leaves."""
-    parsers = module("ofproto.ofproto_parser")
-    parse = parsers.msg
+def divert_messages(sift: Callable[[Any, deque[bytes]], bytes | None]) -> None:
+    """Offer each connection's messages to `sift`, and parse only those that it returns."""
+    serve = _controller.Datapath.serve
 
-    def offer(datapath: Any, version: int, kind: int, length: int, xid: int, data: bytes) -> Any:
-        if take(datapath, bytes(data)):
-            return None
-        return parse(datapath, version, kind, length, xid, data)
+    def serve_through_a_sieve(datapath: Any) -> None:
+        # os-ken's threads are real ones, and take turns unasked.
+        give_way = functools.partial(hub.sleep, 0) if PACKAGE == "ryu" else lambda: None
+        datapath.socket = Sieve(datapath.socket, functools.partial(sift, datapath), give_way)
+        serve(datapath)
 
-    parsers.msg = offer
+    _controller.Datapath.serve = serve_through_a_sieve
 
 
 def hang_up(datapath: Any) -> None:
@@ -143,4 +144,4 @@ def _end_sender_with_receiver() -> None:
     _controller.Datapath._recv_loop = receive_then_wake_sender
 
 
-__all__ = ["CONF", "PROTOCOL", "TITLE", "App", "Event", "events", "handler", "hub", "ofp", "parser"]
+__all__ = ["CONF", "PROTOCOL", "TITLE", "App", "events", "handler", "hub", "ofp", "parser"]

@@ -6,16 +6,15 @@ Several of its parsers loop for ever on an inner length of zero, and would stall
 import struct
 
 from sdn_guard.openflow.framework import ofp
+from sdn_guard.openflow.sieve import HEADER_BYTES
 
 _NEWEST_VERSION = 6
-_HEADER_BYTES = 8
 # All that the handshake and this application need parsed. None of their parsers can loop.
 _NEEDED = {
     ofp.OFPT_ERROR,
     ofp.OFPT_ECHO_REQUEST,
     ofp.OFPT_ECHO_REPLY,
     ofp.OFPT_FEATURES_REPLY,
-    ofp.OFPT_PACKET_IN,
     ofp.OFPT_PORT_STATUS,
 }
 
@@ -23,14 +22,15 @@ _NEEDED = {
 def find_fault(data: bytes, has_said_hello: bool) -> str | None:
     """Why this message ends its connection, if it does."""
     version, kind, length = struct.unpack_from("!BBH", data)
-    if not 1 <= version <= _NEWEST_VERSION or (kind != ofp.OFPT_HELLO and not has_said_hello):
+    is_expected = has_said_hello or kind in (ofp.OFPT_HELLO, ofp.OFPT_ERROR)
+    if not (1 <= version <= _NEWEST_VERSION and is_expected):
         return "it is not speaking OpenFlow"
-    if length < _HEADER_BYTES:
+    if length < HEADER_BYTES:
         return "it sent a message shorter than a header"
     if kind != ofp.OFPT_HELLO:
         is_agreed = version == ofp.OFP_VERSION or kind == ofp.OFPT_ERROR
         return None if is_agreed else "it changed its OpenFlow version"
-    offset = _HEADER_BYTES
+    offset = HEADER_BYTES
     while offset < length:
         element_length = int.from_bytes(data[offset + 2 : offset + 4], "big")
         if not 4 <= element_length <= length - offset:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from sdn_guard.commands import Command, ReadRules, SetFlooding, SetRoute, addressee
+from sdn_guard.commands import Command, ReadRules, addressee
 from sdn_guard.openflow.connection import Connection
 from sdn_guard.openflow.framework import hang_up
 
@@ -28,11 +28,10 @@ def _complain(host: str, reason: str) -> None:
 
 
 class Switchboard:
-    def __init__(self, forwards: bool) -> None:
-        """Where the network `forwards` by itself, our routes are never sent."""
-        self._unsent = (SetFlooding, SetRoute) if forwards else ()
+    def __init__(self) -> None:
         self._connections: dict[int, Connection] = {}
         self._handshakes: dict[Any, float] = {}  # oldest first
+        self._to_flush: dict[Connection, None] = {}  # in order
 
     def of(self, datapath: Any) -> Connection | None:
         connection = self._connections.get(datapath.id)
@@ -60,14 +59,16 @@ class Switchboard:
         self._handshakes.pop(datapath, None)
         return bool(self.of(datapath) and self._connections.pop(datapath.id))
 
-    def carry_out(self, commands: Iterable[Command]) -> None:
-        touched: dict[Connection, None] = {}  # in order
+    def queue(self, commands: Iterable[Command]) -> None:
         for command in commands:
             connection = self._connections.get(addressee(command))
-            if connection and connection.is_ready and not isinstance(command, self._unsent):
+            if connection and connection.is_ready:
                 connection.queue(command)
-                touched[connection] = None
-        for connection in touched:
+                self._to_flush[connection] = None
+
+    def flush(self) -> None:
+        connections, self._to_flush = self._to_flush, {}
+        for connection in connections:
             connection.flush()
 
     def tick(self, now: float) -> None:

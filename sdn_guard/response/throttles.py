@@ -74,7 +74,7 @@ class Throttles:
     def _review(
         self, table: FlowTable, row: int, byte_rate: float, offered: float, now: float
     ) -> list[Command]:
-        flow, mac = table.flows.key(row), table.receivers.key(int(table.receiver[row]))
+        flow, mac = table.flows.key(row), table.receiver_of(row)
         if self._policy.spares(flow):
             return []
         at_port = self._throttled.get(flow.port, {})

@@ -1,0 +1,124 @@
+"""Tell the Guard what switches say, and send them its commands."""
+
+import logging
+import time
+from collections import deque
+from typing import Any
+
+from sdn_guard.commands import Command, Leftovers
+from sdn_guard.guard import Guard
+from sdn_guard.identities import Port
+from sdn_guard.openflow import framework, screening
+from sdn_guard.openflow.connection import (
+    Answer,
+    BlockAnswer,
+    Connection,
+    Counters,
+    Drops,
+    NoMeters,
+    NoRoomToCount,
+)
+from sdn_guard.openflow.framework import handler, ofp
+from sdn_guard.openflow.packet_in import decode_packet_in
+from sdn_guard.openflow.switchboard import Switchboard, turn_away
+
+log = logging.getLogger("sdn_guard")
+
+
+class Dispatcher:
+    def __init__(self, guard: Guard, switches: Switchboard) -> None:
+        self._guard, self._switches = guard, switches
+
+    def sift(self, datapath: Any, messages: deque[bytes]) -> bytes | None:
+        """Deal with messages in turn, and return the first that the framework must see."""
+        connection, state = self._switches.of(datapath), datapath.state
+        has_said_hello = state != handler.HANDSHAKE_DISPATCHER
+        is_shared = state == handler.MAIN_DISPATCHER and framework.has_other_apps()
+        if connection:
+            connection.heard_at = time.monotonic()
+        while messages:
+            data = messages.popleft()
+            if fault := screening.find_fault(data, has_said_hello):
+                turn_away(datapath, fault)
+                messages.clear()
+            elif connection and self._take(connection, data):
+                continue
+            elif is_shared or screening.is_needed(data):
+                return data
+        return None
+
+    def state_changed(self, datapath: Any, state: str) -> None:
+        now = time.monotonic()
+        if state == handler.HANDSHAKE_DISPATCHER:
+            self._switches.greet(datapath, now)
+        elif (
+            self._switches.admit(datapath, now)
+            if state == handler.MAIN_DISPATCHER
+            else self._switches.remove(datapath)
+        ):
+            log.info("switch %d disconnected", datapath.id)
+            self._switches.queue(self._guard.switch_lost(datapath.id))
+
+    def port_changed(self, message: Any) -> None:
+        connection = self._switches.of(message.datapath)
+        if connection and connection.is_ready:
+            port = Port(message.datapath.id, message.desc.port_no)
+            is_up = message.reason != ofp.OFPPR_DELETE and _is_usable(message.desc)
+            self._switches.queue(self._guard.port_changed(port, is_up, time.monotonic()))
+
+    def _take(self, connection: Connection, data: bytes) -> bool:
+        """Says whether the message was for us alone. Other applications get packet-ins too."""
+        kind = data[1]
+        if kind == ofp.OFPT_PACKET_IN:
+            if connection.is_ready and (reported := decode_packet_in(data)):
+                number, is_uncounted, frame = reported
+                port, now = Port(connection.datapath.id, number), time.monotonic()
+                self._switches.queue(self._guard.packet_in(port, frame, is_uncounted, now))
+            return False
+        xid = int.from_bytes(data[4:8], "big")
+        if not connection.owns(kind, xid):
+            return False
+        if answer := connection.receive(kind, xid, data):
+            self._switches.queue(self._answered(connection, answer, time.monotonic()))
+        return True
+
+    def _answered(self, connection: Connection, answer: Answer, now: float) -> list[Command]:
+        guard, datapath = self._guard, connection.datapath
+        match answer:
+            case Counters(ports, flows) if connection.is_ready:
+                return guard.counters_read(datapath.id, ports, flows, now)
+            case Drops(by_serial):
+                guard.drops_read(by_serial)
+            case Leftovers():
+                connection.is_ready = True
+                ports_up = [p.port_no for p in list(datapath.ports.values()) if _is_usable(p)]
+                log.info("switch %d connected from %s", datapath.id, datapath.address[0])
+                self._mention_foreign_rules(datapath.id, answer)
+                return guard.switch_connected(datapath.id, ports_up, now, answer)
+            case BlockAnswer(serial, refusal, is_full):
+                guard.block_answered(serial, refusal, is_full)
+            case NoRoomToCount(ticket):
+                return guard.no_room_to_count(datapath.id, ticket, now)
+            case NoMeters():
+                guard.lacks_meters(datapath.id)
+        return []
+
+    def _mention_foreign_rules(self, switch: int, found: Leftovers) -> None:
+        if found.foreign and self._guard.settings.forwarding == "own":
+            log.warning(
+                "switch %d holds %d rule(s) that are not ours, and they stay. If it has its own "
+                "forwarding, set `forwarding = normal`, or `forwarding = TABLE`, in [sdn_guard]",
+                *(switch, found.foreign),
+            )
+        elif found.foreign_in_our_way:
+            log.warning(
+                "switch %d holds %d rule(s) in tables 0 to 4 that are not ours, and they stay. "
+                "They hide ours, or ours hide them: move them to a later table, and name that "
+                "in the setting `forwarding`",
+                *(switch, found.foreign_in_our_way),
+            )
+
+
+def _is_usable(port: Any) -> bool:
+    is_down = port.state & ofp.OFPPS_LINK_DOWN or port.config & ofp.OFPPC_PORT_DOWN
+    return not is_down and (port.port_no < ofp.OFPP_MAX or port.port_no == ofp.OFPP_LOCAL)

@@ -1,0 +1,44 @@
+"""Stands in for a connection's socket, so that the framework reads only what we leave for it.
+
+The framework makes two system calls, an object and an event for each message. This reads many
+messages at once, and hands them over as bytes.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+HEADER_BYTES = 8
+_READ_BYTES = 1 << 16
+
+# Takes messages from the left until it meets one for the framework, which it returns.
+Sift = Callable[[deque[bytes]], bytes | None]
+
+
+class Sieve:
+    def __init__(self, socket: Any, sift: Sift, give_way: Callable[[], None]) -> None:
+        self._socket, self._sift, self._give_way = socket, sift, give_way
+        self._messages: deque[bytes] = deque()
+        self._partial = b""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._socket, name)
+
+    def recv(self, _: int) -> bytes:
+        """One whole message, or nothing once the peer has gone."""
+        while not (self._messages and (left := self._sift(self._messages))):
+            self._give_way()  # a green thread that always has data to read would never yield
+            if not (chunk := self._socket.recv(_READ_BYTES)):
+                return b""
+            self._split(self._partial + chunk)
+        return left
+
+    def _split(self, data: bytes) -> None:
+        start, size = 0, len(data)
+        while size - start >= HEADER_BYTES:
+            end = start + max(data[start + 2] << 8 | data[start + 3], HEADER_BYTES)
+            if end > size:
+                break
+            self._messages.append(data[start:end])
+            start = end
+        self._partial = data[start:]
