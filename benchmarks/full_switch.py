@@ -9,38 +9,42 @@ from statistics import median
 
 from benchmarks.chatter import addresses
 from benchmarks.results import Result
-from benchmarks.stock_tools import stock_lab
+from benchmarks.stock_tools import load_heavily, stock_lab
 from benchmarks.time_to_block import time_floods
 from sdn_guard.lab.network import Host
 from sdn_guard.lab.runner import Lab
 from sdn_guard.openflow.pipeline import Kind, Table, cookie
 
-COUNT, PAIRS = int(os.environ.get("FLOODS", 30)), 10
-SECONDS_PER_ROUND, FLOOD_SECONDS = 4, 2
+COUNT, PAIRS, FLOOD_SECONDS = int(os.environ.get("FLOODS", 30)), 10, 2
+SECONDS_PER_ROUND = (4, 25)  # the switch caches a flow for 10 s after its last packet
 
 
 def run() -> Iterator[Result]:
-    (alone, _), (among, about) = _measure(is_full=False), _measure(is_full=True)
-    yield Result(
-        f"Time to block among benign flows, {COUNT} floods",
-        f"median {median(among):.3f} s (slowest {max(among):.2f}) against {median(alone):.3f} s: "
-        f"{median(among) / median(alone):.1f} times; {about}",
-        "at most twice, and all stopped",
-        median(among) <= 2 * median(alone) and max(among) < float("inf"),
-    )
+    alone, _ = _measure(None)
+    for seconds in SECONDS_PER_ROUND:
+        among, about = _measure(seconds)
+        yield Result(
+            f"Time to block among benign flows that each send every {seconds} s, {COUNT} floods",
+            f"median {median(among):.3f} s (slowest {max(among):.2f}) against "
+            f"{median(alone):.3f} s: {median(among) / median(alone):.1f} times; {about}",
+            "at most twice, and all stopped",
+            median(among) <= 2 * median(alone) and max(among) < float("inf"),
+        )
 
 
-def _measure(is_full: bool) -> tuple[list[float], str]:
-    with stock_lab(f"single,{1 + COUNT + 2 * PAIRS}") as lab:
-        victim, *others = lab.network.hosts
+def _measure(seconds_per_round: int | None) -> tuple[list[float], str]:
+    with stock_lab(f"single,{2 + COUNT + 2 * PAIRS}") as lab:
+        victim, *others, _ = lab.network.hosts
         attackers, talkers = others[:COUNT], others[COUNT:]
-        about = _fill(lab, talkers) if is_full else ""
+        about = _fill(lab, talkers, seconds_per_round) if seconds_per_round else ""
         times = time_floods(victim, attackers, seconds=FLOOD_SECONDS)
+        if seconds_per_round:
+            load_heavily(lab)  # slow refreshes must not make an innocent look like a flood
         assert {block.address for block in lab.controller.blocks()} <= {h.ip for h in attackers}
     return times, about
 
 
-def _fill(lab: Lab, hosts: list[Host]) -> str:
+def _fill(lab: Lab, hosts: list[Host], seconds_per_round: int) -> str:
     for subnet, host in enumerate(hosts):
         adding = (f"ip address add {each}/16 dev {host.interface}" for each in addresses(subnet))
         # Every lab shares the kernel's table of neighbours, which holds 1,024 that may expire.
@@ -50,13 +54,13 @@ def _fill(lab: Lab, hosts: list[Host]) -> str:
             for each in addresses(subnet ^ 1)
         )
         host.run("sh", "-ec", ";".join([*adding, *known]))
-    seconds = 30 + COUNT * (FLOOD_SECONDS + 1)
+    seconds = 60 + COUNT * (FLOOD_SECONDS + 1)
     for process in [
-        host.start(sys.executable, "-m", "benchmarks.chatter", n, n + 1, SECONDS_PER_ROUND, seconds)
+        host.start(sys.executable, "-m", "benchmarks.chatter", n, n + 1, seconds_per_round, seconds)
         for n, host in [*enumerate(hosts)][::2]
     ]:
         assert process.stdout and process.stdout.readline() == "all are talking\n"
-    time.sleep(SECONDS_PER_ROUND + 1)
+    time.sleep(min(seconds_per_round, 10) + 1)
     plain = f"table={Table.COUNT:d},cookie={cookie(Kind.COUNT):#x}/0xffffff0000000007"
     said = lab.sandbox.run("ovs-ofctl", "-OOpenFlow13", "dump-aggregate", "s1", plain)
     flows = int(re.findall(r"flow_count=(\d+)", said)[0])

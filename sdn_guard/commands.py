@@ -182,10 +182,10 @@ class Leftovers:
 def addressee(command: Command) -> int:
     """The switch that a command is for."""
     match command:
-        case SetRole() | SetHost():
-            return command.port.switch
         case CountFlow() | SampleFlow() | Throttle():
             return command.flow.port.switch
+        case SetRole() | SetHost():
+            return command.port.switch
         case Drop():
             return command.rule.port.switch
         case _:

@@ -59,12 +59,13 @@ class Guard:
         self._hosts = Hosts(self._discovery, self._forwarding)
         self._tracker = Tracker(table or FlowTable(), settings)
         self._table, self._admission = self._tracker.table, self._tracker.admission
-        self._poller = Poller(settings)
+        self._poller = Poller(settings, self._table.at_switch, self._tracker.cached_at_switch)
         self._judge = Judge(model, self._admission, self._table.limit)
         self.blocks, self.policy = Blocks(settings), Policy(settings)
         self.orders = Orders(self.blocks, self.policy, self._table)
         self._responder = Responder(self.blocks, self.policy, self._tracker, self._hosts)
         self._throttles = Throttles(self.policy, self._delivered_to)
+        self._unjudged: dict[int, tuple[FlowReading, PortReading]] = {}
         self._next_sweep = 0.0
         self._allowed_in_switches: set[Network] = set()
         self.reconfigure(settings, model, 0.0)
@@ -131,6 +132,7 @@ class Guard:
         self._forwarding.forget_switch(switch)
         self._tracker.forget_switch(switch)
         self._poller.remove(switch)
+        self._unjudged.pop(switch, None)
         self._throttles.meterless.discard(switch)
         return commands
 
@@ -161,17 +163,24 @@ class Guard:
         self, switch: int, ports: PortReading, flows: FlowReading | None, now: float
     ) -> list[Command]:
         self._poller.replied(switch, ports, now)
-        if flows is None:
+        if flows is not None:
+            self._unjudged[switch] = flows, ports
+        return [] if self._poller.awaits_flows() else self._judge_readings(now)
+
+    def _judge_readings(self, now: float) -> list[Command]:
+        """Switches that were asked together are judged together, at little more than one costs."""
+        if not self._unjudged:
             return []
-        window = self._tracker.observe(switch, flows, ports, now)
+        readings, self._unjudged = self._unjudged, {}
+        window = self._tracker.observe(readings, now)
         if self._record:
             self._record(window, is_excused(window, np.arange(len(window)), self._admission))
         if not len(window):
             return []
         verdict = self._judge.judge(window, self._responder.spares)
-        for watched in verdict.watch:
-            self._poller.hurry(watched, now)
-        if window.unconfirmed_rate >= BUSY_PACKET_RATE:
+        for switch in verdict.watch | window.switches_of(
+            window.unconfirmed_rate >= BUSY_PACKET_RATE
+        ):
             self._poller.hurry(switch, now)
         commands = self._throttles.review(window)
         for row in verdict.suspects:
@@ -193,7 +202,8 @@ class Guard:
         self._throttles.meterless.add(switch)
 
     def tick(self, now: float) -> list[Command]:
-        commands = self._follow(self._discovery.tick(now) + self._hosts.tick(now))
+        commands = self._judge_readings(now)  # a slow switch holds up the others no longer
+        commands += self._follow(self._discovery.tick(now) + self._hosts.tick(now))
         commands += self._forwarding.update()
         if now >= self._next_sweep:
             self._next_sweep = now + SWEEP_SECONDS
@@ -204,7 +214,7 @@ class Guard:
                 self.orders.sweep(now) + self._responder.sweep(now) + self._tracker.sweep(now)
             )
             commands += map(ReadDrops, self.blocks.switches())
-        return commands + self._poller.tick(self._table.at_switch, now)
+        return commands + self._poller.tick(now)
 
     def _count(
         self, flow: Flow, headers: Headers, frame: bytes, is_uncounted: bool, now: float

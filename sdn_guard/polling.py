@@ -5,71 +5,64 @@ refresh, so they are read quickly only where an edge port stirs or a flow looks 
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import IntEnum
-
-import numpy as np
 
 from sdn_guard.commands import Command, ReadCounters, RefreshCounters
-from sdn_guard.features.readings import (
-    NO_PORTS,
-    RX_PACKETS,
-    SECONDS,
-    TX_BYTES,
-    TX_PACKETS,
-    PortReading,
-)
+from sdn_guard.features.readings import RX_PACKETS, SECONDS, TX_BYTES, TX_PACKETS, PortReading
 from sdn_guard.identities import Port
 from sdn_guard.settings import Settings
 
-TICK_SECONDS = 0.025  # also the time that a switch gets between a refresh and the read
+TICK_SECONDS = 0.025  # also the least time that a switch gets between a refresh and the read
 PORT_POLL_SECONDS = 0.05
 UNREFRESHED_POLL_SECONDS = 1.0  # twice the life of cached counters
 BUSY_SECONDS = 1.0
 HURRY_SECONDS = 0.3
 REPLY_TIMEOUT = 2.0
 BUSY_PACKET_RATE = 150.0  # decides only how often a port's flows are read
-SECONDS_PER_FLOW = 20e-6  # the refresh budget: a big table is refreshed less often
-PORT_READS_PER_SECOND = 1000  # of all switches together
+# To refresh, a loaded switch takes the first of these over each flow that it has cached, and a
+# reading made meanwhile is part old and part new. To send a flow's entries, it takes the second.
+SECONDS_PER_CACHED_FLOW, SECONDS_PER_FLOW = 15e-6, 5e-6
 
-
-class _Concern(IntEnum):
-    """Why a switch's flows are read sooner than usual, the gravest first."""
-
-    SUSPECT = 0
-    STIR = 1
-    NEW_FLOW = 2
-    BUSY = 3
-    NONE = 4
-
-
+# Why a switch's flows are read sooner than usual, the gravest first.
+SUSPECT, STIR, NEW_FLOW, BUSY, IDLE = range(5)
 # The switches with one concern share this many reads a second, so that in a large network the
 # lesser concerns cannot keep the controller from the graver.
-_FLOW_READS_PER_SECOND = (400, 200, 160, 160, math.inf)
+FLOW_READS_PER_SECOND = (400, 200, 160, 160, math.inf)
+PORT_READS_PER_SECOND = 1200
+# Routine reads go in groups, which are judged together and are spread over the interval.
+SWITCHES_PER_GROUP, _GOLDEN_RATIO = 16, 0.618
+
+_UNKNOWN = [math.nan] * 5
 
 
 @dataclass
 class _Schedule:
     edge_ports: set[int] = field(default_factory=set)
-    ports: PortReading = NO_PORTS
-    usual_rates: list[float] = field(default_factory=list)
-    ports_asked_at: float = -np.inf
-    flows_asked_at: float = -np.inf
-    awaiting_until: float = -np.inf
-    concerned_until: list[float] = field(default_factory=lambda: [-np.inf] * 4 + [np.inf])
-    refreshed: bool = False
+    totals: dict[int, list[float]] = field(default_factory=dict)  # by port
+    usual_rates: dict[int, float] = field(default_factory=dict)
+    ports_asked_at: float = -math.inf
+    flows_asked_at: float = -1e9
+    awaiting_until: float = -math.inf
+    concerned_until: list[float] = field(default_factory=lambda: [-math.inf] * IDLE + [math.inf])
+    changed_at: float = -math.inf  # a new entry starts a refresh too
+    fresh_at: float = math.inf  # when the refresh under way should be complete
 
     def concern(self, now: float) -> int:
-        concern = 0
+        concern = SUSPECT
         while now >= self.concerned_until[concern]:
             concern += 1
         return concern
 
 
 class Poller:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(
+        self, settings: Settings, flows: Mapping[int, int], cached: Mapping[int, int]
+    ) -> None:
+        """The two mappings count each switch's flows, and those that are in its cache."""
+        self.settings, self._flows, self._cached = settings, flows, cached
         self._switches: dict[int, _Schedule] = {}
+        self._awaited: set[int] = set()  # asked for their flows at the last tick
         self.packets_received = 0.0  # at all edge ports
 
     def __contains__(self, switch: int) -> bool:
@@ -87,84 +80,102 @@ class Poller:
 
     def hurry(self, switch: int, now: float) -> None:
         if schedule := self._switches.get(switch):
-            schedule.concerned_until[_Concern.SUSPECT] = now + HURRY_SECONDS
+            schedule.concerned_until[SUSPECT] = now + HURRY_SECONDS
 
     def flow_added(self, switch: int, now: float) -> None:
         """On a port that is busy already, a new flood causes no stir."""
-        until = self._switches[switch].concerned_until
-        if now < until[_Concern.BUSY]:
-            until[_Concern.NEW_FLOW] = now + HURRY_SECONDS
+        schedule = self._switches[switch]
+        schedule.changed_at = now
+        if now < schedule.concerned_until[BUSY]:
+            schedule.concerned_until[NEW_FLOW] = now + HURRY_SECONDS
 
     def delivered_to(self, port: Port) -> float:
         """The bytes that this port has ever sent to its hosts; NaN if unknown."""
         schedule = self._switches.get(port.switch) or _Schedule()
-        return float(schedule.ports.lookup(np.array([port.number]))[0, TX_BYTES])
+        return schedule.totals.get(port.number, _UNKNOWN)[TX_BYTES]
+
+    def awaits_flows(self) -> bool:
+        return bool(self._awaited)
 
     def replied(self, switch: int, ports: PortReading, now: float) -> None:
         schedule = self._switches[switch]
-        schedule.awaiting_until = -np.inf
-        gained = ports.since(schedule.ports)
-        schedule.ports = ports
-        if len(schedule.usual_rates) != len(gained):
-            schedule.usual_rates = [0.0] * len(gained)
-        until, usual = schedule.concerned_until, schedule.usual_rates
-        # In plain Python, which is quicker than NumPy for the ports of one switch.
-        rows = zip(ports.numbers.tolist(), gained.tolist(), ports.totals.tolist(), strict=True)
-        for slot, (number, gain, total) in enumerate(rows):
-            rate = _packet_rate(gain, total)
-            if number in schedule.edge_ports:
-                self.packets_received += gain[RX_PACKETS] if gain[RX_PACKETS] > 0 else 0
-                if rate >= BUSY_PACKET_RATE:
-                    until[_Concern.BUSY] = now + BUSY_SECONDS
-                    if rate > 2 * usual[slot]:
-                        until[_Concern.STIR] = now + HURRY_SECONDS
-            usual[slot] += 0.3 * (rate - usual[slot])
+        schedule.awaiting_until = -math.inf
+        self._awaited.discard(switch)
+        earlier, usual_rates, until = schedule.totals, {}, schedule.concerned_until
+        schedule.totals = dict(zip(ports.numbers.tolist(), ports.totals.tolist(), strict=True))
+        for number in schedule.edge_ports & schedule.totals.keys():
+            received, rate = _traffic(schedule.totals[number], earlier.get(number, _UNKNOWN))
+            self.packets_received += received
+            usual = schedule.usual_rates.get(number, 0.0)
+            usual_rates[number] = usual + 0.3 * (rate - usual)
+            if rate >= BUSY_PACKET_RATE:
+                until[BUSY] = now + BUSY_SECONDS
+                if rate >= 2 * usual + BUSY_PACKET_RATE:
+                    until[STIR] = now + HURRY_SECONDS
+        schedule.usual_rates = usual_rates
 
-    def tick(self, flow_counts: dict[int, int], now: float) -> list[Command]:
+    def tick(self, now: float) -> list[Command]:
         commands: list[Command] = []
         soon = now + TICK_SECONDS / 2  # ticks are never exactly on time
         concerns = [schedule.concern(now) for schedule in self._switches.values()]
-        intervals = self._intervals(concerns)
+        intervals, self._awaited = self._intervals(concerns), set()
         port_interval = max(PORT_POLL_SECONDS, len(concerns) / PORT_READS_PER_SECOND)
-        for (switch, schedule), concern in zip(self._switches.items(), concerns, strict=True):
+        for place, (switch, schedule) in enumerate(self._switches.items()):
             # A switch with no hosts is read only to learn that it is still there.
             is_resting = not schedule.edge_ports and now < schedule.ports_asked_at + 1
             if now < schedule.awaiting_until or is_resting:
                 continue
-            flows = flow_counts.get(switch, 0)
-            with_flows, schedule.refreshed = schedule.refreshed, False
+            if with_flows := soon >= schedule.fresh_at:
+                schedule.flows_asked_at, schedule.fresh_at = now, math.inf
+                self._awaited.add(switch)
             if with_flows or soon >= schedule.ports_asked_at + port_interval:
                 commands.append(ReadCounters(switch, with_flows))
                 schedule.ports_asked_at, schedule.awaiting_until = now, now + REPLY_TIMEOUT
-            due = schedule.flows_asked_at + max(intervals[concern], flows * SECONDS_PER_FLOW)
-            if with_flows:
-                schedule.flows_asked_at = now
-            elif soon + TICK_SECONDS >= due:
-                schedule.refreshed = True
-                if flows and self.settings.refresh_counters:
+            if schedule.fresh_at == math.inf:
+                concern = concerns[place]
+                if self._plan(switch, place, concern, intervals[concern], now):
                     commands.append(RefreshCounters(switch))
         return commands
 
+    def _plan(self, switch: int, place: int, concern: int, interval: float, now: float) -> bool:
+        """Set `fresh_at` if the next reading is near. Says whether a refresh must start now."""
+        schedule = self._switches[switch]
+        refresh = max(self._cached.get(switch, 0) * SECONDS_PER_CACHED_FLOW, TICK_SECONDS)
+        last, read_by = schedule.flows_asked_at, now + TICK_SECONDS / 2 + refresh
+        due = last + interval
+        if concern >= BUSY and interval > PORT_POLL_SECONDS:
+            phase = place // SWITCHES_PER_GROUP * _GOLDEN_RATIO * interval
+            due -= (due - phase + TICK_SECONDS) % interval - TICK_SECONDS
+        if read_by < due:
+            return False
+        # Only a likely flood is worth all of the switch's time.
+        flows = self._flows.get(switch, 0)
+        if read_by < last + max(refresh, flows * SECONDS_PER_FLOW) * (1 if concern <= STIR else 2):
+            return False
+        is_under_way = schedule.changed_at > max(last, now + TICK_SECONDS - refresh)
+        schedule.fresh_at = (schedule.changed_at if is_under_way else now) + refresh
+        return bool(flows) and self.settings.refresh_counters and not is_under_way
+
     def _intervals(self, concerns: list[int]) -> list[float]:
         """The seconds between reads of flows, by concern."""
-        settings = self.settings
+        settings, intervals = self.settings, []
         fast, idle = settings.fast_poll_seconds, settings.idle_poll_seconds
         least = 0 if settings.refresh_counters else UNREFRESHED_POLL_SECONDS
-        return [
-            max(wanted, least, min(concerns.count(concern) / reads, idle))
-            for concern, (wanted, reads) in enumerate(
-                zip(
-                    (fast, fast, fast, settings.busy_poll_seconds, idle),
-                    _FLOW_READS_PER_SECOND,
-                    strict=True,
-                )
-            )
-        ]
+        for concern, wanted in enumerate((fast, fast, fast, settings.busy_poll_seconds, idle)):
+            shared = concerns.count(concern) / FLOW_READS_PER_SECOND[concern]
+            intervals.append(max(wanted, least, min(wanted * math.ceil(shared / wanted), idle)))
+        return intervals
 
 
-def _packet_rate(gain: list[float], total: list[float]) -> float:
-    """Of a port's busier direction."""
-    if math.isnan(total[RX_PACKETS] + total[SECONDS]):
-        return BUSY_PACKET_RATE  # a port with no counters cannot show that it is quiet
-    rate = max(gain[RX_PACKETS], gain[TX_PACKETS]) / max(gain[SECONDS], TICK_SECONDS)
-    return 0.0 if math.isnan(rate) else rate
+def _traffic(totals: list[float], earlier: list[float]) -> tuple[float, float]:
+    """The packets that a port has received since, and the rate of its busier direction."""
+    received, sent = (
+        totals[RX_PACKETS] - earlier[RX_PACKETS],
+        totals[TX_PACKETS] - earlier[TX_PACKETS],
+    )
+    seconds = totals[SECONDS] - earlier[SECONDS]
+    if received >= 0 and seconds >= 0:
+        return received, max(received, sent) / max(seconds, TICK_SECONDS)
+    # A port with no counters cannot show that it is quiet. Otherwise it is new, or was reset.
+    has_none = math.isnan(totals[RX_PACKETS] + totals[SECONDS])
+    return received if received > 0 else 0, BUSY_PACKET_RATE * has_none

@@ -70,7 +70,7 @@ class Settings(BaseModel):
     pardon_seconds: int = Field(default=600, ge=1, le=10**7)
     fast_poll_seconds: float = Field(default=0.05, ge=0.05, le=300)
     busy_poll_seconds: float = Field(default=0.2, ge=0.05, le=300)
-    idle_poll_seconds: float = Field(default=1.0, ge=0.05, le=300)
+    idle_poll_seconds: float = Field(default=0.8, ge=0.05, le=300)
     refresh_counters: bool = True
     flows_per_port: int = Field(default=4096, ge=1, le=10**6)
     flows_per_switch: int = Field(default=200_000, ge=1, le=10**6)

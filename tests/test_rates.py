@@ -24,7 +24,7 @@ class OneFlow:
         totals = np.array([[packets], [packets * 100], [age]], float)
         flows = FlowReading(np.array([self.ticket]), np.array([0]), *totals)
         ports = PortReading(np.array([1]), np.array([[port, 0, 0, 0, clock]], float))
-        return next(iter(self.meter.measure(flows, ports).packet_rate), None)
+        return next(iter(self.meter.measure({1: (flows, ports)}).packet_rate), None)
 
 
 @pytest.fixture

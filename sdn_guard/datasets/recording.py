@@ -40,7 +40,7 @@ class Rows:
         self._packet_ins = 0
 
     def of(self, window: Window, is_excused: Bools, ended: float) -> dict[str, NDArray[Any]]:
-        self._packet_ins += window.packet_ins
+        self._packet_ins += sum(window.packet_ins)
         table, rows, count = window.table, window.rows, len(window)
         directions = [table.flows.key(row).direction for row in rows.tolist()]
         columns = (
@@ -53,7 +53,7 @@ class Rows:
                 table.octets[rows],
             ),
             np.full(count, self._packet_ins),
-            *window.ports.lookup(table.port[rows])[:, [TX_BYTES, RX_BYTES]].T,
+            *window.port_totals[window.port_slot][:, [TX_BYTES, RX_BYTES]].T,
             is_excused.astype(np.int8),
             *feature_matrix(window, list(LIVE_FEATURES)).T,
         )

@@ -75,21 +75,22 @@ class Admission:
             self.besieged[destination] = now
         gates = self._gates.setdefault(flow.port, {})
         gate = gates.get(protocol) or gates.setdefault(protocol, _Gate())
-        pools = flow.pools()
-        pool = self._first_counted(pools)
-        is_answer = table.directions.number(flow.direction.reverse()) != NOBODY
-        if pool:
+        if pool := self.pool_of(flow):
+            is_answer = table.directions.number(flow.direction.reverse()) != NOBODY
             table.answered_share[pool] += (is_answer - table.answered_share[pool]) / 8
 
         is_welcome = gate.newcomers.take(now) or (
             flow in gate.seen_once and gate.returners.take(now)
         )
         # While strangers are being dropped, an entry would be a way through.
-        is_closed = table.is_strangers[pool] and now < table.dropped[pool, 1]
+        is_closed = pool and table.is_strangers[pool] and now < table.dropped[pool, 1]
         if is_welcome and not is_closed:
-            commands = self._make_room(flow.port, now)
             if self._has_room(flow.port):
-                return commands + self._add(flow, packet, now)
+                return self._add(flow, packet, now)
+            if commands := self._make_room(flow.port, now):
+                return commands + (
+                    self._add(flow, packet, now) if self._has_room(flow.port) else []
+                )
 
         self.sent_pooled[source, protocol] = self.received_pooled[destination, protocol] = now
         is_new, gate.seen_once[flow] = flow not in gate.seen_once, None
@@ -98,6 +99,7 @@ class Admission:
         if pool and is_uncounted:
             return self._reinstall(pool, now)
         # A flow that finds no room is pooled too, or a full table would hide its flood.
+        pools = flow.pools()
         for each in pools if (is_new or is_welcome) and not is_closed else ():
             if table.flows.number(each):
                 break
@@ -105,16 +107,15 @@ class Admission:
             is_widest = each == pools[-1]
             if gate.sightings[each] >= (
                 SIGHTINGS_FOR_THE_WIDEST_POOL if is_widest else SIGHTINGS_FOR_A_POOL
-            ) and (is_widest or table.is_pool[table.port_rows(flow.port)].sum() < POOLS_PER_PORT):
+            ) and (is_widest or table.pools_at[flow.port] < POOLS_PER_PORT):
                 return self._add(each, packet, now)
         return []
 
     def pool_of(self, flow: Flow) -> int:
         """The row that counts this flow's packets if it has none of its own."""
-        return self._first_counted(flow.pools())
-
-    def _first_counted(self, pools: list[Flow]) -> int:
-        return next(filter(None, map(self._table.flows.number, pools)), NOBODY)
+        if not self._table.pools_at.get(flow.port):
+            return NOBODY
+        return next(filter(None, map(self._table.flows.number, flow.pools())), NOBODY)
 
     def count(self, flow: Flow, now: float) -> list[Command]:
         """Give a flow its entries, without having seen a packet of it."""
@@ -203,8 +204,6 @@ class Admission:
 
     def _make_room(self, port: Port, now: float) -> list[Command]:
         """Only an idle flow gives way, and only at the switch's greediest port."""
-        if self._has_room(port):
-            return []
         rows_at = self._table.rows_at
         neighbours = (each for each in self._gates if each.switch == port.switch)
         greediest = max(port, *neighbours, key=lambda each: len(rows_at.get(each, ())))

@@ -36,6 +36,11 @@ def _kbps(window: Window, column: int) -> NDArray[Any]:
     return kbps
 
 
+def _ip_flows(window: Window) -> NDArray[Any]:
+    table = window.table
+    return window.by_switch([table.at_switch[s] - table.arp_at_switch[s] for s in window.switches])
+
+
 def _crowd_rate(window: Window) -> NDArray[Any]:
     table, rows = window.table, window.rows
     crowd: NDArray[Any] = np.zeros(len(rows), np.float32)
@@ -49,7 +54,7 @@ def _crowd_rate(window: Window) -> NDArray[Any]:
     return crowd
 
 
-Feature = Callable[[Window], NDArray[Any] | int]
+Feature = Callable[[Window], NDArray[Any]]
 
 # After Ahuja, Singal and Mukhopadhyay, with counts taken per window.
 _AHUJA: dict[str, Feature] = {
@@ -59,8 +64,8 @@ _AHUJA: dict[str, Feature] = {
     "byteperflow": _bytes,
     "pktrate": lambda w: w.packet_rate,
     "dur": lambda w: w.table.age[w.rows],
-    "flows": lambda w: w.table.at_switch[w.switch] - w.table.arp_at_switch[w.switch],
-    "packetins": lambda w: w.packet_ins,
+    "flows": _ip_flows,
+    "packetins": lambda w: w.by_switch(w.packet_ins),
     "Pairflow": lambda w: w.table.opposite[w.table.direction[w.rows]] != NOBODY,
     "Protocol": lambda w: _PLAIN_PROTOCOL[w.table.protocol[w.rows]],
     "tx_bytes": lambda w: w.port_gain(TX_BYTES),

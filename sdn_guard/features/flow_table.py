@@ -52,6 +52,7 @@ class FlowTable:
         self.pairs: Numbering[tuple[bytes, bytes]] = Numbering(limit, 2 * _ADDRESS, tuple)
         self.receivers: Numbering[tuple[bytes]] = Numbering(limit, "6s", tuple)  # MAC addresses
         self.rows_at: dict[Port, array[int]] = {}
+        self.pools_at: Tally[Port] = Tally()
         self.at_switch: Tally[int] = Tally()
         self.arp_at_switch: Tally[int] = Tally()
         self._generation = 0
@@ -143,15 +144,18 @@ class FlowTable:
         self.sender_mac[row] = int.from_bytes(sender_mac, "big")
         self.receiver_mac[row] = int.from_bytes(receiver_mac, "big")
         self.installed_at[row] = self.active_at[row] = now
-        self.is_pool[row], self.is_strangers[row] = flow.is_pool, is_any(source)
-        self.answered_share[row] = flow.is_pool
+        if flow.is_pool:
+            self.pools_at[flow.port] += 1
+            self.is_pool[row] = self.answered_share[row] = True
+            self.is_strangers[row] = is_any(source)
 
         if protocol == Special.ODD_TCP:  # its victim answers in ordinary TCP
             direction = direction._replace(protocol=TCP)
         forward = self.direction[row] = self.directions.hold(direction)
         backward = self.directions.number(direction.reverse())
-        self.spoke_first[row] = backward in (NOBODY, forward)
-        if not self.spoke_first[row]:
+        if backward in (NOBODY, forward):
+            self.spoke_first[row] = True
+        else:
             self.opposite[forward], self.opposite[backward] = backward, forward
         self.newest[forward] = row
         if self.busiest[forward] == NOBODY:
@@ -165,8 +169,9 @@ class FlowTable:
         neighbours.pop()
         self.at_switch[port.switch] -= 1
         self.arp_at_switch[port.switch] -= int(self.protocol[row] == Special.ARP)
+        self.pools_at[port] -= int(self.is_pool[row])
         if not neighbours:
-            del self.rows_at[port]
+            del self.rows_at[port], self.pools_at[port]
         if not self.at_switch[port.switch]:
             del self.at_switch[port.switch], self.arp_at_switch[port.switch]
         for totals in (

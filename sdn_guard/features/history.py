@@ -19,9 +19,7 @@ LINGER_HALF_LIFE = 0.1
 CROWD_SMOOTHING_SECONDS = 0.25
 
 
-def make_window(
-    table: FlowTable, measured: Measured, switch: int, packet_ins: int, now: float
-) -> Window:
+def make_window(table: FlowTable, measured: Measured, packet_ins: list[int], now: float) -> Window:
     rows, seconds = measured.rows, measured.seconds
     rates, rate, byte_rate = (
         column.astype(np.float32)
@@ -49,8 +47,8 @@ def make_window(
     is_established = table.is_established[rows]
     unfinished = _unfinished(table, rows, flows, has_history=is_established & ~dropped)
     resets = signs.resets(flows)
-    resetting = np.flatnonzero(resets)
-    resets[resetting] *= _owns_its_resets(table, rows[resetting])
+    if len(resetting := np.flatnonzero(resets)):
+        resets[resetting] *= _owns_its_resets(table, rows[resetting])
     unconfirmed_rate = _discount_bursts(table, rows, flows, unfinished, resets)
 
     answers = back_rate * ~table.is_disowned[rows]
@@ -65,13 +63,13 @@ def make_window(
     active = slice(None) if rate.all() else np.flatnonzero(rate)
     return Window(
         table=table,
-        switch=switch,
         now=now,
+        switches=measured.switches,
         packet_ins=packet_ins,
-        unconfirmed_rate=unconfirmed_rate,
-        ports=measured.ports,
+        port_totals=measured.port_totals,
         port_gains=measured.port_gain,
         rows=rows[active],
+        switch_place=measured.switch_place[active],
         port_slot=measured.port_slot[active],
         seconds=seconds[active],
         rates=rates[active],
@@ -86,6 +84,7 @@ def make_window(
         refused_rate=refused[active],
         flooded_rate=flooded[active],
         unwanted_rate=unwanted[active],
+        unconfirmed_rate=unconfirmed_rate[active],
     )
 
 
@@ -115,28 +114,28 @@ def _unfinished(table: FlowTable, rows: Ints, flows: signs.Exchange, has_history
     whole, is_pool = table.pair_rate.around(rows), table.is_pool[rows]
     sign = signs.unfinished(flows, whole, has_history, is_pool, table.is_strangers[rows])
     # Where the requests pass through this network too, their forger is the one to stop.
-    at = np.flatnonzero(table.is_misdirected[rows])
-    at = at[table.opposite[table.direction[rows[at]]] == NOBODY]
-    sign[at] = signs.reflected(flows.rate[at], flows.payload[at])
+    if len(at := np.flatnonzero(table.is_misdirected[rows])):
+        at = at[table.opposite[table.direction[rows[at]]] == NOBODY]
+        sign[at] = signs.reflected(flows.rate[at], flows.payload[at])
     return sign
 
 
 def _discount_bursts(
     table: FlowTable, rows: Ints, flows: signs.Exchange, unfinished: Floats, resets: Floats
-) -> float:
+) -> Floats:
     """Honest clients repeat SYNs to a stalled server, and abandon connections, in bursts.
 
     Where that may be the case, a sign is cut to what the last window showed too. Gives the most
-    that was cut from any.
+    that was cut from either.
     """
     is_unanswered = signs.MARGIN * flows.back_rate < unfinished
     may_be_burst = (flows.protocol == TCP) & (table.is_established[rows] | is_unanswered)
-    most = 0.0
+    most = np.zeros(len(rows), np.float32)
     for sign, last in ((unfinished, table.last_unfinished), (resets, table.last_resets)):
         unconfirmed = np.maximum(sign - last[rows], 0) * may_be_burst
         last[rows] = sign
         sign -= unconfirmed
-        most = max(most, float(unconfirmed.max(initial=0)))
+        most = np.maximum(most, unconfirmed)
     return most
 
 
@@ -146,11 +145,12 @@ def _remember_crowds(table: FlowTable, rows: Ints, unwanted: Floats, seconds: Fl
     change = np.minimum(unwanted, signs.MOST_FROM_ONE_OF_A_CROWD) - earlier
     rate = (earlier + change * np.minimum(seconds / CROWD_SMOOTHING_SECONDS, 1)).astype(np.float32)
     rate[rate < 0.1] = 0
-    changed = np.flatnonzero(rate != earlier)
+    if not len(changed := np.flatnonzero(rate != earlier)):
+        return
     rows, rate = rows[changed], rate[changed]
     table.unwanted_rate[rows] = rate
     table.crowd_of_target.set(rows, rate, rate * rate)
-    is_ping = np.isin(table.protocol[rows], (ICMP, ICMPV6))
+    is_ping = (table.protocol[rows] == ICMP) | (table.protocol[rows] == ICMPV6)
     is_answered = table.opposite[table.direction[rows]] != NOBODY
     rate = np.where(is_ping & is_answered, rate * signs.WEIGHT_OF_AN_ANSWERED_PING, rate)
     table.crowd_of_source.set(rows, rate, rate * rate)

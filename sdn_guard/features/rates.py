@@ -20,37 +20,46 @@ from sdn_guard.features.readings import (
     FlowReading,
     Ints,
     PortReading,
+    Readings,
+    port_among,
 )
 from sdn_guard.identities import Counter
 
 SHORTEST_WINDOW = 0.02  # the switch's clock ticks in milliseconds
 CACHE_SECONDS = 0.75  # Open vSwitch refreshes every 0.5 s: after this long, no change is real
 SLACK_PACKETS = 4  # ARP, and packets between the refresh and the read
+_UNKNOWN_PORT = np.full((1, 5), np.nan)
 
 
 @dataclass(frozen=True)
 class Measured:
     """The flows for which a poll gave a valid window."""
 
+    switches: list[int]
     rows: Ints
+    switch_place: Ints  # of each flow's switch in `switches`
     seconds: Floats
     rates: Floats  # packets per second, one column per Counter
     packet_rate: Floats
     byte_rate: Floats
-    port_slot: Ints  # each flow's row in port_gain
-    ports: PortReading
+    port_slot: Ints  # each flow's row in the next two
+    port_totals: Floats
     port_gain: Floats
 
 
 class RateMeter:
-    """Measures one switch."""
-
     def __init__(self, table: FlowTable) -> None:
         self._table = table
-        self._ports = NO_PORTS
+        self._ports: dict[int, PortReading] = {}
 
-    def measure(self, flows: FlowReading, ports: PortReading) -> Measured:
-        table = self._table
+    def forget_switch(self, switch: int) -> None:
+        self._ports.pop(switch, None)
+
+    def measure(self, readings: Readings) -> Measured:
+        table, switches = self._table, sorted(readings)
+        flows = FlowReading.joined([readings[switch][0] for switch in switches])
+        ports = PortReading.joined([readings[switch][1] for switch in switches])
+        earlier = PortReading.joined([self._ports.get(switch, NO_PORTS) for switch in switches])
         rows, packets, octets, age, sum_of_ages = self._by_flow(flows)
         last_age = table.age[rows]
         gained = packets - table.packets.take(rows, axis=0)
@@ -65,8 +74,9 @@ class RateMeter:
         # Some switches count packets and not bytes, so only the packets must be there.
         usable = ~went_back & ~np.isnan(total) & (seconds >= SHORTEST_WINDOW)
 
-        slot = ports.slots(table.port[rows])
-        port_gain = np.vstack([ports.since(self._ports), np.full(5, np.nan)])
+        place = np.array(switches[:-1], np.uint64).searchsorted(table.switch[rows])
+        slot = ports.slots(port_among(place, table.port[rows]))
+        port_gain = np.concatenate([ports.since(earlier), _UNKNOWN_PORT])
         port_seconds = port_gain[:, SECONDS][slot]
         # A rule that was reinstalled unnoticed has restarted its clock. The port's has run on.
         seconds = np.fmax(seconds, port_seconds * (last_age > 0))
@@ -75,8 +85,11 @@ class RateMeter:
         carried = port_gain[:, RX_PACKETS]
         stale = (counted == 0) & (carried > SLACK_PACKETS) & (port_gain[:, SECONDS] < CACHE_SECONDS)
         scale = np.fmin(1.0, (carried + SLACK_PACKETS) / np.maximum(counted, 1))
-        held = np.where(stale[:-1, None], self._ports.lookup(ports.numbers), ports.totals)
-        self._ports = PortReading(ports.numbers, held)
+        held, start = np.where(stale[:-1, None], earlier.lookup(ports.numbers), ports.totals), 0
+        for switch in switches:
+            numbers = readings[switch][1].numbers
+            self._ports[switch] = PortReading(numbers, held[start : start + len(numbers)].copy())
+            start += len(numbers)
         usable &= ~stale[slot]
 
         moved_on = np.flatnonzero(usable | went_back)
@@ -90,13 +103,15 @@ class RateMeter:
         keep = np.flatnonzero(usable)
         per_second = scale[slot[keep]] / seconds[keep]
         return Measured(
+            switches=switches,
             rows=rows[keep],
+            switch_place=place[keep],
             seconds=seconds[keep],
             rates=gained.take(keep, axis=0) * per_second[:, None],
             packet_rate=total[keep] * per_second,
             byte_rate=gained_octets[keep] * per_second,
             port_slot=slot[keep],
-            ports=ports,
+            port_totals=np.concatenate([ports.totals, _UNKNOWN_PORT]),
             port_gain=port_gain,
         )
 

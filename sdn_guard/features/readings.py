@@ -1,5 +1,6 @@
-"""One poll of one switch, as columns."""
+"""What a poll of a switch gives, as columns."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,11 @@ class FlowReading:
     octets: Floats
     age: Floats  # seconds, by the switch's clock
 
+    @classmethod
+    def joined(cls, readings: Sequence["FlowReading"]) -> "FlowReading":
+        columns = zip(*(vars(reading).values() for reading in readings), strict=True)
+        return readings[0] if len(readings) == 1 else cls(*map(np.concatenate, columns))
+
 
 @dataclass(frozen=True)
 class PortReading:
@@ -30,6 +36,15 @@ class PortReading:
 
     numbers: Ints  # ascending
     totals: Floats
+
+    @classmethod
+    def joined(cls, readings: Sequence["PortReading"]) -> "PortReading":
+        """As if of one switch, with its ports numbered by `port_among`."""
+        if len(readings) == 1:
+            return readings[0]
+        places = np.repeat(np.arange(len(readings)), [len(each.numbers) for each in readings])
+        numbers = port_among(places, np.concatenate([each.numbers for each in readings]))
+        return cls(numbers, np.concatenate([each.totals for each in readings]))
 
     def lookup(self, numbers: Ints) -> Floats:
         """The totals of these ports; NaN for a port that this reading lacks."""
@@ -52,3 +67,10 @@ class PortReading:
 
 
 NO_PORTS = PortReading(np.empty(0, np.int64), np.empty((0, 5)))
+Readings = Mapping[int, tuple[FlowReading, PortReading]]  # by switch
+
+
+def port_among(places: Ints, numbers: Ints) -> Ints:
+    """One number for a port, and for its switch's place in a list of switches."""
+    combined: Ints = places << 32 | numbers
+    return combined

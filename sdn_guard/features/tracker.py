@@ -1,19 +1,21 @@
 """Follows flows from their first packet to their expiry, and makes a Window of each poll."""
 
 from collections import Counter as Tally
-from collections import defaultdict
+
+import numpy as np
 
 from sdn_guard.commands import Command
 from sdn_guard.features.admission import Admission
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.history import make_window
 from sdn_guard.features.rates import RateMeter
-from sdn_guard.features.readings import FlowReading, PortReading
+from sdn_guard.features.readings import Readings
 from sdn_guard.features.refusals import Refusals
 from sdn_guard.features.window import Window
 from sdn_guard.settings import Settings
 
 IDLE_SECONDS = 30.0
+CACHED_SECONDS = 10.0  # how long Open vSwitch keeps an idle flow in its datapath
 EVICTIONS_PER_SWEEP = 1000  # more would hold up the polls
 
 
@@ -22,8 +24,9 @@ class Tracker:
         self.table = table
         self.admission = Admission(table, settings)
         self.refusals = Refusals(table)
-        self._meters: defaultdict[int, RateMeter] = defaultdict(lambda: RateMeter(table))
+        self._meter = RateMeter(table)
         self._packet_ins: Tally[int] = Tally()
+        self.cached_at_switch: dict[int, int] = {}
 
     def count_packet_in(self, switch: int) -> None:
         self._packet_ins[switch] += 1
@@ -31,11 +34,16 @@ class Tracker:
     def locate_receiver(self, mac: bytes) -> None:
         self.table.receiver_is_flooded[self.table.receivers.number((mac,))] = False
 
-    def observe(self, switch: int, flows: FlowReading, ports: PortReading, now: float) -> Window:
+    def observe(self, readings: Readings, now: float) -> Window:
         self.refusals.attribute(now)
-        meter = self._meters[switch]
-        packet_ins = self._packet_ins.pop(switch, 0)
-        return make_window(self.table, meter.measure(flows, ports), switch, packet_ins, now)
+        table, measured = self.table, self._meter.measure(readings)
+        switches = measured.switches
+        window = make_window(table, measured, [self._packet_ins.pop(s, 0) for s in switches], now)
+        is_idle = table.active_at[measured.rows] < now - CACHED_SECONDS
+        idle = np.bincount(measured.switch_place[is_idle], minlength=len(switches)).tolist()
+        for switch, count in zip(switches, idle, strict=True):
+            self.cached_at_switch[switch] = table.at_switch[switch] - count
+        return window
 
     def sweep(self, now: float) -> list[Command]:
         self.admission.sweep(now)
@@ -46,5 +54,6 @@ class Tracker:
 
     def forget_switch(self, switch: int) -> None:
         self.admission.forget_switch(switch)
-        self._meters.pop(switch, None)
+        self.cached_at_switch.pop(switch, None)
+        self._meter.forget_switch(switch)
         self._packet_ins.pop(switch, None)

@@ -1,25 +1,27 @@
-"""The active flows of one poll, with what is known of the traffic coming back to them."""
+"""The active flows of the switches just polled, and what is known of their reverse traffic."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from sdn_guard.features.fields import Datagrams
 from sdn_guard.features.flow_table import FlowTable
-from sdn_guard.features.readings import Floats, Ints, PortReading
+from sdn_guard.features.readings import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
 class Window:
     table: FlowTable
-    switch: int
     now: float
-    packet_ins: int
-    unconfirmed_rate: float  # the most that any flow's sign awaits a second window
-    ports: PortReading
-    port_gains: Floats  # one row per port
+    switches: list[int]  # those that were read
+    packet_ins: list[int]  # for each of them
+    port_totals: Floats  # one row per port
+    port_gains: Floats
 
     # One element, or row, per flow.
     rows: Ints
+    switch_place: Ints  # in `switches`
     port_slot: Ints
     seconds: Floats
     rates: Floats  # by Counter
@@ -34,6 +36,7 @@ class Window:
     refused_rate: Floats
     flooded_rate: Floats
     unwanted_rate: Floats  # the greatest of those four
+    unconfirmed_rate: Floats  # as much of a sign as awaits a second window
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -44,3 +47,10 @@ class Window:
 
     def port_gain(self, column: int) -> Floats:
         return self.port_gains[:, column][self.port_slot]
+
+    def by_switch(self, values: list[int]) -> Ints:
+        """For each flow, its switch's value."""
+        return np.array(values)[self.switch_place]
+
+    def switches_of(self, at: Ints | Bools) -> set[int]:
+        return {self.switches[place] for place in set(self.switch_place[at].tolist())}

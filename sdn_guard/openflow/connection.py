@@ -20,6 +20,8 @@ MAX_OPEN_REQUESTS = 4096
 MAX_REPLY_BYTES = 1 << 30
 MAX_UNSENT_BYTES = 64 << 20
 _BODY_OFFSET = 16
+_READINGS = ReadCounters, ReadDrops, ReadRules
+_XID = struct.Struct("!I")
 _TYPE_AND_FLAGS = struct.Struct("!8xHH")  # of a multipart message; of an error, type and code
 _QUOTED_FLOW_MOD = struct.Struct("!13xB6xQ")  # an error quotes the message: its type and cookie
 
@@ -58,7 +60,7 @@ Answer = Counters | Drops | Leftovers | BlockAnswer | NoRoomToCount | NoMeters
 @dataclass
 class _Reading:
     xid: int
-    parts: dict[int, list[bytes]]  # by multipart type
+    parts: dict[int, list[memoryview]]  # by multipart type
     unfinished: set[int]
     size: int = 0
 
@@ -78,15 +80,17 @@ class Connection:
     def queue(self, command: Command) -> None:
         messages = encode(command)
         xids = [self._routine_xid] * len(messages)
-        if isinstance(command, ReadCounters | ReadDrops | ReadRules):
+        if isinstance(command, _READINGS):
             # A newer reading supersedes one that never finished.
             kinds = {_TYPE_AND_FLAGS.unpack_from(message)[0] for message in messages}
             xids = [self._open(command)] * len(messages)
             self._readings[type(command)] = _Reading(xids[0], {kind: [] for kind in kinds}, kinds)
         elif isinstance(command, Drop):
             xids[0] = xids[-1] = self._open(command)
+        unsent = self._unsent
         for message, xid in zip(messages, xids, strict=True):
-            self._unsent += message[:4] + xid.to_bytes(4, "big") + message[8:]
+            unsent += message
+            _XID.pack_into(unsent, 4 - len(message), xid)
 
     def flush(self) -> None:
         """Send what is queued, but never wait for a switch that is not reading."""
@@ -145,7 +149,7 @@ class Connection:
         kind, flags = _TYPE_AND_FLAGS.unpack_from(data)
         if kind not in reading.unfinished:
             raise MalformedReply("it is not of the kind asked for")
-        reading.parts[kind].append(data[_BODY_OFFSET:])
+        reading.parts[kind].append(memoryview(data)[_BODY_OFFSET:])
         if not flags & ofp.OFPMPF_REPLY_MORE:
             reading.unfinished.remove(kind)
         if reading.unfinished:

@@ -4,6 +4,7 @@ Every entry is a whole number of 64-bit words, and all that we need lies in its 
 so an entry reads the same whatever its match and instructions are.
 """
 
+import struct
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,13 +17,9 @@ from sdn_guard.openflow.pipeline import COUNTER_BITS, DETAIL_BITS, Kind, cookie
 _COOKIE, _PACKETS, _BYTES = 3, 4, 5
 _SHORTEST_ENTRY_WORDS = 7
 _COUNT_TAG = cookie(Kind.COUNT) >> DETAIL_BITS
-_PORT_ENTRY = np.dtype(
-    {
-        "names": ["number", "totals", "seconds", "nanoseconds"],
-        "formats": [">u4", (">u8", 4), ">u4", ">u4"],
-        "offsets": [0, 8, 104, 108],
-    }
-)
+_PORT_ENTRY = struct.Struct("!I4x4Q64xII")  # number, totals, seconds, nanoseconds
+# OpenFlow marks an unavailable counter with all ones.
+_NO_COUNT, _NO_SECONDS = 2**64 - 1, 2**32 - 1
 
 
 class MalformedReply(ValueError):
@@ -46,19 +43,24 @@ def decode_flows(body: bytes) -> FlowReading:
 
 
 def decode_ports(body: bytes) -> PortReading:
-    if len(body) % _PORT_ENTRY.itemsize:
+    if len(body) % _PORT_ENTRY.size:
         raise MalformedReply("port statistics are not a whole number of entries")
-    entries = np.frombuffer(body, _PORT_ENTRY)
-    entries = entries[np.argsort(entries["number"])]
-    totals = np.empty((len(entries), 5))
-    totals[:, :4] = _available(entries["totals"])
-    totals[:, 4] = _available(entries["seconds"]) + entries["nanoseconds"] / 1e9
-    return PortReading(entries["number"].astype(np.int64), totals)
+    # In plain Python, which is quicker than NumPy for the ports of one switch.
+    numbers: list[int] = []
+    totals: list[float] = []
+    for number, *counts, seconds, nanoseconds in sorted(_PORT_ENTRY.iter_unpack(body)):
+        numbers.append(number)
+        totals += (
+            [np.nan if n == _NO_COUNT else n for n in counts] if _NO_COUNT in counts else counts
+        )
+        totals.append(np.nan if seconds == _NO_SECONDS else seconds + nanoseconds / 1e9)
+    return PortReading(np.array(numbers, np.int64), np.array(totals, float).reshape(-1, 5))
 
 
-def _available(counters: NDArray[np.unsignedinteger]) -> Floats:
-    """OpenFlow marks an unavailable counter with all ones."""
-    return np.where(counters == np.iinfo(counters.dtype).max, np.nan, counters)
+def _available(counters: NDArray[np.uint64]) -> Floats:
+    totals = counters.astype(float)
+    totals[counters == _NO_COUNT] = np.nan
+    return totals
 
 
 def _find_entries(body: bytes) -> Ints:
@@ -71,9 +73,9 @@ def _find_entries(body: bytes) -> Ints:
     lengths = np.frombuffer(body, ">u2")[::4]
     starts: Ints = np.flatnonzero(tagged[_COOKIE:])
     spans = lengths[starts]
-    if np.all(spans >= _SHORTEST_ENTRY_WORDS * 8) and np.array_equal(
-        np.append(0, starts * 8 + spans), np.append(starts * 8, len(body))
-    ):
+    edges = np.concatenate([starts * 8, [len(body)]])
+    is_chained = (edges[1:] - edges[:-1] == spans) & (spans >= _SHORTEST_ENTRY_WORDS * 8)
+    if edges[0] == 0 and is_chained.all():
         return starts
 
     is_start = np.zeros(len(lengths), np.bool_)

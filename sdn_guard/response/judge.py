@@ -111,8 +111,7 @@ class Judge:
 
         suspects, guilty = first_of(urgent), first_of(urgent[levels[owner][urgent] >= CONVICTION])
         self._convicted_at[rows[guilty]] = now
-        if (blocked_until[suspects] <= now).any():
-            watch.add(window.switch)
+        watch |= window.switches_of(at[suspects][blocked_until[suspects] <= now])
         convictions = [
             Conviction(
                 table.flows.key(int(rows[index])),

@@ -37,6 +37,8 @@ class Responder:
 
     def sample(self, packet: Packet, now: float) -> None:
         table = self._table
+        if not (self._samples or self._gathering or self._policy.allowed.networks):
+            return
         if row := table.flows.number(packet.flow) or self._admission.pool_of(packet.flow):
             self._samples.add(flow := table.flows.key(row), packet.signature, now)
             if table.is_strangers[row] and self._policy.allowed.networks:

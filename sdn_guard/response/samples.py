@@ -34,12 +34,15 @@ class Samples:
         self._table = table
         self._samples: dict[Flow, _Sample] = {}
 
+    def __len__(self) -> int:
+        return len(self._samples)
+
     def watch(self, row: int, now: float, seconds: float = WATCH_SECONDS) -> list[Command]:
         flow, ticket = self._table.flows.key(row), int(self._table.ticket[row])
         sample = self._samples.get(flow)
         if sample and sample.ticket == ticket:
             sample.wanted_until = max(sample.wanted_until, now + seconds)
-        elif len(self._samples) < MAX_SAMPLED_FLOWS:
+        elif len(self) < MAX_SAMPLED_FLOWS:
             self._samples[flow] = _Sample(ticket, now, now + seconds)
             return [] if flow.is_pool else [SampleFlow(flow, ticket, is_on=True)]
         return []

@@ -22,7 +22,7 @@ LEAST_SHARE = 0.25  # of what is offered: a smaller flow is not the cause
 LEAST_BYTE_RATE = 100_000  # below it, single packets swamp the comparison
 HEADROOM = 0.92
 ACTIVE_SECONDS = 1.0
-RECEIVERS_PER_POLL = 32
+RECEIVERS_PER_SWITCH = 32  # in one poll
 
 
 @dataclass
@@ -43,7 +43,9 @@ class Throttles:
     def review(self, window: Window) -> list[Command]:
         table, now = window.table, window.now
         at = np.flatnonzero(window.byte_rate > LEAST_BYTE_RATE)
-        if not len(at) or window.switch in self.meterless:
+        if self.meterless:
+            at = at[~np.isin(table.switch[window.rows[at]], np.array([*self.meterless], np.uint64))]
+        if not len(at):
             return []
         rows = window.rows[at]
         offered = table.offered_bytes.around(rows)
@@ -54,7 +56,9 @@ class Throttles:
             & (table.blocked_until(rows) < now)
         )
         commands: list[Command] = []
-        for index in np.flatnonzero(is_candidate)[:RECEIVERS_PER_POLL].tolist():
+        for index in np.flatnonzero(is_candidate)[
+            : RECEIVERS_PER_SWITCH * len(window.switches)
+        ].tolist():
             byte_rate = float(window.byte_rate[at[index]])
             commands += self._review(table, int(rows[index]), byte_rate, float(offered[index]), now)
         return commands
