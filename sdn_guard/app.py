@@ -1,5 +1,6 @@
 """The Ryu application: events in, messages out. Run it with `ryu-manager sdn_guard.app`."""
 
+import gc
 import logging
 import time
 from collections import deque
@@ -55,6 +56,10 @@ class SdnGuard(App):
 
     def start(self) -> None:
         super().start()
+        # A poll's objects die young and by themselves. Looking for cycles among them, and then
+        # among all that a large network keeps, would stop the polls for tenths of a second.
+        gc.freeze()
+        gc.set_threshold(50_000)
         self.threads.append(hub.spawn(self._keep_time))
 
     def _announce(self, where: str) -> None:

@@ -42,7 +42,6 @@ class _Gate:
     newcomers: Allowance = field(default_factory=_allowance)
     returners: Allowance = field(default_factory=_allowance)
     seen_once: dict[Flow, None] = field(default_factory=dict)  # oldest first
-    sightings: Tally[Flow] = field(default_factory=Tally)  # by pool, since the last sweep
 
 
 class _Budget(NamedTuple):
@@ -55,6 +54,7 @@ class Admission:
         self._table, self.settings = table, settings
         self._gates: dict[Port, dict[int, _Gate]] = {}
         self._switch_budgets: dict[int, _Budget] = {}
+        self._sightings: Tally[Flow] = Tally()  # by pool, since the last sweep
         self._arrivals: Tally[bytes] = Tally()
         # When each address and protocol last sent, or received, traffic that has no entry.
         self.sent_pooled: dict[tuple[bytes, int], float] = {}
@@ -103,9 +103,9 @@ class Admission:
         for each in pools if (is_new or is_welcome) and not is_closed else ():
             if table.flows.number(each):
                 break
-            gate.sightings[each] += 1
+            self._sightings[each] += 1
             is_widest = each == pools[-1]
-            if gate.sightings[each] >= (
+            if self._sightings[each] >= (
                 SIGHTINGS_FOR_THE_WIDEST_POOL if is_widest else SIGHTINGS_FOR_A_POOL
             ) and (is_widest or table.pools_at[flow.port] < POOLS_PER_PORT):
                 return self._add(each, packet, now)
@@ -155,9 +155,7 @@ class Admission:
             for switch, budget in self._switch_budgets.items()
             if now - budget.cut_at < FULL_TABLE_MEMORY_SECONDS
         }
-        for gates in self._gates.values():
-            for gate in gates.values():
-                gate.sightings.clear()
+        self._sightings.clear()
         self.besieged = {k: t for k, t in self.besieged.items() if now - t < BESIEGED_SECONDS}
         self.sent_pooled, self.received_pooled = (
             {key: time for key, time in times.items() if now - time < POOLED_MEMORY_SECONDS}

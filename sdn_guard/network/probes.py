@@ -1,6 +1,5 @@
-"""LLDP frames that reveal links. They are signed, so a host cannot make one up."""
+"""LLDP frames that reveal links. Each port's holds a secret, so a host cannot make one up."""
 
-import hmac
 import secrets
 import struct
 
@@ -13,25 +12,27 @@ _ETHERNET = _NEAREST_BRIDGE + OUR_MAC + struct.pack("!H", LLDP)
 _LOCALLY_ASSIGNED = 7
 _ORIGIN = struct.Struct("!HBQ HBI")  # the chassis and port TLVs
 _TIME_TO_LIVE = struct.pack("!HH", 3 << 9 | 2, 120)
-_SIGNATURE_CHARACTERS = 32
+_SECRET_BYTES = 16
 
 
 class Probes:
     def __init__(self) -> None:
-        self._keys: dict[Port, bytes] = {}
+        self._frames: dict[Port, bytes] = {}
 
     def forget(self, port: Port) -> None:
         """What a host saved while it was at this port must not pass at its next one."""
-        self._keys.pop(port, None)
+        self._frames.pop(port, None)
 
     def frame(self, port: Port) -> bytes:
-        origin = _ORIGIN.pack(
-            1 << 9 | 9, _LOCALLY_ASSIGNED, port.switch, 2 << 9 | 5, _LOCALLY_ASSIGNED, port.number
-        )
-        key = self._keys.get(port) or self._keys.setdefault(port, secrets.token_bytes(32))
-        signature = hmac.digest(key, origin, "sha256").hex()[:_SIGNATURE_CHARACTERS]
-        description = struct.pack("!H", 4 << 9 | len(signature)) + signature.encode()
-        return _ETHERNET + origin + _TIME_TO_LIVE + description + b"\0\0"
+        if port not in self._frames:
+            origin = _ORIGIN.pack(
+                *(1 << 9 | 9, _LOCALLY_ASSIGNED, port.switch),
+                *(2 << 9 | 5, _LOCALLY_ASSIGNED, port.number),
+            )
+            secret = secrets.token_hex(_SECRET_BYTES).encode()
+            description = struct.pack("!H", 4 << 9 | len(secret)) + secret
+            self._frames[port] = _ETHERNET + origin + _TIME_TO_LIVE + description + b"\0\0"
+        return self._frames[port]
 
     def origin(self, frame: bytes) -> Port | None:
         """The port that we sent this frame from, or None if it is not ours."""
@@ -39,7 +40,5 @@ class Probes:
             return None
         _, _, switch, _, _, number = _ORIGIN.unpack_from(frame, len(_ETHERNET))
         port = Port(switch, number)
-        if port not in self._keys:
-            return None
-        genuine = self.frame(port)
-        return port if hmac.compare_digest(genuine, frame[: len(genuine)]) else None
+        genuine = self._frames.get(port)
+        return port if genuine and secrets.compare_digest(genuine, frame[: len(genuine)]) else None

@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdn_guard.features.readings import Floats, FlowReading, Ints, PortReading
-from sdn_guard.openflow.pipeline import COUNTER_BITS, DETAIL_BITS, Kind, cookie
+from sdn_guard.openflow.pipeline import COUNTER_BITS, DETAIL_BITS, KIND_MASK, Kind, cookie
 
 # Words of ofp_flow_stats: 0 holds length and seconds, 1 nanoseconds, then as named.
 _COOKIE, _PACKETS, _BYTES = 3, 4, 5
 _SHORTEST_ENTRY_WORDS = 7
-_COUNT_TAG = cookie(Kind.COUNT) >> DETAIL_BITS
+# As they lie in memory, so that finding the tag swaps no bytes.
+_KIND_MASK, _COUNT_TAG = np.array([KIND_MASK, cookie(Kind.COUNT)], ">u8").view(np.uint64)
 _PORT_ENTRY = struct.Struct("!I4x4Q64xII")  # number, totals, seconds, nanoseconds
 # OpenFlow marks an unavailable counter with all ones.
 _NO_COUNT, _NO_SECONDS = 2**64 - 1, 2**32 - 1
@@ -69,7 +70,7 @@ def _find_entries(body: bytes) -> Ints:
     Entries vary in length, so they are found by their cookies' tag. That guess is right exactly
     when their lengths chain from the first byte to the last; otherwise the chain is walked.
     """
-    tagged = np.frombuffer(body, ">u4")[::2] >> (DETAIL_BITS - 32) == _COUNT_TAG
+    tagged = np.frombuffer(body, np.uint64) & _KIND_MASK == _COUNT_TAG
     lengths = np.frombuffer(body, ">u2")[::4]
     starts: Ints = np.flatnonzero(tagged[_COOKIE:])
     spans = lengths[starts]

@@ -79,8 +79,10 @@ def divert_messages(sift: Callable[[Any, deque[bytes]], bytes | None]) -> None:
     def serve_through_a_sieve(datapath: Any) -> None:
         # os-ken's threads are real ones, and take turns unasked.
         give_way = functools.partial(hub.sleep, 0) if PACKAGE == "ryu" else lambda: None
-        datapath.socket = Sieve(datapath.socket, functools.partial(sift, datapath), give_way)
-        serve(datapath)
+        with datapath.socket as link:  # the framework leaves closing it to the garbage collector
+            datapath.socket = Sieve(link, functools.partial(sift, datapath), give_way)
+            serve(datapath)
+            datapath.socket = link
 
     _controller.Datapath.serve = serve_through_a_sieve
 

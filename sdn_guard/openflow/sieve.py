@@ -4,12 +4,14 @@ The framework makes two system calls, an object and an event for each message. T
 messages at once, and hands them over as bytes.
 """
 
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 HEADER_BYTES = 8
 _READ_BYTES = 1 << 16
+_TURN_SECONDS = 0.002
 
 # Takes messages from the left until it meets one for the framework, which it returns.
 Sift = Callable[[deque[bytes]], bytes | None]
@@ -20,18 +22,24 @@ class Sieve:
         self._socket, self._sift, self._give_way = socket, sift, give_way
         self._messages: deque[bytes] = deque()
         self._partial = b""
+        self._worked = 0.0  # seconds, since it last gave way
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._socket, name)
 
     def recv(self, _: int) -> bytes:
         """One whole message, or nothing once the peer has gone."""
-        while not (self._messages and (left := self._sift(self._messages))):
-            self._give_way()  # a green thread that always has data to read would never yield
+        while True:
+            began = time.monotonic()
+            if self._messages and (left := self._sift(self._messages)):
+                return left
+            self._worked += time.monotonic() - began
+            if self._worked > _TURN_SECONDS:  # a green thread with data to read never yields
+                self._worked = 0.0
+                self._give_way()
             if not (chunk := self._socket.recv(_READ_BYTES)):
                 return b""
             self._split(self._partial + chunk)
-        return left
 
     def _split(self, data: bytes) -> None:
         start, size = 0, len(data)
