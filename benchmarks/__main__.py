@@ -30,6 +30,7 @@ NAMES = (
     "live_detectors",
     "captures",
     "commands",
+    "api_speed",
 )
 
 

@@ -45,7 +45,7 @@ def run() -> Iterator[Result]:
             yield from _stage(Path(folder, "packets.parquet"), split_bytes)
 
 
-def _speed(path: Path) -> Result:
+def write_busy_capture(path: Path, packets: int) -> None:
     """Two hundred conversations, and for the second half a SYN flood from random sources."""
     draw, frames = random.Random(0), []
     for number in range(400):
@@ -61,12 +61,15 @@ def _speed(path: Path) -> Result:
     )
     with path.open("wb") as file:
         writer = dpkt.pcap.Writer(file)
-        for number in range(PACKETS):
-            is_flood = number > PACKETS / 2 and number % 2
+        for number in range(packets):
+            is_flood = number > packets / 2 and number % 2
             talking = frames[: 2 + number // 500]
             frame = syn[:27] + draw.randbytes(3) + syn[30:] if is_flood else draw.choice(talking)
             writer.writepkt(frame, 1e9 + number / PACKETS_PER_SECOND)
 
+
+def _speed(path: Path) -> Result:
+    write_busy_capture(path, PACKETS)
     moments = [time.perf_counter()]
     assert sum(map(len, CaptureFile(path))) == PACKETS
     moments.append(time.perf_counter())

@@ -1,9 +1,11 @@
 """Reply bytes to verdicts, beside Ryu's parser, a Python loop and scikit-learn's predict."""
 
+import ctypes
 import multiprocessing
 import os
 import random
 import time
+import tracemalloc
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from statistics import median
@@ -25,7 +27,7 @@ from sdn_guard.openflow.pipeline import COUNTER_BITS, Kind, cookie
 from sdn_guard.settings import SHIPPED_MODEL, Settings
 
 USUAL, MOST = 100_000, 1_000_000
-PORTS, HOSTS, POLLS, FLOODS = 400, 20_000, 5, 20
+PORTS, HOSTS, POLLS, FLOODS = 400, 20_000, 6, 20
 
 
 class Measured(NamedTuple):
@@ -33,12 +35,13 @@ class Measured(NamedTuple):
     seconds: float
     baseline_seconds: float
     bytes_held: float  # by the whole process, between polls
+    bytes_borrowed: float  # at the height of a poll
 
 
 def run() -> Iterator[Result]:
     found = {}
     for name, protocols in (("UDP", (UDP,)), ("TCP, UDP and ICMP", MIXED)):
-        found[protocols] = entries, ours, theirs, _ = _in_a_new_process(USUAL, protocols)
+        found[protocols] = entries, ours, theirs, *_ = _in_a_new_process(USUAL, protocols)
         yield Result(
             f"Poll of {USUAL:,} {name} flows ({entries:,} entries)",
             f"{ours * 1000:.0f} ms to verdicts, {USUAL / ours:,.0f} flows/s; with the parser of "
@@ -50,7 +53,8 @@ def run() -> Iterator[Result]:
     growth, each = large.seconds / small.seconds, large.bytes_held / MOST
     yield Result(
         f"Poll of {MOST:,} TCP, UDP and ICMP flows ({large.entries:,} entries)",
-        f"{large.seconds:.2f} s: {growth:.1f} times as long; {each:.0f} bytes held for each flow",
+        f"{large.seconds:.2f} s: {growth:.1f} times as long; {each:.0f} bytes held for each flow, "
+        f"and {large.bytes_borrowed / MOST:.0f} more during a poll",
         "15 times, and 500 bytes",
         growth <= 15 and each <= 500,
     )
@@ -112,18 +116,24 @@ def _measure(count: int, protocols: Sequence[int]) -> Measured:
         connection.flush()
         xid = int.from_bytes(datapath.sent[-1][4:8], "big")
         parts = switch.replies(xid, poll)
+        if poll == POLLS:
+            tracemalloc.start()
         began = time.perf_counter()
         *_, counters = [connection.receive(ofp.OFPT_MULTIPART_REPLY, xid, part) for part in parts]
         assert isinstance(counters, Counters)
         commands = guard.counters_read(1, counters.ports, counters.flows, now=200.0 + poll)
         times.append(time.perf_counter() - began)
         blocks += sum(isinstance(command, Drop) for command in commands)
+    borrowed = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
     assert blocks == FLOODS, blocks
     if count <= USUAL:
         baseline = _the_usual_way(parts[:-1], xid)
     entries = switch.entries
     del parts, counters, switch
-    return Measured(entries, median(times), baseline, resident_bytes(os.getpid()) - before)
+    ctypes.CDLL(None).malloc_trim(0)  # or the freed replies would count
+    held = resident_bytes(os.getpid()) - before
+    return Measured(entries, median(times[:-1]), baseline, held, borrowed)
 
 
 def _the_usual_way(parts: list[bytes], xid: int) -> float:

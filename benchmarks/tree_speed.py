@@ -11,12 +11,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.metrics import confusion_matrix
 from sklearn.model_selection import PredefinedSplit, cross_val_predict, train_test_split
 from sklearn.tree import DecisionTreeClassifier
 
-from benchmarks.public_data import AHUJA, files
+from benchmarks.public_data import AHUJA, files, write_ahuja_times_ten
 from benchmarks.results import Result
 from sdn_guard.datasets.reader import read_table
 from sdn_guard.detectors import load_model
@@ -24,15 +23,6 @@ from sdn_guard.detectors.estimator import inner_folds
 from sdn_guard.detectors.trees import CartClassifier, GreedyDecisionTreeClassifier
 from sdn_guard.detectors.trials import Trial
 
-_COUNTERS = (
-    "pktcount",
-    "bytecount",
-    "pktperflow",
-    "byteperflow",
-    "packetins",
-    "tx_bytes",
-    "rx_bytes",
-)
 _TRAIN = """
 import re, sys, time
 from sdn_guard.datasets.reader import read_table
@@ -113,13 +103,8 @@ def run() -> Iterator[Result]:
 
 
 def _growth(large: Path) -> Result:
-    """Each copy is a set of new runs with its counters scaled, so that none merges with another."""
     (small,) = files(AHUJA)
-    original = pd.read_csv(small)
-    for copy in range(10):
-        scaled = {name: (original[name] * (1 + copy / 101)).round() for name in _COUNTERS}
-        changed = original.assign(dt=original["dt"] + copy * 10**6, **scaled)
-        changed.to_csv(large, mode="a", header=not copy, index=False)
+    original = write_ahuja_times_ten(large)
     (short, _), (long, memory) = (
         map(float, subprocess.check_output([sys.executable, "-c", _TRAIN, path]).split())
         for path in (small, large)

@@ -20,15 +20,15 @@ from sdn_guard.detectors.model import Model
 from sdn_guard.features.columns import SAMPLED_FEATURES
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.readings import Bools, FlowReading, PortReading
-from sdn_guard.features.signs import is_misdirected_answer
 from sdn_guard.features.tracker import Tracker
 from sdn_guard.features.window import Window
-from sdn_guard.identities import Counter, Flow, Packet, Port, Source, Special, is_any
+from sdn_guard.identities import Flow, Port
+from sdn_guard.intake import Intake
 from sdn_guard.network.discovery import Discovery
 from sdn_guard.network.enquiries import OUR_MAC
 from sdn_guard.network.forwarding import Forwarding
-from sdn_guard.network.headers import ETHERNET_BYTES, Headers, read_headers
-from sdn_guard.network.hosts import Hosts, receiver_of
+from sdn_guard.network.headers import read_headers
+from sdn_guard.network.hosts import Hosts
 from sdn_guard.network.probes import LLDP
 from sdn_guard.polling import BUSY_PACKET_RATE, Poller
 from sdn_guard.response.blocks import Blocks
@@ -41,7 +41,6 @@ from sdn_guard.response.throttles import Throttles
 from sdn_guard.settings import Network, Settings
 
 SWEEP_SECONDS = 0.5
-_MOST_HEADER_BYTES = 128
 RECONNECTION_SECONDS = 20.0  # Open vSwitch backs off for up to 8 s
 
 
@@ -64,6 +63,9 @@ class Guard:
         self.blocks, self.policy = Blocks(settings), Policy(settings)
         self.orders = Orders(self.blocks, self.policy, self._table)
         self._responder = Responder(self.blocks, self.policy, self._tracker, self._hosts)
+        self._intake = Intake(
+            self._tracker, self._hosts, self._poller, self._responder, self.orders
+        )
         self._throttles = Throttles(self.policy, self._delivered_to)
         self._unjudged: dict[int, tuple[FlowReading, PortReading]] = {}
         self._next_sweep = 0.0
@@ -80,7 +82,7 @@ class Guard:
         self._judge.use(model)
         reads_samples = not SAMPLED_FEATURES.keys().isdisjoint(model.features)
         self._responder.samples_every_suspect = reads_samples
-        self._keeps_samples = reads_samples or self._record is not None
+        self._intake.keeps_samples = reads_samples or self._record is not None
         return self.orders.settings_changed(was_observing, now) + self.allowances_changed()
 
     def allowances_changed(self) -> list[Command]:
@@ -154,7 +156,7 @@ class Guard:
         if headers.refused and self._forwarding.location(headers.source_mac) in (port, None):
             self._tracker.refusals.report(headers, port, now, self._hosts.claims)
         if headers.direction and headers.destination_mac != OUR_MAC:
-            commands += self._count(
+            commands += self._intake.take(
                 Flow(port, headers.direction), headers, frame, is_uncounted, now
             )
         return commands
@@ -178,9 +180,8 @@ class Guard:
         if not len(window):
             return []
         verdict = self._judge.judge(window, self._responder.spares)
-        for switch in verdict.watch | window.switches_of(
-            window.unconfirmed_rate >= BUSY_PACKET_RATE
-        ):
+        unconfirmed = window.switches_of(window.unconfirmed_rate >= BUSY_PACKET_RATE)
+        for switch in verdict.watch | unconfirmed:
             self._poller.hurry(switch, now)
         commands = self._throttles.review(window)
         for row in verdict.suspects:
@@ -213,36 +214,9 @@ class Guard:
             commands += (
                 self.orders.sweep(now) + self._responder.sweep(now) + self._tracker.sweep(now)
             )
-            commands += map(ReadDrops, self.blocks.switches())
+            if self.settings.mode != "observe":
+                commands += map(ReadDrops, self.blocks.switches())
         return commands + self._poller.tick(now)
-
-    def _count(
-        self, flow: Flow, headers: Headers, frame: bytes, is_uncounted: bool, now: float
-    ) -> list[Command]:
-        destination = flow.direction.destination
-        receiver = receiver_of(headers.destination_mac, destination)
-        is_flooded = not is_any(destination) and self._hosts.is_flooded(receiver, now)
-        kept = frame[: min(headers.length, _MOST_HEADER_BYTES)]
-        packet = Packet(
-            flow, headers.signature, headers.source_mac, receiver, is_flooded, kept, len(frame)
-        )
-        self._responder.sample(packet, now)
-        commands = self._admission.see(packet, is_uncounted, now)
-        if commands:
-            self._poller.flow_added(flow.port.switch, now)
-            if is_flooded:
-                commands += self._hosts.search(receiver, destination, headers.vlan_tag, now)
-        row, protocol = self._table.flows.number(flow), flow.direction.protocol
-        self._table.is_misdirected[row] = is_misdirected_answer(protocol, packet.signature)
-        if self._keeps_samples and protocol != Special.ARP:
-            datagram = kept[ETHERNET_BYTES + len(headers.vlan_tag) :]
-            self._table.keep_sample(row or self._admission.pool_of(flow), datagram)
-        commands += self.orders.meet(flow.source, now)
-        # A host that wants to talk asks for its peer. One that asks too fast to count is flooding.
-        is_credible = headers.signature.counter is Counter.REQUEST and row
-        if headers.claim and is_credible and self._hosts.claim(flow.port, headers.claim):
-            commands += self._responder.address_claimed(Source(flow.port, headers.claim), now)
-        return commands
 
     def _delivered_to(self, mac: bytes) -> float:
         port = self._forwarding.location(mac)

@@ -111,3 +111,13 @@ def test_a_refused_poll_is_reported_and_the_next_one_works(caplog):
     assert connection.receive(ofp.OFPT_ERROR, xid, struct.pack("!8xHH", 1, 2)) is None
     assert "BAD_MULTIPART" in caplog.text
     assert answer(connection, ask(connection), [])[-1].ports.numbers.tolist() == [1]
+
+
+def test_a_reply_of_many_parts_reads_as_its_joined_bodies_do():
+    connection = Connection(replies.recording_datapath())
+    xid, entries = ask(connection), random_entries(random.Random(0), 20_000, strangers=False)
+    parts = replies.multipart(ofp.OFPMP_FLOW, xid, entries)
+    assert len(parts) > 32
+    for part in (*parts, *replies.multipart(ofp.OFPMP_PORT_STATS, xid, [])):
+        counters = connection.receive(REPLY, xid, part)
+    np.testing.assert_equal(vars(counters.flows), vars(decode_flows(b"".join(entries))))

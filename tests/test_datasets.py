@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 
 import pandas as pd
 import pytest
@@ -91,3 +92,19 @@ def test_a_dataset_is_whole_after_each_run_and_never_overwritten_unasked(tmp_pat
         DatasetWriter(path)
     DatasetWriter(path, overwrite=True)
     assert len(read(path)) == 3
+
+
+@pytest.mark.parametrize(("name", "read"), [("a.csv", pd.read_csv), ("a.parquet", pd.read_parquet)])
+def test_a_large_dataset_is_copied_ever_less_often_and_ctrl_c_loses_no_run(
+    tmp_path, monkeypatch, name, read
+):
+    monkeypatch.setattr("sdn_guard.datasets.writer.LARGE_ROWS", 5)
+    path, sizes = tmp_path / name, set()
+    with suppress(KeyboardInterrupt), DatasetWriter(path) as writer:
+        for run in range(100):
+            writer.append(pd.DataFrame({"run_id": [run]}), {"rows": run + 1})
+            sizes.add(json.loads(card_path(path).read_text())["rows"])
+        raise KeyboardInterrupt
+    assert len(sizes) < 25
+    assert read(path)["run_id"].tolist() == list(range(100))
+    assert json.loads(card_path(path).read_text())["rows"] == 100

@@ -1,25 +1,20 @@
 """The manual agrees with the code."""
 
 import re
-from pathlib import Path
+import shlex
 
+import pytest
+
+from benchmarks.captures import write_busy_capture
+from sdn_guard.cli.main import main
 from sdn_guard.datasets.meanings import MEANINGS
 from sdn_guard.detectors import load_model
 from sdn_guard.evaluation.explanation import outline
 from sdn_guard.lab.scenario import load_scenario
 from sdn_guard.settings import SECTION, SHIPPED_MODEL, Settings, parse_settings, read_sections
+from tests.manual import DOCS, README, examples, lines, page
 from tests.tables import ahuja_like
 from traffic_gen.stream import ATTACKS, BENIGN
-
-DOCS = Path(__file__).parents[1] / "docs"
-
-
-def page(name):
-    return (DOCS / name).read_text()
-
-
-def example(name, language):
-    return re.search(f"```{language}\n(.*?)```", page(name), re.DOTALL)[1]
 
 
 def test_every_setting_column_and_kind_is_documented():
@@ -29,7 +24,7 @@ def test_every_setting_column_and_kind_is_documented():
 
 
 def test_the_example_scenario_is_valid(tmp_path):
-    (tmp_path / "example.toml").write_text(example("lab.md", "toml"))
+    (tmp_path / "example.toml").write_text(examples("lab.md", "toml")[0])
     assert len(load_scenario(str(tmp_path / "example.toml")).plan(0)) == 3
 
 
@@ -38,7 +33,7 @@ def test_the_model_card_shows_the_shipped_tree():
 
 
 def test_the_example_settings_are_valid(tmp_path):
-    (tmp_path / "example.conf").write_text(example("controller.md", "ini"))
+    (tmp_path / "example.conf").write_text(examples("controller.md", "ini")[0])
     assert parse_settings(read_sections([tmp_path / "example.conf"])[SECTION]).mode == "approve"
 
 
@@ -46,7 +41,7 @@ def test_the_python_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ahuja_like().to_csv("dataset_sdn.csv", index=False)
     names = {}
-    exec(example("evaluation.md", "python"), names)
+    exec(examples("evaluation.md", "python")[0], names)
     assert names["verdicts"].tolist() == names["table"].labels.tolist()
 
 
@@ -58,3 +53,26 @@ def test_every_link_leads_to_a_page_and_a_heading():
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
             slugs = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
             assert not anchor or anchor in slugs, (source.name, anchor)
+
+
+@pytest.mark.parametrize("name", [README, "evaluation.md", "captures.md", "model.md"])
+def test_the_commands_that_need_no_root_run(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    rows = ahuja_like(runs=4)
+    rows.to_parquet("rows.parquet")
+    for table in ("dataset_sdn.csv", "new.csv"):
+        rows.to_csv(table, index=False)
+    for capture in ("traffic.pcap", "a.pcap", "b.pcap"):
+        write_busy_capture(tmp_path / capture, 8000)
+    if name == "captures.md":
+        (tmp_path / "rows.parquet").unlink()
+    # tests/test_cluster.py runs the one that needs a cluster.
+    commands = [
+        shlex.split(line) for line in lines(name, "sdn-guard ") if "--scheduler" not in line
+    ]
+    assert commands
+    for _, *arguments in commands:
+        main(arguments)
+        assert any(capsys.readouterr())
+        for flag in {"-o", "--report", "--svg"} & set(arguments):
+            assert (tmp_path / arguments[arguments.index(flag) + 1]).stat().st_size

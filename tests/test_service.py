@@ -1,15 +1,11 @@
 """The service process, with this test in the controller's place."""
 
 import asyncio
-import http.client
 import json
 import re
-import socket
 import sqlite3
-import subprocess
-import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from unittest.mock import AsyncMock
 
@@ -18,55 +14,15 @@ from playwright.sync_api import expect
 from starlette.responses import Response
 
 from benchmarks.browser import dashboard
+from benchmarks.lone_service import running
 from sdn_guard.cli.main import main
 from sdn_guard.errors import UserError
-from sdn_guard.guard import Guard
-from sdn_guard.identities import ANY_V4, Port, Rule
 from sdn_guard.lab.sandbox import wait_for
-from sdn_guard.response.blocks import Block
-from sdn_guard.response.records import record_of
 from sdn_guard.service import store
 from sdn_guard.service.gate import Gate
 from sdn_guard.settings import Settings
-from tests.simulation import rate_model
 
 CHECKOUT = Path(__file__).parents[1]
-
-
-class Service:
-    def __init__(self, process, port, folder):
-        self.process, self.port, self.folder = process, port, folder
-
-    def tell(self, **message):
-        print(json.dumps(message), file=self.process.stdin, flush=True)
-
-    def ask(self, path, method="GET", body=None, **headers):
-        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)) as link:
-            link.request(method, path, body, headers)
-            reply = link.getresponse()
-            return reply.status, reply.read().decode()
-
-    @property
-    def token(self):
-        return {"Authorization": f"Bearer {(self.folder / 'token').read_text()}"}
-
-
-@contextmanager
-def running(folder):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    settings = Settings(http=f"127.0.0.1:{port}", state_directory=folder)
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-m", "sdn_guard.service"], **pipes) as process:
-        service = Service(process, port, folder)
-        service.tell(settings=settings.model_dump(mode="json"))
-        overview = Guard(settings, rate_model(1)).overview(0)
-        service.tell(
-            status={**overview, "time": time.time(), "mode": "block", "model": "m", "version": "0"},
-            progress=[],
-        )
-        assert "dashboard is at" in process.stdout.readline()
-        yield service
 
 
 @pytest.fixture(scope="module")
@@ -132,16 +88,7 @@ def test_the_description_and_the_grafana_dashboard_agree_with_the_service(servic
 
 def test_ten_thousand_blocks_stay_usable_and_markup_stays_text(tmp_path):
     with running(tmp_path) as service:
-        for number in range(10_000):
-            rule = Rule(
-                Port(1, number % 40), bytes([10, 1, number >> 8, number & 255]), ANY_V4, None
-            )
-            block = Block(
-                rule, "<img src=x>", 1, number, 10, time.time(), "block", is_confirmed=True
-            )
-            service.tell(
-                event="blocked", time=time.time(), detail="", block=record_of(block), headers=[]
-            )
+        service.tell_of_blocks(10_000, "<img src=x>")
         with dashboard(f"http://127.0.0.1:{service.port}/") as page:
             expect(page.locator("#page")).to_contain_text("of 10,000")
             expect(page.locator("#blocks tr")).to_have_count(50)

@@ -17,6 +17,7 @@ from sdn_guard.errors import UserError
 from sdn_guard.outputs import check_writable, drafting, writing
 
 CARD_FORMAT, CARD_VERSION = "sdn_guard dataset", 1
+LARGE_ROWS, GROWTH = 250_000, 0.2
 
 
 def card_path(dataset: Path) -> Path:
@@ -48,24 +49,42 @@ def write_parts(path: Path, parts: Iterable[pd.DataFrame]) -> tuple[list[str], T
 
 
 class DatasetWriter:
+    """Use it in a `with`. Each file is swapped in whole, which means copying it."""
+
     def __init__(self, path: Path, overwrite: bool = False) -> None:
         check_dataset_path(path, overwrite)
-        self._path = path
-        self._has_rows = False
+        self._path, self._written = path, 0
+        self._waiting: list[pd.DataFrame] = []
+        self._card: dict[str, Any] = {}
+
+    def __enter__(self) -> "DatasetWriter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._waiting:
+            self._write()
 
     def append(self, rows: pd.DataFrame, card: dict[str, Any]) -> None:
-        """Add rows and replace the card. Each file is swapped in whole."""
+        """Add rows and replace the card."""
+        self._waiting.append(rows)
+        self._card = card
+        # Copying a large file for each run would take time that grows with its square.
+        if self._written < LARGE_ROWS or sum(map(len, self._waiting)) >= GROWTH * self._written:
+            self._write()
+
+    def _write(self) -> None:
+        rows = pd.concat(self._waiting)
         with drafting(self._path) as draft:
             if self._path.suffix.lower() == ".parquet":
-                earlier = [pd.read_parquet(self._path)] if self._has_rows else []
+                earlier = [pd.read_parquet(self._path)] if self._written else []
                 pd.concat([*earlier, rows]).to_parquet(draft, index=False)
-            elif self._has_rows:
+            elif self._written:
                 shutil.copyfile(self._path, draft)
                 rows.to_csv(draft, index=False, header=False, mode="a")
             else:
                 rows.to_csv(draft, index=False)
-        self._has_rows = True
-        write_card(self._path, card)
+        self._waiting, self._written = [], self._written + len(rows)
+        write_card(self._path, self._card)
 
 
 def write_card(dataset: Path, card: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
@@ -49,6 +50,8 @@ class GaussianMixtureClassifier(Detector):
         With "equal", benign traffic has half and the attack classes share the rest.
     max_rows : int or None
         The most rows of one class that the forest and the mixtures learn from.
+    n_jobs : int or None
+        Threads for the candidate mixtures. The result does not depend on it.
 
     Attributes
     ----------
@@ -82,6 +85,7 @@ class GaussianMixtureClassifier(Detector):
     priors: str = "equal"
     max_rows: int | None = 30_000
     random_state: Any = None
+    n_jobs: int | None = -1
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> "GaussianMixtureClassifier":
         self._require(n_trees=1, n_dimensions=1, benign_size=1, attack_size=1, max_rows=2)
@@ -103,10 +107,15 @@ class GaussianMixtureClassifier(Detector):
             priors[:], priors[benign] = 1, max(len(priors) - 1, 1)
         self.bic_: dict[Any, dict[int, float]] = {}
         mixtures = []
+        points = [projection.apply(preparation.apply(rows[each])) for each in members]
+        fixed = [
+            self.benign_size if code == benign else self.attack_size for code in range(len(members))
+        ]
+        candidates = self._candidates(points, fixed, seed)
         for code, label in enumerate(self.classes_.tolist()):
-            points = projection.apply(preparation.apply(rows[members[code]]))
-            fixed = self.benign_size if code == benign else self.attack_size
-            best, self.bic_[label] = self._mix(points, fixed, seed)
+            fitted = candidates[code]
+            bic = self.bic_[label] = {size: score for size, (_, score) in fitted.items()}
+            best, _ = fitted[min(fixed[code] or 0, max(bic)) or min(bic, key=bic.__getitem__)]
             log.info("class %s: %d Gaussians", label, best.n_components)
             mixtures.append(
                 Mixture(
@@ -146,16 +155,27 @@ class GaussianMixtureClassifier(Detector):
         columns = list(range(values.shape[1]))
         return Projection(columns=columns, centre=scaler.mean_.tolist(), weights=weights.tolist())
 
-    def _mix(
-        self, points: Points, fixed: int | None, seed: int
-    ) -> tuple[GaussianMixture, dict[int, float]]:
-        points = points if len(points) > 1 else np.tile(points, (2, 1))
-        distinct = len(np.unique(points, axis=0))
-        fitted = {}
-        for size in sorted({min(each, distinct) for each in (*self.sizes, fixed) if each}):
-            mixture = GaussianMixture(size, reg_covar=self.reg_covar, random_state=seed)
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", ConvergenceWarning)
-                fitted[size] = mixture.fit(points)
-        bic = {size: float(mixture.bic(points)) for size, mixture in fitted.items()}
-        return fitted[min(fixed, distinct) if fixed else min(bic, key=bic.__getitem__)], bic
+    def _candidates(
+        self, points: list[Points], fixed: list[int | None], seed: int
+    ) -> list[dict[int, tuple[GaussianMixture, float]]]:
+        """For each class and size, a mixture and its BIC."""
+        wanted: list[tuple[int, int]] = []
+        for code, its_points in enumerate(points):
+            distinct = len(np.unique(its_points, axis=0))
+            wanted += {(min(size, distinct), code) for size in (*self.sizes, fixed[code]) if size}
+        wanted.sort(reverse=True)  # the slowest first
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            fitted = Parallel(self.n_jobs, prefer="threads", batch_size=1)(
+                delayed(_mix)(points[code], size, self.reg_covar, seed) for size, code in wanted
+            )
+        candidates: list[dict[int, tuple[GaussianMixture, float]]] = [{} for _ in points]
+        for (size, code), result in zip(wanted[::-1], fitted[::-1], strict=True):
+            candidates[code][size] = result
+        return candidates
+
+
+def _mix(points: Points, size: int, reg_covar: float, seed: int) -> tuple[GaussianMixture, float]:
+    points = points if len(points) > 1 else np.tile(points, (2, 1))
+    mixture = GaussianMixture(size, reg_covar=reg_covar, random_state=seed).fit(points)
+    return mixture, float(mixture.bic(points))

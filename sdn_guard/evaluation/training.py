@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import has_fit_parameter
+from threadpoolctl import threadpool_limits
 
 from sdn_guard import __version__
 from sdn_guard.datasets import formats
@@ -119,7 +120,8 @@ def train(
         "rows": int(table.is_clear[rows].sum()),
         **{key: facts[key] for key in ("format", "rows_by_kind", "left_out")},
     }
-    fitted = method.fit(table, rows, is_grouped=True)
+    with threadpool_limits(1):  # the candidates fill the cores, and sums come out the same anywhere
+        fitted = method.fit(table, rows, is_grouped=True)
     model: Model = fitted.to_model(table.format.feature_set, history)
     return model
 

@@ -60,19 +60,21 @@ def generate(path: Path, recipe: Recipe, overwrite: bool, say: Progress) -> dict
         "runs": [],
     }
     clock = time.time()
-    for run, rows in _side_by_side(recipe, lambda seed: _one_run(recipe, seed)):
-        if recipe.layout == "ahuja":
-            rows = ahuja.expressible(rows)
-        kinds.update(rows["attack_kind"])
-        if recipe.layout == "ahuja":
-            rows = ahuja.published_columns(rows, run["poll_seconds"], clock)
-            clock = ahuja.next_start(rows, clock)
-        card["runs"].append({**run, "rows": len(rows)})
-        card |= {"rows": kinds.total(), "rows_by_kind": dict(kinds.most_common())}
-        writer.append(rows, card)
-        say(
-            f"run {run['run_id']} on {run['topology']}: {len(rows):,} rows, {card['rows']:,} in all"
-        )
+    with writer:
+        for run, rows in _side_by_side(recipe, lambda seed: _one_run(recipe, seed)):
+            if recipe.layout == "ahuja":
+                rows = ahuja.expressible(rows)
+            kinds.update(rows["attack_kind"])
+            if recipe.layout == "ahuja":
+                rows = ahuja.published_columns(rows, run["poll_seconds"], clock)
+                clock = ahuja.next_start(rows, clock)
+            card["runs"].append({**run, "rows": len(rows)})
+            card |= {"rows": kinds.total(), "rows_by_kind": dict(kinds.most_common())}
+            writer.append(rows, card)
+            say(
+                f"run {run['run_id']} on {run['topology']}: {len(rows):,} rows, "
+                f"{card['rows']:,} in all"
+            )
     return card
 
 

@@ -9,8 +9,13 @@ import numpy as np
 
 from sdn_guard.features.readings import Bools, Floats
 from sdn_guard.lab.capture import Packets
-from sdn_guard.lab.controller import logged_blocks
 from sdn_guard.lab.generators import Sent
+from sdn_guard.lab.innocence import (
+    SENT_WHATEVER_HAPPENS,
+    attackers,
+    attacking_addresses,
+    innocents_blocked,
+)
 from sdn_guard.lab.runner import Run
 from traffic_gen.attacks import protocol_of
 from traffic_gen.pacing import due_by, seconds_sending
@@ -18,12 +23,9 @@ from traffic_gen.stream import ATTACK_TTL
 
 # An attack is blocked if nothing of it arrives for at least this long before it ends.
 QUIET_SECONDS = 0.5
-# An innocent is cut off if a stream that it keeps sending stops arriving for this long.
-CUT_OFF_SECONDS = 1.0
 STEP_SECONDS = 0.1
 DEADLINES = (1, 3)
 _UNANSWERED = ("video", "multicast", "tunnel")
-_SENT_WHATEVER_HAPPENS = ("ping", "dns", "voice", "video", "quic", "tunnel")
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def score(run: Run) -> Score:
         time_to_block=max(times) if times and len(times) == len(attacks) else None,
         attack_packets_sent=sum(attack.sent for attack in attacks),
         attack_packets_let_through=sum(attack.let_through for attack in attacks),
-        innocent_hosts_blocked=sorted(_cut_off(run) | _logged_as_blocked(run)),
+        innocent_hosts_blocked=innocents_blocked(run),
         benign=_phases(run),
         controller_cpu=round(run.cpu_share, 3),
         rules_before=len(run.rules_before),
@@ -145,12 +147,12 @@ def _score_attack(run: Run, attack: Sent) -> AttackScore:
 def _is_bystander(run: Run, sent: Sent) -> bool:
     """A host that floods from its own address may lose its other traffic with the flood."""
     own = run.scenario.address_of(sent.host)
-    return bool(sent.stream.sources) or own not in _attacking_addresses(run, sent.host)
+    return bool(sent.stream.sources) or own not in attacking_addresses(run, sent.host)
 
 
 def _score_stream(run: Run, sent: Sent) -> StreamScore:
     stream, outcome = sent.stream, sent.outcome
-    due = outcome.sent if stream.kind in _SENT_WHATEVER_HAPPENS else due_by(stream, stream.seconds)
+    due = outcome.sent if stream.kind in SENT_WHATEVER_HAPPENS else due_by(stream, stream.seconds)
     kept = outcome.answered
     if stream.kind in _UNANSWERED:
         due, kept = outcome.sent, _delivered_one_way(run, sent)
@@ -182,69 +184,10 @@ def _attack_span(run: Run) -> tuple[float, float]:
     )
 
 
-def _attackers(run: Run) -> set[str]:
-    return {sent.host for sent in run.sent if sent.stream.is_attack}
-
-
-def _attacking_addresses(run: Run, host: str) -> set[str]:
-    own = run.scenario.address_of(host)
-    return {
-        address
-        for sent in run.sent
-        if sent.host == host and sent.stream.is_attack
-        for address in sent.stream.sources or [own]
-    }
-
-
-def _is_innocent(run: Run, host: str, address: str) -> bool:
-    """An attacker is not, but other addresses behind its port may be."""
-    if address == run.scenario.address_of(host):
-        return host not in _attackers(run)
-    is_own = run.scenario.hosts_by_address().get(address) == host
-    return is_own and address not in _attacking_addresses(run, host)
-
-
-def _name(run: Run, host: str, address: str) -> str:
-    return host if address == run.scenario.address_of(host) else address
-
-
-def _cut_off(run: Run) -> set[str]:
-    owners, names = run.scenario.hosts_by_address(), set()
-    for sent in run.sent + run.probes:
-        stream = sent.stream
-        if stream.kind not in _SENT_WHATEVER_HAPPENS or stream.shape != "steady":
-            continue
-        sources = stream.sources or (run.scenario.address_of(sent.host),)
-        spacing = len(sources) * len(stream.targets) / stream.rate if stream.rate else 0
-        for source in (each for each in sources if _is_innocent(run, sent.host, each)):
-            for receiver in {owners[target] for target in stream.targets if target in owners}:
-                packets = run.delivered[receiver]
-                mine = packets.from_mac(run.macs[sent.host]) & packets.from_address(source)
-                span = sent.outcome.started, sent.outcome.ended
-                times = packets.time[mine & (packets.hop_limit != ATTACK_TTL)].clip(*span)
-                longest = np.diff(np.sort(np.concatenate([span, times]))).max()
-                if longest >= CUT_OFF_SECONDS + 2 * spacing:
-                    names.add(_name(run, sent.host, source))
-    return names
-
-
-def _logged_as_blocked(run: Run) -> set[str]:
-    """Our own controller also answers for blocks that the packets happened not to show."""
-    layout = run.scenario.layout
-    hosts = {layout.port_of(host): host for host in layout.hosts}
-    return {
-        _name(run, hosts[block.port], block.address)
-        for block in logged_blocks(run.log)
-        if block.port in hosts
-        if hosts[block.port] not in _attackers(run)
-        or _is_innocent(run, hosts[block.port], block.address)
-    }
-
-
 def _is_benign(run: Run, packets: Packets) -> Bools:
     """Not the attack, nor the resets and errors that an attacker's own kernel adds to it."""
     is_benign: Bools = packets.hop_limit != ATTACK_TTL
-    for host in _attackers(run) - {sent.host for sent in run.sent if not sent.stream.is_attack}:
+    for host in attackers(run) - {sent.host for sent in run.sent if not sent.stream.is_attack}:
         is_benign &= ~packets.from_mac(run.macs[host])
     return is_benign
 
@@ -253,7 +196,7 @@ def _phases(run: Run) -> dict[str, Phase]:
     (first, last), end = _attack_span(run), run.began + run.scenario.seconds
     owners = run.scenario.hosts_by_address()
     # These also receive the victim's answers to the flood, which are no throughput.
-    imitated = {owners.get(a) for host in _attackers(run) for a in _attacking_addresses(run, host)}
+    imitated = {owners.get(a) for host in attackers(run) for a in attacking_addresses(run, host)}
     received = [
         (packets.time[benign], packets.size[benign])
         for host, packets in run.delivered.items()

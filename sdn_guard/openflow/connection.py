@@ -3,7 +3,7 @@
 import logging
 import struct
 from collections import OrderedDict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sdn_guard.commands import Command, Drop, Leftovers, ReadCounters, ReadDrops, ReadRules
@@ -20,6 +20,7 @@ MAX_OPEN_REQUESTS = 4096
 MAX_REPLY_BYTES = 1 << 30
 MAX_UNSENT_BYTES = 64 << 20
 _BODY_OFFSET = 16
+_PARTS_DECODED_AT_ONCE = 16  # a megabyte, which is still in the processor's cache
 _READINGS = ReadCounters, ReadDrops, ReadRules
 _XID = struct.Struct("!I")
 _TYPE_AND_FLAGS = struct.Struct("!8xHH")  # of a multipart message; of an error, type and code
@@ -63,6 +64,7 @@ class _Reading:
     parts: dict[int, list[memoryview]]  # by multipart type
     unfinished: set[int]
     size: int = 0
+    flows: list[FlowReading] = field(default_factory=list)  # the parts decoded so far
 
 
 class Connection:
@@ -121,7 +123,7 @@ class Connection:
             return self._join(reading, data)
         except MalformedReply as error:
             self._complain(f"sent a reply that is being ignored: {error}")
-            del self._readings[type(request)]
+            self._readings.pop(type(request), None)
             return Leftovers() if isinstance(request, ReadRules) else None
 
     def _refused(self, request: Command | None, data: bytes) -> Answer | None:
@@ -152,11 +154,15 @@ class Connection:
         reading.parts[kind].append(memoryview(data)[_BODY_OFFSET:])
         if not flags & ofp.OFPMPF_REPLY_MORE:
             reading.unfinished.remove(kind)
+        is_long = kind == ofp.OFPMP_FLOW and len(reading.parts[kind]) >= _PARTS_DECODED_AT_ONCE
+        if is_long and isinstance(self._requests[reading.xid], ReadCounters):
+            reading.flows.append(decode_flows(b"".join(reading.parts[kind])))
+            reading.parts[kind].clear()
         if reading.unfinished:
             return None
         bodies = {kind: b"".join(parts) for kind, parts in reading.parts.items()}
-        reading.parts.clear()
         request = self._requests.pop(reading.xid)
+        del self._readings[type(request)]
         if isinstance(request, ReadRules):
             return decode_leftovers(self.datapath.id, bodies[ofp.OFPMP_FLOW])
         if isinstance(request, ReadDrops):
@@ -164,7 +170,7 @@ class Connection:
         flows = bodies.get(ofp.OFPMP_FLOW)
         return Counters(
             decode_ports(bodies.get(ofp.OFPMP_PORT_STATS, b"")),
-            None if flows is None else decode_flows(flows),
+            None if flows is None else FlowReading.joined([*reading.flows, decode_flows(flows)]),
         )
 
     def _next_xid(self) -> int:

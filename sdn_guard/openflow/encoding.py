@@ -58,14 +58,18 @@ _encode_for_any_switch = lru_cache(maxsize=512)(_encode)
 
 
 def _like(address: bytes, stand_in: bytes) -> bytes:
-    return address if is_any(address) else stand_in[: len(address)]
+    """Any address, and the unspecified one, get rules of another shape."""
+    return stand_in[: len(address)] if any(address) and not is_any(address) else address
 
 
 @lru_cache(maxsize=4096)
 def _counting(source: bytes, destination: bytes, protocol: int) -> _Stencil:
     flow = Flow(Port(0, int.from_bytes(_PORT[:4], "big")), Direction(source, destination, protocol))
-    stand_ins = {b"port": _PORT[:4], b"from": source, b"to": destination}
-    return _cut(commands.CountFlow(flow, 0), {k: v for k, v in stand_ins.items() if not is_any(v)})
+    fields = {b"port": _PORT[:4], b"from": source, b"to": destination}
+    stand_ins = {
+        name: v for name, v in fields.items() if v[0] in (_PORT[0], _SOURCE[0], _DESTINATION[0])
+    }
+    return _cut(commands.CountFlow(flow, 0), stand_ins)
 
 
 @lru_cache(maxsize=1)

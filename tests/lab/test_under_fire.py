@@ -9,13 +9,13 @@ import time
 
 import pytest
 
-from benchmarks.soak import resident_megabytes
 from benchmarks.stock_tools import FLOODS, flood, start_hping, stock_lab, watch_hping
 from sdn_guard.lab.capture import finish
 from sdn_guard.lab.controller import OUR_COMMAND, Controller
 from sdn_guard.lab.generators import GENERATOR
 from sdn_guard.lab.network import Network
 from sdn_guard.lab.sandbox import child_of, wait_for
+from sdn_guard.lab.usage import resident_bytes
 
 SYN_FLOOD = FLOODS["SYN at 2,000/s"]
 PEERS = sys.executable, "-m", "tests.lab.bad_peers"
@@ -41,7 +41,8 @@ def test_bad_peers_on_the_controllers_port_cost_a_switch_nothing(framework):
 
 
 def test_two_hundred_reconnections_leak_nothing(sandbox, framework):
-    controller = Controller(sandbox, env={"SDN_GUARD_FRAMEWORK": framework}).wait_until_ready()
+    controller = Controller(sandbox, env={"SDN_GUARD_FRAMEWORK": framework})
+    controller.wait_for("dashboard is at")
     pid = child_of(controller.process.pid)
 
     def use_after(count):
@@ -50,7 +51,7 @@ def test_two_hundred_reconnections_leak_nothing(sandbox, framework):
         wait_for(lambda: controller.log().count(" disconnected") == total, "them to be seen off")
         time.sleep(0.5)
         handles = [len(os.listdir(f"/proc/{pid}/{kind}")) for kind in ("fd", "task")]
-        return handles, resident_megabytes(pid)
+        return handles, resident_bytes(pid) / 1e6
 
     handles, memory = use_after(50)
     assert use_after(200) == (handles, pytest.approx(memory, abs=5))

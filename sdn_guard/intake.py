@@ -1,0 +1,50 @@
+"""What becomes of a host's packet that a switch has reported: it is sampled, and gets counted."""
+
+from sdn_guard.commands import Command
+from sdn_guard.features.signs import is_misdirected_answer
+from sdn_guard.features.tracker import Tracker
+from sdn_guard.identities import Counter, Flow, Packet, Source, Special, is_any
+from sdn_guard.network.headers import ETHERNET_BYTES, Headers
+from sdn_guard.network.hosts import Hosts, receiver_of
+from sdn_guard.polling import Poller
+from sdn_guard.response.orders import Orders
+from sdn_guard.response.responder import Responder
+
+_MOST_HEADER_BYTES = 128
+
+
+class Intake:
+    def __init__(
+        self, tracker: Tracker, hosts: Hosts, poller: Poller, responder: Responder, orders: Orders
+    ) -> None:
+        self._table, self._admission, self._hosts = tracker.table, tracker.admission, hosts
+        self._poller, self._responder, self._orders = poller, responder, orders
+        self.keeps_samples = False
+
+    def take(
+        self, flow: Flow, headers: Headers, frame: bytes, is_uncounted: bool, now: float
+    ) -> list[Command]:
+        destination = flow.direction.destination
+        receiver = receiver_of(headers.destination_mac, destination)
+        is_flooded = not is_any(destination) and self._hosts.is_flooded(receiver, now)
+        kept = frame[: min(headers.length, _MOST_HEADER_BYTES)]
+        packet = Packet(
+            flow, headers.signature, headers.source_mac, receiver, is_flooded, kept, len(frame)
+        )
+        self._responder.sample(packet, now)
+        commands = self._admission.see(packet, is_uncounted, now)
+        if commands:
+            self._poller.flow_added(flow.port.switch, now)
+            if is_flooded:
+                commands += self._hosts.search(receiver, destination, headers.vlan_tag, now)
+        row, protocol = self._table.flows.number(flow), flow.direction.protocol
+        self._table.is_misdirected[row] = is_misdirected_answer(protocol, packet.signature)
+        if self.keeps_samples and protocol != Special.ARP:
+            datagram = kept[ETHERNET_BYTES + len(headers.vlan_tag) :]
+            self._table.keep_sample(row or self._admission.pool_of(flow), datagram)
+        commands += self._orders.meet(flow.source, now)
+        # A host that wants to talk asks for its peer. One that asks too fast to count is flooding.
+        is_credible = headers.signature.counter is Counter.REQUEST and row
+        if headers.claim and is_credible and self._hosts.claim(flow.port, headers.claim):
+            commands += self._responder.address_claimed(Source(flow.port, headers.claim), now)
+        return commands

@@ -1,0 +1,74 @@
+"""Who attacked in a run, and which of the others were cut off."""
+
+import numpy as np
+
+from sdn_guard.lab.controller import logged_blocks
+from sdn_guard.lab.runner import Run
+from traffic_gen.stream import ATTACK_TTL
+
+# An innocent is cut off if a stream that it keeps sending stops arriving for this long.
+CUT_OFF_SECONDS = 1.0
+SENT_WHATEVER_HAPPENS = ("ping", "dns", "voice", "video", "quic", "tunnel")
+
+
+def innocents_blocked(run: Run) -> list[str]:
+    return sorted(_cut_off(run) | _logged_as_blocked(run))
+
+
+def attackers(run: Run) -> set[str]:
+    return {sent.host for sent in run.sent if sent.stream.is_attack}
+
+
+def attacking_addresses(run: Run, host: str) -> set[str]:
+    own = run.scenario.address_of(host)
+    return {
+        address
+        for sent in run.sent
+        if sent.host == host and sent.stream.is_attack
+        for address in sent.stream.sources or [own]
+    }
+
+
+def _is_innocent(run: Run, host: str, address: str) -> bool:
+    """An attacker is not, but other addresses behind its port may be."""
+    if address == run.scenario.address_of(host):
+        return host not in attackers(run)
+    is_own = run.scenario.hosts_by_address().get(address) == host
+    return is_own and address not in attacking_addresses(run, host)
+
+
+def _name(run: Run, host: str, address: str) -> str:
+    return host if address == run.scenario.address_of(host) else address
+
+
+def _cut_off(run: Run) -> set[str]:
+    owners, names = run.scenario.hosts_by_address(), set()
+    for sent in run.sent + run.probes:
+        stream = sent.stream
+        if stream.kind not in SENT_WHATEVER_HAPPENS or stream.shape != "steady":
+            continue
+        sources = stream.sources or (run.scenario.address_of(sent.host),)
+        spacing = len(sources) * len(stream.targets) / stream.rate if stream.rate else 0
+        for source in (each for each in sources if _is_innocent(run, sent.host, each)):
+            for receiver in {owners[target] for target in stream.targets if target in owners}:
+                packets = run.delivered[receiver]
+                mine = packets.from_mac(run.macs[sent.host]) & packets.from_address(source)
+                span = sent.outcome.started, sent.outcome.ended
+                times = packets.time[mine & (packets.hop_limit != ATTACK_TTL)].clip(*span)
+                longest = np.diff(np.sort(np.concatenate([span, times]))).max()
+                if longest >= CUT_OFF_SECONDS + 2 * spacing:
+                    names.add(_name(run, sent.host, source))
+    return names
+
+
+def _logged_as_blocked(run: Run) -> set[str]:
+    """Our own controller also answers for blocks that the packets happened not to show."""
+    layout = run.scenario.layout
+    hosts = {layout.port_of(host): host for host in layout.hosts}
+    return {
+        _name(run, hosts[block.port], block.address)
+        for block in logged_blocks(run.log)
+        if block.port in hosts
+        if hosts[block.port] not in attackers(run)
+        or _is_innocent(run, hosts[block.port], block.address)
+    }
