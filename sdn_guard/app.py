@@ -95,9 +95,9 @@ class SdnGuard(App):
         with self._lock:
             try:
                 yield
+                self._switches.flush()
             except Exception:  # one fault must not end a connection, or stop the clock
                 log.exception("internal error")
-            self._switches.flush()
 
     def _keep_time(self) -> None:
         while self.is_active:
@@ -114,10 +114,10 @@ class SdnGuard(App):
             self._switches.queue(self._attendant.tick(now))
 
     def _sift(self, datapath: Any, messages: deque[bytes]) -> bytes | None:
-        while messages:  # on from the message after a fault
-            with self._turn():
-                return self._dispatcher.sift(datapath, messages)
-        return None
+        left = None
+        with self._turn():
+            left = self._dispatcher.sift(datapath, messages)
+        return left
 
     @handler.set_ev_cls(events.EventOFPStateChange, _CONNECTION_STATES)
     def _on_state_change(self, event: Any) -> None:

@@ -62,6 +62,7 @@ class Poller:
         """The two mappings count each switch's flows, and those that are in its cache."""
         self.settings, self._flows, self._cached = settings, flows, cached
         self._switches: dict[int, _Schedule] = {}
+        self._intervals = self._share_reads([])
         self._awaited: set[int] = set()  # asked for their flows at the last tick
         self.packets_received = 0.0  # at all edge ports
 
@@ -80,7 +81,8 @@ class Poller:
 
     def hurry(self, switch: int, now: float) -> None:
         if schedule := self._switches.get(switch):
-            schedule.concerned_until[SUSPECT] = now + HURRY_SECONDS
+            next_reading = self._intervals[SUSPECT] + self._refresh_seconds(switch) + TICK_SECONDS
+            schedule.concerned_until[SUSPECT] = now + max(HURRY_SECONDS, next_reading)
 
     def flow_added(self, switch: int, now: float) -> None:
         """On a port that is busy already, a new flood causes no stir."""
@@ -118,7 +120,7 @@ class Poller:
         commands: list[Command] = []
         soon = now + TICK_SECONDS / 2  # ticks are never exactly on time
         concerns = [schedule.concern(now) for schedule in self._switches.values()]
-        intervals, self._awaited = self._intervals(concerns), set()
+        self._intervals, self._awaited = self._share_reads(concerns), set()
         port_interval = max(PORT_POLL_SECONDS, len(concerns) / PORT_READS_PER_SECOND)
         for place, (switch, schedule) in enumerate(self._switches.items()):
             # A switch with no hosts is read only to learn that it is still there.
@@ -131,19 +133,17 @@ class Poller:
             if with_flows or soon >= schedule.ports_asked_at + port_interval:
                 commands.append(ReadCounters(switch, with_flows))
                 schedule.ports_asked_at, schedule.awaiting_until = now, now + REPLY_TIMEOUT
-            if schedule.fresh_at == math.inf:
-                concern = concerns[place]
-                if self._plan(switch, place, concern, intervals[concern], now):
-                    commands.append(RefreshCounters(switch))
+            if schedule.fresh_at == math.inf and self._plan(switch, place, concerns[place], now):
+                commands.append(RefreshCounters(switch))
         return commands
 
-    def _plan(self, switch: int, place: int, concern: int, interval: float, now: float) -> bool:
+    def _plan(self, switch: int, place: int, concern: int, now: float) -> bool:
         """Set `fresh_at` if the next reading is near. Says whether a refresh must start now."""
-        schedule = self._switches[switch]
-        refresh = max(self._cached.get(switch, 0) * SECONDS_PER_CACHED_FLOW, TICK_SECONDS)
+        schedule, interval = self._switches[switch], self._intervals[concern]
+        refresh = self._refresh_seconds(switch)
         last, read_by = schedule.flows_asked_at, now + TICK_SECONDS / 2 + refresh
         due = last + interval
-        if concern >= BUSY and interval > PORT_POLL_SECONDS:
+        if concern >= BUSY and interval > self._intervals[SUSPECT]:  # brought forward to its group
             phase = place // SWITCHES_PER_GROUP * _GOLDEN_RATIO * interval
             due -= (due - phase + TICK_SECONDS) % interval - TICK_SECONDS
         if read_by < due:
@@ -156,13 +156,16 @@ class Poller:
         schedule.fresh_at = (schedule.changed_at if is_under_way else now) + refresh
         return bool(flows) and self.settings.refresh_counters and not is_under_way
 
-    def _intervals(self, concerns: list[int]) -> list[float]:
-        """The seconds between reads of flows, by concern."""
+    def _refresh_seconds(self, switch: int) -> float:
+        return max(self._cached.get(switch, 0) * SECONDS_PER_CACHED_FLOW, TICK_SECONDS)
+
+    def _share_reads(self, concerns: list[int]) -> list[float]:
+        """The seconds between reads of flows, by concern. A lesser one never gets fewer."""
         settings, intervals = self.settings, []
         fast, idle = settings.fast_poll_seconds, settings.idle_poll_seconds
-        least = 0 if settings.refresh_counters else UNREFRESHED_POLL_SECONDS
+        least, shared = 0 if settings.refresh_counters else UNREFRESHED_POLL_SECONDS, 0.0
         for concern, wanted in enumerate((fast, fast, fast, settings.busy_poll_seconds, idle)):
-            shared = concerns.count(concern) / FLOW_READS_PER_SECOND[concern]
+            shared = max(shared, concerns.count(concern) / FLOW_READS_PER_SECOND[concern])
             intervals.append(max(wanted, least, min(wanted * math.ceil(shared / wanted), idle)))
         return intervals
 

@@ -9,6 +9,7 @@ from distributed import Client, LocalCluster
 
 from sdn_guard.cli.main import main
 from sdn_guard.evaluation import cluster as cluster_module
+from tests.manual import lines
 from tests.tables import ahuja_like
 
 LOOPBACK_ONLY = {
@@ -72,3 +73,10 @@ def test_an_absent_or_empty_cluster_is_named(monkeypatch):
     ):
         main([*line, empty.scheduler_address])
     assert not Path("model.json").exists()
+
+
+def test_the_manuals_example(cluster, capsys):
+    ahuja_like(runs=3).to_csv("dataset_sdn.csv", index=False)
+    (line,) = (each for each in lines("evaluation.md", "sdn-guard ") if "--scheduler" in each)
+    main([*line.split()[1:-1], cluster.scheduler_address])
+    assert "gdt" in capsys.readouterr().out

@@ -111,7 +111,7 @@ def test_a_flood_of_allowed_strangers_costs_other_newcomers_nothing():
 
 
 def test_spared_floods_do_not_crowd_out_a_real_one(monkeypatch):
-    monkeypatch.setattr(judge, "FLOWS_PER_VERDICT", 1)
+    monkeypatch.setattr(judge, "FLOWS_PER_SWITCH", 1)
     simulation = Simulation(allow=A)
     simulation.run(1, FLOOD, Traffic(HOMES[N], N, V, TCP, requests=900))
     assert simulation.blocked() == {(HOMES[N], N)}

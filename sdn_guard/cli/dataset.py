@@ -1,6 +1,7 @@
 """`sdn-guard dataset generate` and `dataset convert`."""
 
 import argparse
+import signal
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -45,6 +46,7 @@ def register(commands: Commands) -> None:
 def _generate(options: argparse.Namespace) -> None:
     from sdn_guard.lab.dataset import Recipe, generate
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that finished runs are saved
     interval = options.interval or (30 if options.format == "ahuja" else None)
     recipe = Recipe(
         options.seconds, options.runs, options.seed, options.format, interval, options.labs

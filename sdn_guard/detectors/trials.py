@@ -6,13 +6,14 @@ up as soon as its first folds have more errors than all the folds of a rival.
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
-from sklearn.base import clone
+from sklearn import config_context
 from sklearn.tree import DecisionTreeClassifier
 
 from sdn_guard.detectors.estimator import Indices
@@ -59,6 +60,7 @@ class Trials:
         class_weights: NDArray[np.float64],
         jobs: int | None,
     ) -> None:
+        copy(tree).fit([[0]], [0])  # checks its parameters, once
         self.selected: list[int] = []
         self._tree, self._codes, self._folds = tree, codes, folds
         self._rows = np.asfortranarray(rows)
@@ -119,7 +121,8 @@ class Trials:
             taught = totals - held_out if folds > 1 else totals
             train, test = np.flatnonzero(taught), np.flatnonzero(held_out)
             weights = taught[train] * self._class_weights[codes[train]]
-            tree = clone(self._tree).fit(rows[train], codes[train], sample_weight=weights)
+            with config_context(skip_parameter_validation=True):  # it costs more than a small fit
+                tree = copy(self._tree).fit(rows[train], codes[train], sample_weight=weights)
             np.add.at(trial.confusion, (codes[test], tree.predict(rows[test])), held_out[test])
             if may_give_up and trial.errors > self._fewest_errors:
                 return trial

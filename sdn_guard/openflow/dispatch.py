@@ -24,26 +24,29 @@ from sdn_guard.openflow.switchboard import Switchboard, turn_away
 
 log = logging.getLogger("sdn_guard")
 
+MESSAGES_PER_TURN = 64
+
 
 class Dispatcher:
     def __init__(self, guard: Guard, switches: Switchboard) -> None:
         self._guard, self._switches = guard, switches
 
     def sift(self, datapath: Any, messages: deque[bytes]) -> bytes | None:
-        """Deal with messages in turn, and return the first that the framework must see."""
+        """Deal with the next few messages, and stop at any that the framework must see."""
         connection, state = self._switches.of(datapath), datapath.state
         has_said_hello = state != handler.HANDSHAKE_DISPATCHER
         is_shared = state == handler.MAIN_DISPATCHER and framework.has_other_apps()
         if connection:
             connection.heard_at = time.monotonic()
-        while messages:
+        for _ in range(min(len(messages), MESSAGES_PER_TURN)):
             data = messages.popleft()
             if fault := screening.find_fault(data, has_said_hello):
                 turn_away(datapath, fault)
                 messages.clear()
-            elif connection and self._take(connection, data):
+                break
+            if connection and self._take(connection, data):
                 continue
-            elif is_shared or screening.is_needed(data):
+            if is_shared or screening.is_needed(data):
                 return data
         return None
 

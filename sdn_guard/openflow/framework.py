@@ -7,7 +7,7 @@ import os
 import socket
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 from sdn_guard.openflow import tls
@@ -79,7 +79,7 @@ def divert_messages(sift: Callable[[Any, deque[bytes]], bytes | None]) -> None:
     def serve_through_a_sieve(datapath: Any) -> None:
         # os-ken's threads are real ones, and take turns unasked.
         give_way = functools.partial(hub.sleep, 0) if PACKAGE == "ryu" else lambda: None
-        with datapath.socket as link:  # the framework leaves closing it to the garbage collector
+        with closing(datapath.socket) as link:  # the framework leaves that to garbage collection
             datapath.socket = Sieve(link, functools.partial(sift, datapath), give_way)
             serve(datapath)
             datapath.socket = link

@@ -13,7 +13,7 @@ HEADER_BYTES = 8
 _READ_BYTES = 1 << 16
 _TURN_SECONDS = 0.002
 
-# Takes messages from the left until it meets one for the framework, which it returns.
+# Takes some messages from the left. It stops at one for the framework, and returns that.
 Sift = Callable[[deque[bytes]], bytes | None]
 
 
@@ -30,16 +30,18 @@ class Sieve:
     def recv(self, _: int) -> bytes:
         """One whole message, or nothing once the peer has gone."""
         while True:
-            began = time.monotonic()
-            if self._messages and (left := self._sift(self._messages)):
-                return left
-            self._worked += time.monotonic() - began
             if self._worked > _TURN_SECONDS:  # a green thread with data to read never yields
                 self._worked = 0.0
                 self._give_way()
-            if not (chunk := self._socket.recv(_READ_BYTES)):
+            if self._messages:
+                began, left = time.monotonic(), self._sift(self._messages)
+                self._worked += time.monotonic() - began
+                if left:
+                    return left
+            elif chunk := self._socket.recv(_READ_BYTES):
+                self._split(self._partial + chunk)
+            else:
                 return b""
-            self._split(self._partial + chunk)
 
     def _split(self, data: bytes) -> None:
         start, size = 0, len(data)

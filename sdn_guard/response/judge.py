@@ -17,7 +17,7 @@ from sdn_guard.identities import Counter, Flow, address_text, packet_name
 from sdn_guard.response import excuses
 from sdn_guard.response.evidence import CONVICTION, Evidence
 
-FLOWS_PER_VERDICT = 256  # the rest keep their evidence, and come up in the next polls
+FLOWS_PER_SWITCH = 256  # in a verdict; the rest keep their evidence, and come up in the next polls
 # A window holds a few dozen packets, so a steady stream often reads a third too fast. A row that
 # would be benign at this share of its rates is doubtful, and weighs little.
 JITTER, WEIGHT_OF_A_DOUBT = 0.72, 0.3
@@ -107,9 +107,15 @@ class Judge:
         urgent = np.lexsort((self._convicted_at[rows], blocked_until))
 
         def first_of(indices: Ints) -> list[int]:
-            return list(islice((i for i in indices if not spares(int(rows[i]))), FLOWS_PER_VERDICT))
+            chosen: list[int] = []
+            places = window.switch_place[at[indices]]
+            for place in np.unique(places):
+                liable = (i for i in indices[places == place] if not spares(int(rows[i])))
+                chosen += islice(liable, FLOWS_PER_SWITCH)
+            return chosen
 
-        suspects, guilty = first_of(urgent), first_of(urgent[levels[owner][urgent] >= CONVICTION])
+        guilty = first_of(urgent[levels[owner][urgent] >= CONVICTION])
+        suspects = list(dict.fromkeys(first_of(urgent) + guilty))
         self._convicted_at[rows[guilty]] = now
         watch |= window.switches_of(at[suspects][blocked_until[suspects] <= now])
         convictions = [
