@@ -114,10 +114,9 @@ class SdnGuard(App):
             self._switches.queue(self._attendant.tick(now))
 
     def _sift(self, datapath: Any, messages: deque[bytes]) -> bytes | None:
-        left = None
         with self._turn():
-            left = self._dispatcher.sift(datapath, messages)
-        return left
+            return self._dispatcher.sift(datapath, messages)
+        return None  # after a fault
 
     @handler.set_ev_cls(events.EventOFPStateChange, _CONNECTION_STATES)
     def _on_state_change(self, event: Any) -> None:

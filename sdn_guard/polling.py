@@ -31,7 +31,7 @@ SUSPECT, STIR, NEW_FLOW, BUSY, IDLE = range(5)
 FLOW_READS_PER_SECOND = (400, 200, 160, 160, math.inf)
 PORT_READS_PER_SECOND = 1200
 # Routine reads go in groups, which are judged together and are spread over the interval.
-SWITCHES_PER_GROUP, _GOLDEN_RATIO = 16, 0.618
+SWITCHES_PER_GROUP, _GOLDEN_RATIO = 32, 0.618
 
 _UNKNOWN = [math.nan] * 5
 

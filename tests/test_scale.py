@@ -108,7 +108,7 @@ def test_in_a_large_network_all_are_read_each_second_and_a_suspect_at_once():
     assert np.diff(reads[3]).max() == pytest.approx(0.05)
     late = Tally(moment for each in reads for moment in each if moment > 104)
     assert late.total() < 2 * 800
-    assert max(late.values()) < 60
+    assert max(late.values()) < 100
 
 
 def test_a_full_switch_is_never_read_in_the_middle_of_a_refresh():

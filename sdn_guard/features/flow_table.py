@@ -109,6 +109,7 @@ class FlowTable:
         self.opposite = np.zeros(limit + 1, np.int32)  # by direction: the reverse direction
         self.busiest = np.zeros(limit + 1, np.int32)  # by direction: its busiest row
         self.newest = np.zeros(limit + 1, np.int32)  # by direction: its latest row
+        self.source_tenant = np.zeros(limit + 1, np.int32)  # by source: how many had its number
         self.source_dropped = np.zeros((limit + 1, 2))
         self.receiver_is_flooded = np.zeros(limit + 1, np.bool_)
 
@@ -184,6 +185,7 @@ class FlowTable:
         self.pairs.release(int(self.pair[row]))
         if self.sources.release(int(self.source[row])):
             self.source_dropped[self.source[row]] = 0
+            self.source_tenant[self.source[row]] += 1
         if self.receivers.release(int(self.receiver[row])):
             self.receiver_is_flooded[self.receiver[row]] = False
         direction = int(self.direction[row])

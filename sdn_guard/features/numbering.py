@@ -32,13 +32,13 @@ class Numbering(Generic[Key]):
         self._layout, self._rebuild, self._flatten = struct.Struct(f"={layout}"), rebuild, flatten
         self._width = self._layout.size
         self.holders = np.zeros(limit + 1, np.int32)
-        self.tenant = np.zeros(limit + 1, np.int32)  # counts the keys that have had each number
         # Memory views, since NumPy is slow at one element at a time.
-        self._holders, self._tenant = self.holders.data, self.tenant.data
+        self._holders = self.holders.data
         self._packed = np.zeros((limit + 1) * self._width, np.uint8).data
-        self._first = np.zeros(limit + 1, np.int32).data  # by bucket
+        self._buckets = limit // 2 + 1
+        self._first = np.zeros(self._buckets, np.int32).data  # by bucket
         self._next = np.zeros(limit + 1, np.int32).data  # in the same bucket, or in the free list
-        self._buckets, self._free, self._count = limit + 1, NOBODY, 0
+        self._free, self._count = NOBODY, 0
 
     def __len__(self) -> int:
         return self._count
@@ -59,7 +59,6 @@ class Numbering(Generic[Key]):
             self._packed[number * self._width : (number + 1) * self._width] = packed
             bucket = hash(packed) % self._buckets
             self._next[number], self._first[bucket] = self._first[bucket], number
-            self._tenant[number] += 1
         self._holders[number] += 1
         return number
 

@@ -91,7 +91,7 @@ class Judge:
         sources, worst, owner = np.unique(
             table.source[rows], return_index=True, return_inverse=True
         )
-        tenants = table.sources.tenant[sources]
+        tenants = table.source_tenant[sources]
         levels = self._against_sources.add(sources, tenants, scores[at[worst]], seconds[worst], now)
         own_levels = self._against_flows.add(rows, table.ticket[rows], scores[at], seconds, now)
         kinds: list[str | None] = [None] * len(sources)
