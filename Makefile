@@ -7,16 +7,19 @@ BIN := $(abspath $(VENV))/bin
 # Labs need root. Root writes no caches, so that the checkout stays the user's own.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo) env PYTHONDONTWRITEBYTECODE=1
 
-.PHONY: demo test unit lint bench model setup
+.PHONY: demo test start-up unit lint bench model setup
 
 demo: setup
 	@$(AS_ROOT) $(BIN)/sdn-guard demo
 
-# The lab's tests get the machine to themselves.
+# The lab's tests get the machine to themselves, but for those of starting up.
 test: setup
 	@scripts/install-browser.sh $(BIN) $(AS_ROOT)
-	$(MAKE) --no-print-directory --jobs 2 --output-sync lint unit
-	$(AS_ROOT) $(BIN)/python -m pytest tests/lab
+	$(MAKE) --no-print-directory --jobs 2 --output-sync unit lint start-up
+	$(AS_ROOT) $(BIN)/python -m pytest tests/lab --ignore tests/lab/test_start_up.py
+
+start-up: setup
+	$(AS_ROOT) $(BIN)/python -m pytest tests/lab/test_start_up.py
 
 unit: setup
 	$(AS_ROOT) DATA=$(DATA) OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --ignore tests/lab

@@ -47,6 +47,6 @@ def test_the_controller_its_status_and_connecting_a_bridge(sandbox):
     steps = "\n".join(lines("deployment.md", "ovs-")).replace("br0", "s1")
     sandbox.run("sh", "-ec", f"cd {SCRATCH}\n{steps}")
     wait_for(lambda: attacker.reaches(victim.ip), "traffic to pass", 20)
-    assert "table=9" in sandbox.run("ovs-ofctl", "dump-flows", "s1")
+    assert "table=9" in sandbox.run("ovs-ofctl", "-OOpenFlow13", "dump-flows", "s1")
     start_hping(attacker, victim, FLOODS["SYN at 2,000/s"], seconds=5)
     wait_for(lambda: f"{attacker.ip} at switch 1" in sandbox.run(*status), "the block", 20)
