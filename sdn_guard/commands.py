@@ -8,7 +8,8 @@ from sdn_guard.identities import Flow, Port, Rule
 
 THROTTLES_PER_PORT = 5
 # Copies per second and per port, so that one port's flood cannot crowd out the others.
-REPORT_RATE, REPORT_BURST = 300, 50
+# The burst, as long as Open vSwitch's own queue, shows forged sources for what they are at once.
+REPORT_RATE, REPORT_BURST = 300, 100
 
 
 class Role(Enum):
