@@ -8,7 +8,7 @@ from sdn_guard.identities import Flow, Port, Rule
 
 THROTTLES_PER_PORT = 5
 # Copies per second and per port, so that one port's flood cannot crowd out the others.
-# The burst, as long as Open vSwitch's own queue, shows forged sources for what they are at once.
+# The burst, as long as Open vSwitch's own queue, takes forged sources to their pool at once.
 REPORT_RATE, REPORT_BURST = 300, 100
 
 
