@@ -5,11 +5,12 @@ import re
 import sys
 import time
 from collections.abc import Iterator
+from itertools import cycle
 from statistics import median
 
 from benchmarks.chatter import addresses
 from benchmarks.results import Result
-from benchmarks.stock_tools import load_heavily, stock_lab
+from benchmarks.stock_tools import load_heavily, start_hping, stock_lab
 from benchmarks.time_to_block import time_floods
 from sdn_guard.lab.network import Host
 from sdn_guard.lab.runner import Lab
@@ -17,6 +18,8 @@ from sdn_guard.openflow.pipeline import Kind, Table, cookie
 
 COUNT, PAIRS, FLOOD_SECONDS = int(os.environ.get("FLOODS", 30)), 10, 2
 SECONDS_PER_ROUND = (4, 25)  # the switch caches a flow for 10 s after its last packet
+# Health checks, retries, pings and an early stream, each at nearly 300 packets/s.
+LOOK_ALIKES = [f"-i u3400 {each}" for each in ("-S -p 80", "-S -p 81", "--icmp", "--udp -d 200")]
 
 
 def run() -> Iterator[Result]:
@@ -38,9 +41,12 @@ def _measure(seconds_per_round: int | None) -> tuple[list[float], str]:
         attackers, talkers = others[:COUNT], others[COUNT:]
         about = _fill(lab, talkers, seconds_per_round) if seconds_per_round else ""
         times = time_floods(victim, attackers, seconds=FLOOD_SECONDS)
-        if seconds_per_round:
-            load_heavily(lab)  # slow refreshes must not make an innocent look like a flood
-        assert {block.address for block in lab.controller.blocks()} <= {h.ip for h in attackers}
+        if seconds_per_round:  # slow refreshes must not make an innocent look like a flood
+            for talker, options in zip(talkers, cycle(LOOK_ALIKES)):
+                start_hping(talker, victim, options, seconds=1).wait()
+            load_heavily(lab)
+        guilty = {attacker.ip for attacker in attackers}
+        assert not [block.line for block in lab.controller.blocks() if block.address not in guilty]
     return times, about
 
 
@@ -54,7 +60,7 @@ def _fill(lab: Lab, hosts: list[Host], seconds_per_round: int) -> str:
             for each in addresses(subnet ^ 1)
         )
         host.run("sh", "-ec", ";".join([*adding, *known]))
-    seconds = 60 + COUNT * (FLOOD_SECONDS + 1)
+    seconds = 90 + COUNT * (FLOOD_SECONDS + 1)
     for process in [
         host.start(sys.executable, "-m", "benchmarks.chatter", n, n + 1, seconds_per_round, seconds)
         for n, host in [*enumerate(hosts)][::2]

@@ -144,6 +144,7 @@ class RefreshCounters:
 class ReadCounters:
     switch: int
     with_flows: bool
+    with_meters: bool = False
 
 
 Command = (

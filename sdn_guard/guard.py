@@ -19,7 +19,7 @@ from sdn_guard.commands import (
 from sdn_guard.detectors.model import Model
 from sdn_guard.features.columns import SAMPLED_FEATURES
 from sdn_guard.features.flow_table import FlowTable
-from sdn_guard.features.readings import Bools, FlowReading, PortReading
+from sdn_guard.features.readings import Bools, FlowReading, MeterReading, PortReading
 from sdn_guard.features.tracker import Tracker
 from sdn_guard.features.window import Window
 from sdn_guard.identities import Flow, Port
@@ -162,12 +162,19 @@ class Guard:
         return commands
 
     def counters_read(
-        self, switch: int, ports: PortReading, flows: FlowReading | None, now: float
+        self,
+        switch: int,
+        ports: PortReading,
+        flows: FlowReading | None,
+        now: float,
+        meters: MeterReading | None = None,
     ) -> list[Command]:
         self._poller.replied(switch, ports, now)
+        window = meters and self._tracker.observe_live(switch, ports, meters, now)
+        commands = self._judge_window(window) if window else []
         if flows is not None:
             self._unjudged[switch] = flows, ports
-        return [] if self._poller.awaits_flows() else self._judge_readings(now)
+        return commands if self._poller.awaits_flows() else commands + self._judge_readings(now)
 
     def _judge_readings(self, now: float) -> list[Command]:
         """Switches that were asked together are judged together, at little more than one costs."""
@@ -175,15 +182,18 @@ class Guard:
             return []
         readings, self._unjudged = self._unjudged, {}
         window = self._tracker.observe(readings, now)
+        return (self._throttles.review(window) if window else []) + self._judge_window(window)
+
+    def _judge_window(self, window: Window) -> list[Command]:
         if self._record:
             self._record(window, is_excused(window, np.arange(len(window)), self._admission))
-        if not len(window):
+        if not window:
             return []
-        verdict = self._judge.judge(window, self._responder.spares)
-        unconfirmed = window.switches_of(window.unconfirmed_rate >= BUSY_PACKET_RATE)
-        for switch in verdict.watch | unconfirmed:
+        verdict, now, commands = self._judge.judge(window, self._responder.spares), window.now, []
+        unconfirmed = np.flatnonzero(window.unconfirmed_rate >= BUSY_PACKET_RATE)
+        unconfirmed = unconfirmed[self._table.blocked_until(window.rows[unconfirmed]) <= now]
+        for switch in verdict.watch | window.switches_of(unconfirmed):
             self._poller.hurry(switch, now)
-        commands = self._throttles.review(window)
         for row in verdict.suspects:
             if self._table.receiver_is_flooded[self._table.receiver[row]]:
                 address = self._table.flows.key(row).direction.destination
@@ -201,6 +211,7 @@ class Guard:
 
     def lacks_meters(self, switch: int) -> None:
         self._throttles.meterless.add(switch)
+        self._poller.lacks_meters(switch)
 
     def tick(self, now: float) -> list[Command]:
         commands = self._judge_readings(now)  # a slow switch holds up the others no longer

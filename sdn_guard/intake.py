@@ -1,6 +1,7 @@
 """What becomes of a host's packet that a switch has reported: it is sampled, and gets counted."""
 
 from sdn_guard.commands import Command
+from sdn_guard.features.live_counts import SPELL_SECONDS
 from sdn_guard.features.signs import is_misdirected_answer
 from sdn_guard.features.tracker import Tracker
 from sdn_guard.identities import Counter, Flow, Packet, Source, Special, is_any
@@ -19,6 +20,7 @@ class Intake:
     ) -> None:
         self._table, self._admission, self._hosts = tracker.table, tracker.admission, hosts
         self._poller, self._responder, self._orders = poller, responder, orders
+        self._live_counts = tracker.live_counts
         self.keeps_samples = False
 
     def take(
@@ -42,6 +44,12 @@ class Intake:
         if self.keeps_samples and protocol != Special.ARP:
             datagram = kept[ETHERNET_BYTES + len(headers.vlan_tag) :]
             self._table.keep_sample(row or self._admission.pool_of(flow), datagram)
+        switch = flow.port.switch
+        if self._poller.wants_meters(switch) and self._live_counts.see(
+            packet, row, is_uncounted, now
+        ):
+            self._poller.read_meters(switch, now, until=now + SPELL_SECONDS)
+            commands += self._responder.watch(row, now, SPELL_SECONDS)
         commands += self._orders.meet(flow.source, now)
         # A host that wants to talk asks for its peer. One that asks too fast to count is flooding.
         is_credible = headers.signature.counter is Counter.REQUEST and row

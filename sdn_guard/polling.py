@@ -42,7 +42,10 @@ class _Schedule:
     totals: dict[int, list[float]] = field(default_factory=dict)  # by port
     usual_rates: dict[int, float] = field(default_factory=dict)
     ports_asked_at: float = -math.inf
-    flows_asked_at: float = -1e9
+    flows_asked_at: float = -1e9  # long ago, but finite for the sake of its phase
+    has_meters: bool = True
+    meters_wanted_until: float = -math.inf
+    put_off_until: float = -math.inf  # the reading of flows
     awaiting_until: float = -math.inf
     concerned_until: list[float] = field(default_factory=lambda: [-math.inf] * IDLE + [math.inf])
     changed_at: float = -math.inf  # a new entry starts a refresh too
@@ -91,6 +94,23 @@ class Poller:
         if now < schedule.concerned_until[BUSY]:
             schedule.concerned_until[NEW_FLOW] = now + HURRY_SECONDS
 
+    def wants_meters(self, switch: int) -> bool:
+        """Whether the switch is too full to refresh its flows' counters between fast polls."""
+        is_slow = self._refresh_seconds(switch) > self.settings.fast_poll_seconds
+        return is_slow and self._switches[switch].has_meters
+
+    def read_meters(self, switch: int, now: float, until: float) -> None:
+        schedule = self._switches[switch]
+        if schedule.meters_wanted_until < now:
+            schedule.ports_asked_at = -math.inf  # rates begin with the first reading
+        schedule.meters_wanted_until = until
+        # Sending all its flows would stall the switch. But never put that off twice running.
+        if schedule.concern(now) != SUSPECT and schedule.put_off_until < schedule.flows_asked_at:
+            schedule.put_off_until, schedule.fresh_at = now + HURRY_SECONDS, math.inf
+
+    def lacks_meters(self, switch: int) -> None:
+        self._switches.get(switch, _Schedule()).has_meters = False
+
     def delivered_to(self, port: Port) -> float:
         """The bytes that this port has ever sent to its hosts; NaN if unknown."""
         schedule = self._switches.get(port.switch) or _Schedule()
@@ -131,14 +151,16 @@ class Poller:
                 schedule.flows_asked_at, schedule.fresh_at = now, math.inf
                 self._awaited.add(switch)
             if with_flows or soon >= schedule.ports_asked_at + port_interval:
-                commands.append(ReadCounters(switch, with_flows))
+                commands.append(
+                    ReadCounters(switch, with_flows, now < schedule.meters_wanted_until)
+                )
                 schedule.ports_asked_at, schedule.awaiting_until = now, now + REPLY_TIMEOUT
-            if schedule.fresh_at == math.inf and self._plan(switch, place, concerns[place], now):
-                commands.append(RefreshCounters(switch))
+            if schedule.fresh_at == math.inf and self._is_due(switch, place, concerns[place], now):
+                commands += self._refresh(switch, now)
         return commands
 
-    def _plan(self, switch: int, place: int, concern: int, now: float) -> bool:
-        """Set `fresh_at` if the next reading is near. Says whether a refresh must start now."""
+    def _is_due(self, switch: int, place: int, concern: int, now: float) -> bool:
+        """Whether a refresh that began now would end no sooner than the next reading is wanted."""
         schedule, interval = self._switches[switch], self._intervals[concern]
         refresh = self._refresh_seconds(switch)
         last, read_by = schedule.flows_asked_at, now + TICK_SECONDS / 2 + refresh
@@ -146,15 +168,20 @@ class Poller:
         if concern >= BUSY and interval > self._intervals[SUSPECT]:  # brought forward to its group
             phase = place // SWITCHES_PER_GROUP * _GOLDEN_RATIO * interval
             due -= (due - phase + TICK_SECONDS) % interval - TICK_SECONDS
-        if read_by < due:
+        if read_by < max(due, schedule.put_off_until + TICK_SECONDS):
             return False
         # Only a likely flood is worth all of the switch's time.
-        flows = self._flows.get(switch, 0)
-        if read_by < last + max(refresh, flows * SECONDS_PER_FLOW) * (1 if concern <= STIR else 2):
-            return False
-        is_under_way = schedule.changed_at > max(last, now + TICK_SECONDS - refresh)
-        schedule.fresh_at = (schedule.changed_at if is_under_way else now) + refresh
-        return bool(flows) and self.settings.refresh_counters and not is_under_way
+        cost = max(refresh, self._flows.get(switch, 0) * SECONDS_PER_FLOW)
+        return read_by >= last + cost * (1 if concern <= STIR else 2)
+
+    def _refresh(self, switch: int, now: float) -> list[Command]:
+        schedule, seconds = self._switches[switch], self._refresh_seconds(switch)
+        is_under_way = schedule.changed_at > max(
+            schedule.flows_asked_at, now + TICK_SECONDS - seconds
+        )
+        schedule.fresh_at = (schedule.changed_at if is_under_way else now) + seconds
+        is_wanted = self._flows.get(switch) and self.settings.refresh_counters
+        return [RefreshCounters(switch)] if is_wanted and not is_under_way else []
 
     def _refresh_seconds(self, switch: int) -> float:
         return max(self._cached.get(switch, 0) * SECONDS_PER_CACHED_FLOW, TICK_SECONDS)

@@ -24,11 +24,11 @@ def frame(source, destination, protocol, payload=None, sender=None, receiver=Non
     return (receiver or mac_of(destination)) + (sender or mac_of(source)) + ethertype + packet
 
 
-def unreachable(source, destination, protocol, quoting=None, **options):
+def unreachable(source, destination, protocol, quoting=None, code=0, **options):
     """What `destination` sends back on refusing a packet from `source`."""
     icmp, kind = (58, 1) if ":" in source else (1, 3)
     quoted = bytes(ip_packet(source, destination, protocol, quoting))
-    return frame(destination, source, icmp, bytes([kind]) + bytes(7) + quoted, **options)
+    return frame(destination, source, icmp, bytes([kind, code]) + bytes(6) + quoted, **options)
 
 
 def arp(address, to=b"\xff" * 6, sender=None):

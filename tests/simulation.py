@@ -90,6 +90,8 @@ class Simulation:
         self.answering = dict(HOMES)
         self.capacity = float("inf")  # flows per switch
         self.mute_switches, self.sampled = set(), set()
+        self.reports_per_tick = 1
+        self.offered = defaultdict(lambda: np.zeros(2))  # to each port's two report meters
         for switch in switches:
             self.obey(self.guard.switch_connected(switch, PORTS, self.now))
         self.run(1)
@@ -109,9 +111,11 @@ class Simulation:
         for _ in range(round(seconds / TICK_SECONDS)):
             for each in traffic:
                 counted = [flow for flow in (each.flow, *each.flow.pools()) if flow in self.entries]
-                if counted[:1] != [each.flow] or each.flow in self.sampled:
-                    self.packet_in(each.port, each.frame(), is_uncounted=not counted)
                 packets = each.rates * TICK_SECONDS
+                if counted[:1] != [each.flow] or each.flow in self.sampled:
+                    for _ in range(self.reports_per_tick):
+                        self.packet_in(each.port, data := each.frame(), is_uncounted=not counted)
+                    self.offered[each.port, not counted] += packets.sum() * np.array([1, len(data)])
                 self.port_packets[each.port] += packets.sum()
                 if entry := counted and self.entries.get(counted[0]):
                     entry[2] += packets
@@ -145,9 +149,9 @@ class Simulation:
                     self.guard.block_answered(command.serial, None)
                 case ReadCounters(switch, with_flows) if switch not in self.mute_switches:
                     flows = self._flows(switch) if with_flows else None
-                    self.obey(
-                        self.guard.counters_read(switch, self._ports(switch), flows, self.now)
-                    )
+                    meters = self._meters(switch) if command.with_meters else None
+                    ports = self._ports(switch)
+                    self.obey(self.guard.counters_read(switch, ports, flows, self.now, meters))
 
     def _is_full(self, flow):
         held = sum(each.port.switch == flow.port.switch for each in self.entries.keys() - {flow})
@@ -156,6 +160,10 @@ class Simulation:
     def _ports(self, switch):
         totals = [[self.port_packets[Port(switch, n)] // 1, 0, 0, 0, self.now] for n in PORTS]
         return PortReading(np.array(PORTS), np.array(totals, float))
+
+    def _meters(self, switch):
+        keys = itertools.product(PORTS, (True, False))
+        return {(n, kind): tuple(self.offered[Port(switch, n), kind]) for n, kind in keys}
 
     def _flows(self, switch):
         rows = [

@@ -2,6 +2,7 @@
 
 import random
 import struct
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -9,9 +10,9 @@ import pytest
 from benchmarks import replies
 from sdn_guard.commands import ReadCounters
 from sdn_guard.openflow.connection import Connection
-from sdn_guard.openflow.counters import MalformedReply, decode_flows, decode_ports
+from sdn_guard.openflow.counters import MalformedReply, decode_flows, decode_meters, decode_ports
 from sdn_guard.openflow.framework import PROTOCOL, ofp, parser
-from sdn_guard.openflow.pipeline import COUNTER_BITS, KIND_MASK, Kind, cookie
+from sdn_guard.openflow.pipeline import COUNTER_BITS, KIND_MASK, Kind, cookie, meter_id
 
 REPLY = ofp.OFPT_MULTIPART_REPLY
 TAILS = [tail for p in (1, 6, 17, 256) for size in (4, 16) for tail in replies.entry_tails(p, size)]
@@ -72,6 +73,28 @@ def test_damaged_replies_are_refused_or_read_within_bounds(seed):
             assert len(decode_flows(body).ticket) <= len(body) // 56
         except MalformedReply:
             continue
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_meters_read_as_the_framework_reads_them_and_damage_is_harmless(seed):
+    draw = random.Random(seed)
+    numbers = [1, 9999, *draw.sample(range(meter_id(0, 0), meter_id(9, 0)), 50)]
+    entries = [
+        struct.pack("!IH10xQQ8x", number, 40 + 16 * bands, *draw.choices(range(2**40), k=2))
+        + draw.randbytes(16 * bands)
+        for number, bands in zip(numbers, draw.choices(range(3), k=len(numbers)), strict=True)
+    ]
+    (message,) = replies.multipart(ofp.OFPMP_METER, 1, entries)
+    parsed = parser.msg_parser(PROTOCOL, 4, REPLY, len(message), 1, message).body
+    ours = {meter_id(n, slot): (n, slot == 2) for n in range(1, 9) for slot in (1, 2)}
+    assert decode_meters(message[16:]) == {
+        ours[e.meter_id]: (e.packet_in_count, e.byte_in_count) for e in parsed if e.meter_id in ours
+    }
+    for _ in range(200):
+        body = bytearray(message[16 : draw.randint(17, len(message))])
+        body[draw.randrange(len(body))] = draw.choice([0, 8, 255])
+        with suppress(MalformedReply):
+            assert len(decode_meters(bytes(body))) <= len(body) // 40
 
 
 def ask(connection):

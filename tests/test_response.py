@@ -17,9 +17,9 @@ RESETS = Traffic(AT_V, V, A, TCP, plain=2000)
 VIDEO = Traffic(AT_A, A, V, UDP, plain=3000, size=1300)
 
 
-def refuse(simulation, source=A, port=AT_V, **macs):
+def refuse(simulation, source=A, port=AT_V, **options):
     for _ in range(6):
-        simulation.packet_in(port, unreachable(source, V, UDP, **macs))
+        simulation.packet_in(port, unreachable(source, V, UDP, **options))
 
 
 def test_a_flood_is_blocked_at_its_port_and_explained_once(caplog):
@@ -59,6 +59,34 @@ def test_a_refused_udp_flood_stays_blocked_although_the_errors_stop():
     for _ in range(40):
         assert simulation.blocked() == {(AT_A, A)}
         simulation.run(1, VIDEO)
+
+
+@pytest.mark.parametrize("delay", [0.05, 0.9])
+def test_a_flood_is_blocked_although_other_packets_used_up_the_victims_errors(delay):
+    simulation, flood = Simulation(), Traffic(AT_A, A, V, 253, plain=3000)
+    refuse(simulation)
+    simulation.run(1, Traffic(AT_A, A, V, UDP, plain=200))
+    simulation.run(delay, flood)
+    assert not simulation.drops
+    simulation.packet_in(AT_V, unreachable(A, V, 253, code=2))
+    simulation.run(0.7, flood)
+    assert simulation.blocked() == {(AT_A, A)}
+
+
+def test_a_tunnel_whose_far_end_closes_is_no_flood():
+    simulation, tunnel = Simulation(), Traffic(AT_A, A, V, 47, plain=3000)
+    for second in range(8):
+        if second > 1:
+            simulation.packet_in(AT_V, unreachable(A, V, 47, code=2))
+        simulation.run(1, tunnel)
+    assert not simulation.drops
+
+
+def test_a_request_for_smaller_packets_is_no_refusal():
+    simulation = Simulation()
+    refuse(simulation, code=4)
+    simulation.run(2, VIDEO)
+    assert not simulation.drops
 
 
 def test_a_stream_whose_viewer_leaves_is_no_flood():

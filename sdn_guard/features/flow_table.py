@@ -89,6 +89,7 @@ class FlowTable:
         self.packet_rate = column(np.float32)
         self.read_at = column(np.float64)
         self.active_at = column(np.float64)
+        self.was_counted_live = column(np.bool_)  # since that reading
 
         # What is remembered of a flow's conduct.
         self.errors = column(np.float32)
@@ -111,6 +112,7 @@ class FlowTable:
         self.newest = np.zeros(limit + 1, np.int32)  # by direction: its latest row
         self.source_tenant = np.zeros(limit + 1, np.int32)  # by source: how many had its number
         self.source_dropped = np.zeros((limit + 1, 2))
+        self.pair_refused_at = np.zeros(limit + 1)
         self.receiver_is_flooded = np.zeros(limit + 1, np.bool_)
 
         self.direction_rates = Totals(self.direction, len(Counter) + 1)  # and bytes
@@ -139,6 +141,8 @@ class FlowTable:
         self.source[row] = self.sources.hold(flow.source)
         self.target[row] = self.targets.hold((destination, protocol))
         self.pair[row] = self.pairs.hold((source, destination))
+        # A host's errors to one sender are rationed, so its silence may be no acceptance.
+        self.refused_at[row] = self.pair_refused_at[self.pair[row]]
         self.receiver[row] = self.receivers.hold((receiver_mac,))
         self.protocol[row] = protocol
         self.header_bytes[row] = 14 + (40 if is_ipv6(source) else 20)
@@ -182,7 +186,8 @@ class FlowTable:
             totals.clear(row)
         self.flows.release(row)
         self.targets.release(int(self.target[row]))
-        self.pairs.release(int(self.pair[row]))
+        if self.pairs.release(int(self.pair[row])):
+            self.pair_refused_at[self.pair[row]] = 0
         if self.sources.release(int(self.source[row])):
             self.source_dropped[self.source[row]] = 0
             self.source_tenant[self.source[row]] += 1

@@ -189,4 +189,4 @@ def _remember_refusals(
 def presume_refused(table: FlowTable, row: int, now: float) -> None:
     """For a flow found under a block: the errors that convicted it cannot come again."""
     if row and table.protocol[row] != TCP:
-        table.errors[row], table.refused_at[row] = 2 * signs.ERRORS_OF_A_REFUSAL, now
+        table.errors[row], table.refused_at[row] = signs.WHOLE_REFUSAL, now

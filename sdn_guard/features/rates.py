@@ -100,6 +100,10 @@ class RateMeter:
         ):
             state[moved_rows] = reading.take(moved_on, axis=0)
 
+        # Packets that the meters have counted must not be evidence a second time.
+        overlaps = moved_on[table.was_counted_live[moved_rows]]
+        usable[overlaps] = table.was_counted_live[rows[overlaps]] = False
+
         keep = np.flatnonzero(usable)
         per_second = scale[slot[keep]] / seconds[keep]
         return Measured(

@@ -66,6 +66,8 @@ class PortReading:
         return gained
 
 
+# The packets and bytes offered to a port's report meter: that of uncounted packets, or of samples.
+MeterReading = Mapping[tuple[int, bool], tuple[float, float]]
 NO_PORTS = PortReading(np.empty(0, np.int64), np.empty((0, 5)))
 Readings = Mapping[int, tuple[FlowReading, PortReading]]  # by switch
 

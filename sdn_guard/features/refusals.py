@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.numbering import NOBODY
+from sdn_guard.features.signs import WHOLE_REFUSAL
 from sdn_guard.identities import Direction, Port, any_like
 from sdn_guard.network.headers import Headers
 
@@ -19,6 +20,7 @@ Claims = Callable[[Port], Collection[bytes]]  # the addresses that a port gives 
 class _Error(NamedTuple):
     refused: Direction
     port: int | None
+    is_of_protocol: bool
     reporter: Port
     reporter_mac: bytes
     time: float
@@ -32,8 +34,8 @@ class Refusals:
 
     def report(self, error: Headers, reporter: Port, now: float, claims: Claims) -> None:
         if error.refused:
-            facts = error.refused, error.refused_port, reporter, error.source_mac
-            self._waiting.append(_Error(*facts, now, claims))
+            facts = error.refused, error.refused_port, error.refuses_protocol
+            self._waiting.append(_Error(*facts, reporter, error.source_mac, now, claims))
 
     def concerns(self, row: int, port: int | None) -> bool:
         """False only if this flow's errors name ports, and this is none of them."""
@@ -79,8 +81,9 @@ class Refusals:
             return  # the sender's address enters at several ports: a forger may be at work
         elif error.port is not None and error.port + 1 not in (named := table.refused_ports[row]):
             named[:] = error.port + 1, *named[:-1]
-        table.errors[row] += 1
-        table.refused_at[row] = error.time
+        # One closed port says little about a flow. One unknown protocol says it all.
+        table.errors[row] += WHOLE_REFUSAL if error.is_of_protocol else 1
+        table.refused_at[row] = table.pair_refused_at[table.pair[row]] = error.time
 
 
 def _pool_of(direction: Direction) -> Direction:

@@ -8,8 +8,9 @@ from sdn_guard.commands import Command
 from sdn_guard.features.admission import Admission
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.history import make_window
+from sdn_guard.features.live_counts import LiveCounts
 from sdn_guard.features.rates import RateMeter
-from sdn_guard.features.readings import Readings
+from sdn_guard.features.readings import MeterReading, PortReading, Readings
 from sdn_guard.features.refusals import Refusals
 from sdn_guard.features.window import Window
 from sdn_guard.settings import Settings
@@ -24,6 +25,7 @@ class Tracker:
         self.table = table
         self.admission = Admission(table, settings)
         self.refusals = Refusals(table)
+        self.live_counts = LiveCounts(table)
         self._meter = RateMeter(table)
         self._packet_ins: Tally[int] = Tally()
         self.cached_at_switch: dict[int, int] = {}
@@ -45,7 +47,17 @@ class Tracker:
             self.cached_at_switch[switch] = table.at_switch[switch] - count
         return window
 
+    def observe_live(
+        self, switch: int, ports: PortReading, meters: MeterReading, now: float
+    ) -> Window | None:
+        shortest = 0.75 * self.admission.settings.fast_poll_seconds  # replies do not come in step
+        if not (measured := self.live_counts.measure(switch, ports, meters, shortest, now)):
+            return None
+        self.refusals.attribute(now)
+        return make_window(self.table, measured, [self._packet_ins.pop(switch, 0)], now)
+
     def sweep(self, now: float) -> list[Command]:
+        self.live_counts.sweep(now)
         self.admission.sweep(now)
         table, rows = self.table, self.table.live_rows()
         idle_seconds = max(IDLE_SECONDS, 3 * self.admission.settings.slowest_poll)

@@ -30,6 +30,9 @@ SPECIAL_ICMP = {  # by family, protocol and type
     (IPV6, ICMPV6, 4): Special.BAD_HEADER,
     (IPV6, ICMPV6, 135): Special.SOLICITATION,
 }
+# By protocol, then type and code.
+_UNKNOWN_PROTOCOL = {(ICMP, b"\3\2"), (ICMPV6, b"\4\1")}
+_TOO_BIG = ICMP, b"\3\4"  # asks for smaller packets, and refuses none
 FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
 VLAN_TAGS = (0x8100, 0x88A8)
 FRAGMENT_HEADER, AUTHENTICATION = 44, 51
@@ -54,6 +57,7 @@ class Headers(NamedTuple):
     claim: bytes | None = None  # the address that an ARP or a solicitation gives as its sender's
     refused: Direction | None = None  # the traffic that an ICMP error quotes
     refused_port: int | None = None  # and the port that it was for
+    refuses_protocol: bool = False
     length: int = ETHERNET_BYTES + 4 + _ARP_BYTES  # of the headers: any payload comes after
 
 
@@ -85,8 +89,8 @@ def read_headers(frame: bytes) -> Headers | None:
         claim = source if any(source) or len(transport) < 24 else transport[8:24]
         direction = Direction(source, any_like(source), protocol)
         return Headers(*link, direction, group_request, claim=claim, length=len(frame))
-    refused, refused_port = None, None
-    if protocol in ICMP_ERRORS:
+    refused, refused_port, error = None, None, (ends.protocol, transport[:2])
+    if protocol in ICMP_ERRORS and error != _TOO_BIG:
         quoted, its_transport = _read_ip(ethertype, transport[_ICMP_HEADER_BYTES:])
         if quoted and quoted.source == destination:
             refused = quoted
@@ -98,6 +102,7 @@ def read_headers(frame: bytes) -> Headers | None:
         hop_limit=packet[8 if ethertype == IPV4 else 7],
         refused=refused,
         refused_port=refused_port,
+        refuses_protocol=error in _UNKNOWN_PROTOCOL,
         length=len(frame) - len(transport) + _TRANSPORT_BYTES.get(ends.protocol, 0),
     )
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sdn_guard.commands import Command, Drop, Leftovers, ReadCounters, ReadDrops, ReadRules
-from sdn_guard.features.readings import FlowReading, PortReading
-from sdn_guard.openflow.counters import MalformedReply, decode_flows, decode_ports
+from sdn_guard.features.readings import FlowReading, MeterReading, PortReading
+from sdn_guard.openflow.counters import MalformedReply, decode_flows, decode_meters, decode_ports
 from sdn_guard.openflow.encoding import encode
 from sdn_guard.openflow.framework import hang_up, ofp
 from sdn_guard.openflow.leftovers import decode_drops, decode_leftovers
@@ -31,6 +31,7 @@ _QUOTED_FLOW_MOD = struct.Struct("!13xB6xQ")  # an error quotes the message: its
 class Counters:
     ports: PortReading
     flows: FlowReading | None
+    meters: MeterReading
 
 
 @dataclass(frozen=True)
@@ -171,6 +172,7 @@ class Connection:
         return Counters(
             decode_ports(bodies.get(ofp.OFPMP_PORT_STATS, b"")),
             None if flows is None else FlowReading.joined([*reading.flows, decode_flows(flows)]),
+            decode_meters(bodies.get(ofp.OFPMP_METER, b"")),
         )
 
     def _next_xid(self) -> int:

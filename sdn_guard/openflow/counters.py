@@ -10,8 +10,18 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from sdn_guard.features.readings import Floats, FlowReading, Ints, PortReading
-from sdn_guard.openflow.pipeline import COUNTER_BITS, DETAIL_BITS, KIND_MASK, Kind, cookie
+from sdn_guard.features.readings import Floats, FlowReading, Ints, MeterReading, PortReading
+from sdn_guard.openflow.pipeline import (
+    COUNTER_BITS,
+    DETAIL_BITS,
+    FIRST_METER,
+    KIND_MASK,
+    METERED_APART,
+    METERS_PER_PORT,
+    Kind,
+    Report,
+    cookie,
+)
 
 # Words of ofp_flow_stats: 0 holds length and seconds, 1 nanoseconds, then as named.
 _COOKIE, _PACKETS, _BYTES = 3, 4, 5
@@ -19,6 +29,8 @@ _SHORTEST_ENTRY_WORDS = 7
 # As they lie in memory, so that finding the tag swaps no bytes.
 _KIND_MASK, _COUNT_TAG = np.array([KIND_MASK, cookie(Kind.COUNT)], ">u8").view(np.uint64)
 _PORT_ENTRY = struct.Struct("!I4x4Q64xII")  # number, totals, seconds, nanoseconds
+_METER_ENTRY = struct.Struct("!IH10xQQ8x")  # id, length, packets, bytes; its bands follow
+_IS_OF_UNCOUNTED = {len(METERED_APART): True, METERED_APART.index(Report.SAMPLE): False}  # by slot
 # OpenFlow marks an unavailable counter with all ones.
 _NO_COUNT, _NO_SECONDS = 2**64 - 1, 2**32 - 1
 
@@ -56,6 +68,20 @@ def decode_ports(body: bytes) -> PortReading:
         )
         totals.append(np.nan if seconds == _NO_SECONDS else seconds + nanoseconds / 1e9)
     return PortReading(np.array(numbers, np.int64), np.array(totals, float).reshape(-1, 5))
+
+
+def decode_meters(body: bytes) -> MeterReading:
+    reading, offset = {}, 0
+    while offset < len(body):
+        header = body[offset : offset + _METER_ENTRY.size].ljust(_METER_ENTRY.size, b"\0")
+        meter, length, packets, octets = _METER_ENTRY.unpack(header)
+        if not _METER_ENTRY.size <= length <= len(body) - offset:
+            raise MalformedReply("a meter entry has an impossible length")
+        number, slot = divmod(meter - FIRST_METER, METERS_PER_PORT)
+        if number > 0 and slot in _IS_OF_UNCOUNTED and _NO_COUNT not in (packets, octets):
+            reading[number, _IS_OF_UNCOUNTED[slot]] = float(packets), float(octets)
+        offset += length
+    return reading
 
 
 def _available(counters: NDArray[np.uint64]) -> Floats:

@@ -88,8 +88,8 @@ class Dispatcher:
     def _answered(self, connection: Connection, answer: Answer, now: float) -> list[Command]:
         guard, datapath = self._guard, connection.datapath
         match answer:
-            case Counters(ports, flows) if connection.is_ready:
-                return guard.counters_read(datapath.id, ports, flows, now)
+            case Counters(ports, flows, meters) if connection.is_ready:
+                return guard.counters_read(datapath.id, ports, flows, now, meters)
             case Drops(by_serial):
                 guard.drops_read(by_serial)
             case Leftovers():

@@ -57,18 +57,20 @@ _encode_recurring = lru_cache(maxsize=65536)(_encode)
 _encode_for_any_switch = lru_cache(maxsize=512)(_encode)
 
 
-def _like(address: bytes, stand_in: bytes) -> bytes:
+def _is_particular(address: bytes) -> bool:
     """Any address, and the unspecified one, get rules of another shape."""
-    return stand_in[: len(address)] if any(address) and not is_any(address) else address
+    return any(address) and not is_any(address)
+
+
+def _like(address: bytes, stand_in: bytes) -> bytes:
+    return stand_in[: len(address)] if _is_particular(address) else address
 
 
 @lru_cache(maxsize=4096)
 def _counting(source: bytes, destination: bytes, protocol: int) -> _Stencil:
     flow = Flow(Port(0, int.from_bytes(_PORT[:4], "big")), Direction(source, destination, protocol))
     fields = {b"port": _PORT[:4], b"from": source, b"to": destination}
-    stand_ins = {
-        name: v for name, v in fields.items() if v[0] in (_PORT[0], _SOURCE[0], _DESTINATION[0])
-    }
+    stand_ins = {name: value for name, value in fields.items() if _is_particular(value)}
     return _cut(commands.CountFlow(flow, 0), stand_ins)
 
 
@@ -114,9 +116,9 @@ def _messages(command: commands.Command) -> Iterable[Any]:
         case commands.CountFlow():
             return guarding.count_entries(command)
         case commands.SampleFlow():
-            return [guarding.sampling(command)]
+            return guarding.sampling(command)
         case commands.ForgetFlow(_, ticket):
-            return [guarding.forgetting(ticket)]
+            return guarding.forgetting(ticket)
         case commands.Drop():
             return guarding.block_rules(command)
         case commands.Undrop(_, serial):
@@ -129,9 +131,11 @@ def _messages(command: commands.Command) -> Iterable[Any]:
             return [_flow_request(ofp.OFPTT_ALL, 0, 0)]
         case commands.ReadDrops():
             return [_flow_request(Table.GUARD, cookie(Kind.BLOCK), pipeline.KIND_MASK)]
-        case commands.ReadCounters(_, with_flows):
+        case commands.ReadCounters(_, with_flows, with_meters):
             flows = _flow_request(Table.COUNT, cookie(Kind.COUNT), pipeline.KIND_MASK)
-            return [flows] * with_flows + [parser.OFPPortStatsRequest(PROTOCOL, 0, ofp.OFPP_ANY)]
+            meters = parser.OFPMeterStatsRequest(PROTOCOL, 0, ofp.OFPM_ALL)
+            ports = parser.OFPPortStatsRequest(PROTOCOL, 0, ofp.OFPP_ANY)
+            return [flows] * with_flows + [meters] * with_meters + [ports]
 
 
 def _flow_request(table: int, marked: int, mask: int) -> Any:

@@ -11,7 +11,6 @@ from sdn_guard.openflow.messages import add, add_meter, barrier, delete, delete_
 from sdn_guard.openflow.pipeline import COUNTER_BITS, Kind, Plumbing, Report, Table, cookie
 
 DROP_PRIORITY = 10
-_TICKET_MASK = pipeline.WHOLE_MASK >> COUNTER_BITS << COUNTER_BITS
 _THROTTLE_BURST_SECONDS = 0.02
 
 
@@ -25,26 +24,33 @@ def count_entries(command: CountFlow) -> Iterator[Any]:
             floor + 1 + 2 * narrowness + (counter is not Counter.PLAIN),
             match,
             *_after_counting(command.flow, is_sampled=False),
-            cookie=cookie(Kind.COUNT, command.ticket << COUNTER_BITS | counter),
+            cookie=_count_cookie(command.ticket, counter),
             flags=ofp.OFPFF_RESET_COUNTS,
         )
 
 
-def sampling(command: SampleFlow) -> Any:
+def sampling(command: SampleFlow) -> Iterator[Any]:
     """Modifying entries keeps their counters and their age."""
-    return add(
-        Table.COUNT,
-        0,
-        {},
-        *_after_counting(command.flow, command.is_on),
-        command=ofp.OFPFC_MODIFY,
-        cookie=cookie(Kind.COUNT, command.ticket << COUNTER_BITS),
-        cookie_mask=_TICKET_MASK,
-    )
+    for counter in matches.of_counters(command.flow):
+        yield add(
+            Table.COUNT,
+            0,
+            {},
+            *_after_counting(command.flow, command.is_on),
+            command=ofp.OFPFC_MODIFY,
+            cookie=_count_cookie(command.ticket, counter),
+            cookie_mask=pipeline.WHOLE_MASK,
+        )
 
 
-def forgetting(ticket: int) -> Any:
-    return delete(Table.COUNT, {}, cookie(Kind.COUNT, ticket << COUNTER_BITS), _TICKET_MASK)
+def forgetting(ticket: int) -> Iterator[Any]:
+    for counter in Counter:
+        yield delete(Table.COUNT, {}, _count_cookie(ticket, counter), pipeline.WHOLE_MASK)
+
+
+def _count_cookie(ticket: int, counter: Counter) -> int:
+    """Open vSwitch indexes whole cookies. For part of one, it stops to search the table."""
+    return cookie(Kind.COUNT, ticket << COUNTER_BITS | counter)
 
 
 def _after_counting(flow: Flow, is_sampled: bool) -> list[Any]:

@@ -49,6 +49,9 @@ class Responder:
             if block and is_wanted and block.rule.signature.covers(packet.signature):
                 block.headers.append((now, packet.size, packet.headers))
 
+    def watch(self, row: int, now: float, seconds: float) -> list[Command]:
+        return self._samples.watch(row, now, seconds)
+
     def spares(self, row: int) -> bool:
         """Allowed sources pass a rule against strangers, which would then harm only others."""
         table = self._table

@@ -1,12 +1,15 @@
 """Stock Mininet and stock tools, judged by the packets that reach the victim."""
 
 import re
+import shlex
+import sys
 import time
 
 import pytest
 
 from benchmarks.stock_tools import FLOODS, flood, load_heavily, start_hping, stock_lab, watch_hping
 from sdn_guard.lab.capture import finish
+from sdn_guard.lab.runner import Defence
 from sdn_guard.lab.sandbox import wait_for
 
 
@@ -46,6 +49,25 @@ def test_a_block_lasts_as_long_as_the_flood_and_no_longer(options):
         wait_for(lambda: attacker.reaches(victim.ip), "the block to end", 15)
         lab.controller.wait_for("RELEASED")
         assert len(lab.controller.blocks()) == 1
+
+
+def test_where_counters_are_slow_to_refresh_a_new_flood_is_stopped_by_its_meters():
+    """Filling a switch takes too long here: `make bench` does that."""
+    never_refreshed = """
+from sdn_guard.openflow import launcher
+launcher._prepare_eventlet(patch_threads=True)
+from sdn_guard.polling import Poller
+Poller._refresh_seconds = lambda *_: 60
+launcher.main(["sdn_guard.app"])
+"""
+    defence = Defence(command=shlex.join([sys.executable, "-c", never_refreshed]))
+    with stock_lab("single,5", defence=defence) as lab:
+        victim, *attackers = lab.network.hosts
+        for attacker in attackers:  # a stray packet of a host's own may spoil its count
+            start_hping(attacker, victim, FLOODS["SYN flat out"], seconds=1).wait()
+            if lab.controller.blocks():
+                break
+        assert [block.address for block in lab.controller.blocks()] == [attacker.ip]
 
 
 def test_heavy_benign_traffic_is_left_alone():

@@ -1,0 +1,125 @@
+"""Count a fast new flow without waiting for a full switch to refresh its counters.
+
+Meters are read live, and a port's report meters count every packet that is offered to them. So
+while one flow is all that a port reports, they count that flow. They cannot tell its kinds of
+packet apart, nor count its answers, and so are believed only of a flow that holds no conversation.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sdn_guard.features.flow_table import FlowTable
+from sdn_guard.features.numbering import NOBODY
+from sdn_guard.features.rates import SLACK_PACKETS, Measured
+from sdn_guard.features.readings import RX_PACKETS, SECONDS, MeterReading, PortReading
+from sdn_guard.identities import Counter, Packet, Port, Special
+
+REPORTS_TO_BEGIN = 8
+SPELL_SECONDS = 0.5
+SIZE_TOLERANCE = 0.1  # beyond it, the meters have counted packets that were never reported
+_CARRIED = [RX_PACKETS, SECONDS]
+
+
+@dataclass
+class _Spell:
+    """What a port has reported of its newest flow."""
+
+    row: int
+    ticket: int
+    began: float
+    reports: int = 0
+    octets: int = 0
+    kinds: set[Counter] = field(default_factory=set)
+    # Whether it has had to itself the meter of uncounted packets (True), and that of samples.
+    meters: set[bool] = field(default_factory=lambda: {True, False})
+
+
+class LiveCounts:
+    def __init__(self, table: FlowTable) -> None:
+        self._table = table
+        self._spells: dict[Port, _Spell] = {}
+        self._earlier: dict[int, tuple[float, PortReading, MeterReading]] = {}  # by switch
+
+    def see(self, packet: Packet, row: int, is_uncounted: bool, now: float) -> bool:
+        """Says whether this flow must now be sampled, and its switch's meters read."""
+        table, port = self._table, packet.flow.port
+        spell = self._spells.get(port)
+        if spell is None or spell.ticket != table.ticket[row]:
+            if spell and now < spell.began + SPELL_SECONDS and self._shares(spell):
+                # A counted packet may have come through either: it may be from a new host.
+                spell.meters -= {True, is_uncounted}
+                return False
+            is_ordinary = packet.flow.direction.protocol < min(Special)
+            if not (is_uncounted and is_ordinary and table.spoke_first[row]):
+                return False
+            spell = self._spells[port] = _Spell(row, int(table.ticket[row]), now)
+        spell.reports += 1
+        spell.octets += packet.size
+        spell.kinds.add(packet.signature.counter)
+        if spell.reports != REPORTS_TO_BEGIN:
+            return False
+        spell.began = now
+        return self._shares(spell) is not None
+
+    def measure(
+        self, switch: int, ports: PortReading, meters: MeterReading, shortest: float, now: float
+    ) -> Measured | None:
+        """The rates since the last reading, if that was at least `shortest` seconds ago."""
+        then, ports_then, meters_then = self._earlier.setdefault(switch, (now, ports, meters))
+        if now - then < shortest:
+            return None
+        self._earlier[switch] = now, ports, meters
+        port_gain = ports.since(ports_then)
+        gains = {
+            key: np.subtract(meters[key], meters_then[key]) for key in meters.keys() & meters_then
+        }
+        found = []
+        for slot, number in enumerate(ports.numbers.tolist()):
+            spell = self._spells.get(Port(switch, number))
+            is_running = spell and spell.began <= then < spell.began + SPELL_SECONDS
+            if not (spell and is_running and (shares := self._shares(spell))):
+                continue
+            packets, octets = sum((gains.get((number, m), 0) for m in spell.meters), np.zeros(2))
+            size, (carried, seconds) = spell.octets / spell.reports, port_gain[slot, _CARRIED]
+            if abs(octets - packets * size) < SIZE_TOLERANCE * octets and seconds > 0:
+                # A switch that has stalled catches up in a rush, which the port did not see.
+                rates = np.multiply(shares, min(packets, carried + SLACK_PACKETS) / seconds)
+                found.append((spell.row, slot, rates, size))
+        if not found:
+            return None
+        rows, slots, rates, sizes = map(np.array, zip(*found, strict=True))
+        self._table.was_counted_live[rows] = True
+        return Measured(
+            switches=[switch],
+            rows=rows,
+            switch_place=np.zeros_like(rows),
+            seconds=port_gain[slots, SECONDS],
+            rates=rates,
+            packet_rate=rates.sum(axis=1),
+            byte_rate=rates.sum(axis=1) * sizes,
+            port_slot=slots,
+            port_totals=ports.totals,
+            port_gain=port_gain,
+        )
+
+    def sweep(self, now: float) -> None:
+        oldest = now - SPELL_SECONDS
+        self._spells = {port: s for port, s in self._spells.items() if s.began > oldest}
+        self._earlier = {switch: e for switch, e in self._earlier.items() if e[0] > oldest}
+
+    def _shares(self, spell: _Spell) -> list[float] | None:
+        """The least share of its packets that each Counter has. None for a conversation."""
+        table, row = self._table, spell.row
+        if spell.reports < REPORTS_TO_BEGIN or table.ticket[row] != spell.ticket:
+            return None
+        if spell.kinds == {Counter.PLAIN} and table.opposite[table.direction[row]] == NOBODY:
+            kind = Counter.PLAIN
+        elif spell.kinds - {Counter.RESET} == {Counter.REQUEST}:
+            if table.packets[row, Counter.PLAIN]:
+                return None
+            kind = Counter.REQUEST
+        else:
+            return None
+        # A meter lets through the first of a pair, but a request leads to one reset at most.
+        return [(each is kind) / len(spell.kinds) for each in Counter]

@@ -1,0 +1,77 @@
+"""A switch too full to refresh its counters quickly, where new flows are counted by meters."""
+
+import pytest
+
+from sdn_guard.identities import TCP, UDP
+from sdn_guard.polling import Poller
+from tests.frames import unreachable
+from tests.simulation import HOMES, A, N, Simulation, Traffic, V
+
+AT_A, AT_V, _ = HOMES.values()
+SYNS = Traffic(AT_A, A, V, TCP, requests=3000)
+
+
+@pytest.fixture
+def full(monkeypatch):
+    monkeypatch.setattr(Poller, "_refresh_seconds", lambda *_: 0.16)
+    simulation = Simulation()
+    simulation.reports_per_tick = 8
+    return simulation
+
+
+@pytest.mark.parametrize("flood", [SYNS, Traffic(AT_A, A, V, UDP, plain=3000)])
+def test_a_new_flood_is_blocked_before_two_refreshes_could_end(full, flood):
+    for _ in range(6):
+        full.packet_in(AT_V, unreachable(A, V, UDP))
+    full.run(0.25, flood)
+    assert full.blocked() == {(AT_A, A)}
+
+
+def test_without_meters_it_is_blocked_later(full):
+    full.guard.lacks_meters(AT_A.switch)
+    full.run(0.25, SYNS)
+    assert not full.drops
+    full.run(1, SYNS)
+    assert full.blocked() == {(AT_A, A)}
+
+
+def test_a_burst_is_not_counted_both_by_meters_and_by_its_entries(full):
+    burst = Traffic(AT_A, A, V, UDP, plain=9000)
+    for _ in range(6):
+        full.packet_in(AT_V, unreachable(A, V, UDP))
+    full.run(0.125, burst)
+    full.run(2)
+    assert not full.drops
+
+
+def test_a_client_that_completes_its_handshakes_is_left_alone(full):
+    data = Traffic(AT_A, A, V, TCP, plain=12_000)
+    full.run(0.025, SYNS)
+    full.run(2, SYNS, data, Traffic(AT_V, V, A, TCP, plain=9000, accepts=3000))
+    assert not full.drops
+
+
+def test_a_slow_flow_is_not_charged_with_others_that_share_its_meter(full):
+    checks = Traffic(AT_A, A, V, TCP, requests=200)
+    full.run(0.025, checks)
+    full.sampled.add((upload := Traffic(AT_A, A, N, TCP, plain=20_000)).flow)
+    full.run(2, checks, upload, Traffic(HOMES[N], N, A, TCP, plain=9000))
+    assert not full.drops
+
+
+@pytest.mark.parametrize(("size", "is_carried"), [(54, False), (1400, True)])
+def test_nor_with_packets_that_its_port_or_its_reports_belie(full, size, is_carried):
+    for _ in range(20):
+        full.run(0.025, Traffic(AT_A, A, V, TCP, requests=200))
+        full.offered[AT_A, False] += 100, 100 * size
+        full.port_packets[AT_A] += 100 * is_carried
+    assert not full.drops
+
+
+def test_new_flows_cannot_keep_a_flood_in_an_old_one_from_being_read(full):
+    data = Traffic(AT_A, A, V, TCP, plain=100)
+    full.run(1, data, Traffic(AT_V, V, A, TCP, plain=100))
+    for n in range(15):
+        decoy = Traffic(HOMES[N]._replace(number=4 + n % 5), f"10.0.1.{n}", V, UDP, plain=400)
+        full.run(0.1, data, SYNS, decoy)
+    assert full.blocked() == {(AT_A, A)}
