@@ -39,7 +39,7 @@ def test_a_burst_is_not_counted_both_by_meters_and_by_its_entries(full):
     burst = Traffic(AT_A, A, V, UDP, plain=9000)
     for _ in range(6):
         full.packet_in(AT_V, unreachable(A, V, UDP))
-    full.run(0.125, burst)
+    full.run(0.075, burst)
     full.run(2)
     assert not full.drops
 

@@ -5,20 +5,27 @@ while one flow is all that a port reports, they count that flow. They cannot tel
 packet apart, nor count its answers, and so are believed only of a flow that holds no conversation.
 """
 
+import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.numbering import NOBODY
 from sdn_guard.features.rates import SLACK_PACKETS, Measured
-from sdn_guard.features.readings import RX_PACKETS, SECONDS, MeterReading, PortReading
+from sdn_guard.features.readings import NO_PORTS, RX_PACKETS, SECONDS, MeterReading, PortReading
 from sdn_guard.identities import Counter, Packet, Port, Special
 
 REPORTS_TO_BEGIN = 8
 SPELL_SECONDS = 0.5
 SIZE_TOLERANCE = 0.1  # beyond it, the meters have counted packets that were never reported
-_CARRIED = [RX_PACKETS, SECONDS]
+
+
+class _Reading(NamedTuple):
+    time: float
+    ports: PortReading
+    meters: MeterReading
 
 
 @dataclass
@@ -27,19 +34,30 @@ class _Spell:
 
     row: int
     ticket: int
-    began: float
+    first_seen: float
+    began: float  # when it had sent enough to be worth counting
     reports: int = 0
     octets: int = 0
     kinds: set[Counter] = field(default_factory=set)
     # Whether it has had to itself the meter of uncounted packets (True), and that of samples.
     meters: set[bool] = field(default_factory=lambda: {True, False})
 
+    @property
+    def size(self) -> float:
+        return self.octets / self.reports
+
+    def offered(self, port_number: int, earlier: MeterReading, later: MeterReading) -> float:
+        """The packets that its meters have gained, if they can all have been its own."""
+        own = {(port_number, meter) for meter in self.meters} & earlier.keys() & later.keys()
+        packets, octets = sum((np.subtract(later[key], earlier[key]) for key in own), np.zeros(2))
+        return float(packets * (abs(octets - packets * self.size) < SIZE_TOLERANCE * octets))
+
 
 class LiveCounts:
     def __init__(self, table: FlowTable) -> None:
         self._table = table
         self._spells: dict[Port, _Spell] = {}
-        self._earlier: dict[int, tuple[float, PortReading, MeterReading]] = {}  # by switch
+        self._earlier: dict[int, _Reading] = {}  # by switch
 
     def see(self, packet: Packet, row: int, is_uncounted: bool, now: float) -> bool:
         """Says whether this flow must now be sampled, and its switch's meters read."""
@@ -53,7 +71,7 @@ class LiveCounts:
             is_ordinary = packet.flow.direction.protocol < min(Special)
             if not (is_uncounted and is_ordinary and table.spoke_first[row]):
                 return False
-            spell = self._spells[port] = _Spell(row, int(table.ticket[row]), now)
+            spell = self._spells[port] = _Spell(row, int(table.ticket[row]), now, now)
         spell.reports += 1
         spell.octets += packet.size
         spell.kinds.add(packet.signature.counter)
@@ -66,35 +84,36 @@ class LiveCounts:
         self, switch: int, ports: PortReading, meters: MeterReading, shortest: float, now: float
     ) -> Measured | None:
         """The rates since the last reading, if that was at least `shortest` seconds ago."""
-        then, ports_then, meters_then = self._earlier.setdefault(switch, (now, ports, meters))
-        if now - then < shortest:
+        earlier = self._earlier.get(switch, _Reading(-math.inf, NO_PORTS, {}))
+        if now - earlier.time < shortest:
             return None
-        self._earlier[switch] = now, ports, meters
-        port_gain = ports.since(ports_then)
-        gains = {
-            key: np.subtract(meters[key], meters_then[key]) for key in meters.keys() & meters_then
-        }
-        found = []
+        self._earlier[switch] = _Reading(now, ports, meters)
+        port_gain, found = ports.since(earlier.ports), []
         for slot, number in enumerate(ports.numbers.tolist()):
             spell = self._spells.get(Port(switch, number))
-            is_running = spell and spell.began <= then < spell.began + SPELL_SECONDS
-            if not (spell and is_running and (shares := self._shares(spell))):
+            if not (
+                spell and now < spell.began + SPELL_SECONDS and (shares := self._shares(spell))
+            ):
                 continue
-            packets, octets = sum((gains.get((number, m), 0) for m in spell.meters), np.zeros(2))
-            size, (carried, seconds) = spell.octets / spell.reports, port_gain[slot, _CARRIED]
-            if abs(octets - packets * size) < SIZE_TOLERANCE * octets and seconds > 0:
+            if spell.began > earlier.time:  # its reports so far are the least that it has sent
+                packets, seconds = float(spell.reports), max(now - spell.first_seen, shortest)
+            else:
+                carried, seconds = port_gain[slot, [RX_PACKETS, SECONDS]]
                 # A switch that has stalled catches up in a rush, which the port did not see.
-                rates = np.multiply(shares, min(packets, carried + SLACK_PACKETS) / seconds)
-                found.append((spell.row, slot, rates, size))
+                offered = spell.offered(number, earlier.meters, meters)
+                packets = min(offered, carried + SLACK_PACKETS)
+            if packets > 0 and seconds > 0:
+                rates = np.multiply(shares, packets / seconds)
+                found.append((spell.row, slot, seconds, rates, spell.size))
         if not found:
             return None
-        rows, slots, rates, sizes = map(np.array, zip(*found, strict=True))
+        rows, slots, windows, rates, sizes = map(np.array, zip(*found, strict=True))
         self._table.was_counted_live[rows] = True
         return Measured(
             switches=[switch],
             rows=rows,
             switch_place=np.zeros_like(rows),
-            seconds=port_gain[slots, SECONDS],
+            seconds=windows,
             rates=rates,
             packet_rate=rates.sum(axis=1),
             byte_rate=rates.sum(axis=1) * sizes,
@@ -106,7 +125,7 @@ class LiveCounts:
     def sweep(self, now: float) -> None:
         oldest = now - SPELL_SECONDS
         self._spells = {port: s for port, s in self._spells.items() if s.began > oldest}
-        self._earlier = {switch: e for switch, e in self._earlier.items() if e[0] > oldest}
+        self._earlier = {switch: e for switch, e in self._earlier.items() if e.time > oldest}
 
     def _shares(self, spell: _Spell) -> list[float] | None:
         """The least share of its packets that each Counter has. None for a conversation."""
