@@ -77,6 +77,7 @@ class CountFlow:
 class ForgetFlow:
     switch: int
     ticket: int
+    protocol: int
 
 
 @dataclass(frozen=True)

@@ -29,11 +29,16 @@ def test_stencils_give_the_frameworks_own_bytes(seed):
         ticket = draw.getrandbits(37)
         for command in (
             CountFlow(Flow(port, Direction(*ends, protocol)), ticket),
-            ForgetFlow(port.switch, ticket),
+            ForgetFlow(port.switch, ticket, protocol),
             draw.choice([SetRole(port, draw.choice(list(Role))), ResetSwitch(port.switch, 7)]),
             SetRoute(port.switch, draw.randbytes(6), draw.choice([None, port.number])),
         ):
             assert encoding.encode(command) == encoding._encode(command)
+        counting = encoding.encode(CountFlow(Flow(port, Direction(*ends, protocol)), ticket))
+        forgetting = encoding.encode(ForgetFlow(port.switch, ticket, protocol))
+        assert {each[8:16] + b"\xff" * 8 for each in counting} <= {
+            each[8:24] for each in forgetting
+        }
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -107,7 +107,8 @@ class GreedyDecisionTreeClassifier(CartClassifier):
     cv : int
         Inner folds. With `groups`, no group is on both sides of a fold.
     n_jobs : int or None
-        Threads for the candidates of a step. The result does not depend on it.
+        Threads for a step's candidates; above one, a lone candidate gets one for each fold.
+        The result does not depend on it.
     """
 
     NAME: ClassVar[str] = "gdt"

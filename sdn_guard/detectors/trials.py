@@ -5,13 +5,15 @@ up as soon as its first folds have more errors than all the folds of a rival.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from copy import copy
-from typing import NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.tree import DecisionTreeClassifier
@@ -87,6 +89,9 @@ class Trials:
         return min(trials, key=lambda trial: (trial.errors, trial.feature))
 
     def _run_all(self, features: Sequence[int], may_give_up: bool) -> list[Trial]:
+        if len(features) == 1 and effective_n_jobs(self._jobs) > 1:  # its folds fill the cores
+            with ThreadPoolExecutor(self._fold_count) as threads:
+                return [self._run(features[0], may_give_up, threads.map)]
         run = Parallel(self._jobs, prefer="threads", batch_size=1)
         return list(run(delayed(Trials._run)(self, each, may_give_up) for each in features))
 
@@ -101,7 +106,9 @@ class Trials:
         numbers: Indices = pd.factorize(keys, size_hint=min(len(keys), 1 << 17))[0]
         return numbers
 
-    def _run(self, feature: int, may_give_up: bool) -> Trial:
+    def _run(
+        self, feature: int, may_give_up: bool, over: Callable[..., Iterator[Any]] = map
+    ) -> Trial:
         cells, folds, classes = (
             self._cells_with(feature),
             self._fold_count,
@@ -116,14 +123,18 @@ class Trials:
         sizes, totals = sizes.astype(np.int32), sizes.sum(axis=0, dtype=np.int32)
         del cells, examples
 
-        trial = Trial(feature, np.zeros((classes, classes), np.intp))
-        for held_out in sizes:
+        def confuse(held_out: Indices) -> Indices:
             taught = totals - held_out if folds > 1 else totals
             train, test = np.flatnonzero(taught), np.flatnonzero(held_out)
             weights = taught[train] * self._class_weights[codes[train]]
             with config_context(skip_parameter_validation=True):  # it costs more than a small fit
                 tree = copy(self._tree).fit(rows[train], codes[train], sample_weight=weights)
-            np.add.at(trial.confusion, (codes[test], tree.predict(rows[test])), held_out[test])
+            confusion = np.zeros((classes, classes), np.intp)
+            np.add.at(confusion, (codes[test], tree.predict(rows[test])), held_out[test])
+            return confusion
+
+        for confusion in accumulate(over(confuse, sizes)):
+            trial = Trial(feature, confusion)
             if may_give_up and trial.errors > self._fewest_errors:
                 return trial
         # An update that another thread or worker misses only makes its bound looser.

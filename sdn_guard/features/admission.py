@@ -125,10 +125,12 @@ class Admission:
         return len(self._table.rows_at.get(port, ())) < self.settings.flows_per_port + reserve
 
     def evict(self, rows: Ints) -> list[Command]:
+        table = self._table
         commands: list[Command] = []
         for row in rows.tolist():
-            commands.append(ForgetFlow(int(self._table.switch[row]), int(self._table.ticket[row])))
-            self._table.remove(row)
+            facts = (int(each[row]) for each in (table.switch, table.ticket, table.protocol))
+            commands.append(ForgetFlow(*facts))
+            table.remove(row)
         return commands
 
     def table_is_full(self, switch: int, ticket: int, now: float) -> list[Command]:

@@ -31,8 +31,8 @@ def encode(command: commands.Command) -> list[bytes]:
             stencil = _counting(_like(source, _SOURCE), _like(destination, _DESTINATION), protocol)
             fields = {b"port": port.number.to_bytes(4, "big"), b"from": source, b"to": destination}
             return _fill(stencil, ticket, fields)
-        case commands.ForgetFlow(_, ticket):
-            return _fill(_forgetting(), ticket, {})
+        case commands.ForgetFlow(_, ticket, protocol):
+            return _fill(_forgetting(protocol), ticket, {})
         case commands.RefreshCounters() | commands.ReadCounters() | commands.ReadDrops():
             return _encode_recurring(command)
         case commands.SendFrame(recurs=True):
@@ -74,9 +74,9 @@ def _counting(source: bytes, destination: bytes, protocol: int) -> _Stencil:
     return _cut(commands.CountFlow(flow, 0), stand_ins)
 
 
-@lru_cache(maxsize=1)
-def _forgetting() -> _Stencil:
-    return _cut(commands.ForgetFlow(0, 0), {})
+@lru_cache(maxsize=512)
+def _forgetting(protocol: int) -> _Stencil:
+    return _cut(commands.ForgetFlow(0, 0, protocol), {})
 
 
 def _cut(command: commands.Command, stand_ins: dict[bytes, bytes]) -> _Stencil:
@@ -117,8 +117,8 @@ def _messages(command: commands.Command) -> Iterable[Any]:
             return guarding.count_entries(command)
         case commands.SampleFlow():
             return guarding.sampling(command)
-        case commands.ForgetFlow(_, ticket):
-            return guarding.forgetting(ticket)
+        case commands.ForgetFlow():
+            return guarding.forgetting(command)
         case commands.Drop():
             return guarding.block_rules(command)
         case commands.Undrop(_, serial):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sdn_guard.commands import CountFlow, Drop, SampleFlow, SetAllowed, Throttle
+from sdn_guard.commands import CountFlow, Drop, ForgetFlow, SampleFlow, SetAllowed, Throttle
 from sdn_guard.identities import ICMP_ERRORS, RESOLUTION, Counter, Flow, Special, is_any
 from sdn_guard.openflow import matches, pipeline
 from sdn_guard.openflow.framework import ofp, parser
@@ -43,9 +43,9 @@ def sampling(command: SampleFlow) -> Iterator[Any]:
         )
 
 
-def forgetting(ticket: int) -> Iterator[Any]:
-    for counter in Counter:
-        yield delete(Table.COUNT, {}, _count_cookie(ticket, counter), pipeline.WHOLE_MASK)
+def forgetting(command: ForgetFlow) -> Iterator[Any]:
+    for counter in matches.counters_of(command.protocol):
+        yield delete(Table.COUNT, {}, _count_cookie(command.ticket, counter), pipeline.WHOLE_MASK)
 
 
 def _count_cookie(ticket: int, counter: Counter) -> int:

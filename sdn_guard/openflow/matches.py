@@ -82,6 +82,12 @@ def of_counters(flow: Flow) -> dict[Counter, Match]:
     return {Counter.PLAIN: whole, **{counter: whole | match for counter, match in apart.items()}}
 
 
+def counters_of(protocol: int) -> set[Counter]:
+    """Those that a flow of this protocol has entries for, in either family."""
+    apart = (counters for (_, each), counters in _COUNTED_APART.items() if each == protocol)
+    return {Counter.PLAIN}.union(*apart)
+
+
 def of_rule(rule: Rule) -> Match:
     match = _whole(rule.port, rule.source, rule.destination, rule.protocol)
     counter, *ports = rule.signature
