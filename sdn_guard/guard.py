@@ -1,6 +1,6 @@
 """The controller without its I/O: observations and the time go in, commands come out."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,8 @@ from sdn_guard.commands import (
 from sdn_guard.detectors.model import Model
 from sdn_guard.features.columns import SAMPLED_FEATURES
 from sdn_guard.features.flow_table import FlowTable
-from sdn_guard.features.readings import Bools, FlowReading, MeterReading, PortReading
+from sdn_guard.features.readings import FlowReading, MeterReading, PortReading
 from sdn_guard.features.tracker import Tracker
-from sdn_guard.features.window import Window
 from sdn_guard.identities import Flow, Port
 from sdn_guard.intake import Intake
 from sdn_guard.network.discovery import Discovery
@@ -30,14 +29,14 @@ from sdn_guard.network.forwarding import Forwarding
 from sdn_guard.network.headers import read_headers
 from sdn_guard.network.hosts import Hosts
 from sdn_guard.network.probes import LLDP
-from sdn_guard.polling import BUSY_PACKET_RATE, Poller
+from sdn_guard.polling import Poller
 from sdn_guard.response.blocks import Blocks
-from sdn_guard.response.excuses import is_excused
 from sdn_guard.response.judge import Judge
 from sdn_guard.response.orders import Orders
 from sdn_guard.response.policy import Policy
 from sdn_guard.response.responder import Responder
 from sdn_guard.response.throttles import Throttles
+from sdn_guard.review import Record, Review
 from sdn_guard.settings import Network, Settings
 
 SWEEP_SECONDS = 0.5
@@ -49,10 +48,9 @@ class Guard:
         self,
         settings: Settings,
         model: Model,
-        record: Callable[[Window, Bools], None] | None = None,
+        record: Record | None = None,
         table: FlowTable | None = None,
     ) -> None:
-        self._record = record
         self._discovery = Discovery()
         self._forwarding = Forwarding(self._discovery, settings.forwarding == "own")
         self._hosts = Hosts(self._discovery, self._forwarding)
@@ -67,7 +65,15 @@ class Guard:
             self._tracker, self._hosts, self._poller, self._responder, self.orders
         )
         self._throttles = Throttles(self.policy, self._delivered_to)
-        self._unjudged: dict[int, tuple[FlowReading, PortReading]] = {}
+        self._review = Review(
+            self._tracker,
+            self._hosts,
+            self._poller,
+            self._judge,
+            self._responder,
+            self._throttles,
+            record,
+        )
         self._next_sweep = 0.0
         self._allowed_in_switches: set[Network] = set()
         self.reconfigure(settings, model, 0.0)
@@ -82,7 +88,7 @@ class Guard:
         self._judge.use(model)
         reads_samples = not SAMPLED_FEATURES.keys().isdisjoint(model.features)
         self._responder.samples_every_suspect = reads_samples
-        self._intake.keeps_samples = reads_samples or self._record is not None
+        self._intake.keeps_samples = reads_samples or self._review.record is not None
         return self.orders.settings_changed(was_observing, now) + self.allowances_changed()
 
     def allowances_changed(self) -> list[Command]:
@@ -134,7 +140,7 @@ class Guard:
         self._forwarding.forget_switch(switch)
         self._tracker.forget_switch(switch)
         self._poller.remove(switch)
-        self._unjudged.pop(switch, None)
+        self._review.forget_switch(switch)
         self._throttles.meterless.discard(switch)
         return commands
 
@@ -145,6 +151,8 @@ class Guard:
 
     def packet_in(self, port: Port, frame: bytes, is_uncounted: bool, now: float) -> list[Command]:
         headers = read_headers(frame)
+        if not (headers and headers.direction):
+            self._tracker.live_counts.see_another(port, is_uncounted=True)
         if headers is None:
             return []
         if headers.ethertype == LLDP:
@@ -170,35 +178,10 @@ class Guard:
         meters: MeterReading | None = None,
     ) -> list[Command]:
         self._poller.replied(switch, ports, now)
-        window = meters and self._tracker.observe_live(switch, ports, meters, now)
-        commands = self._judge_window(window) if window else []
+        commands = self._review.judge_meters(switch, ports, meters, now) if meters else []
         if flows is not None:
-            self._unjudged[switch] = flows, ports
-        return commands if self._poller.awaits_flows() else commands + self._judge_readings(now)
-
-    def _judge_readings(self, now: float) -> list[Command]:
-        """Switches that were asked together are judged together, at little more than one costs."""
-        if not self._unjudged:
-            return []
-        readings, self._unjudged = self._unjudged, {}
-        window = self._tracker.observe(readings, now)
-        return (self._throttles.review(window) if window else []) + self._judge_window(window)
-
-    def _judge_window(self, window: Window) -> list[Command]:
-        if self._record:
-            self._record(window, is_excused(window, np.arange(len(window)), self._admission))
-        if not window:
-            return []
-        verdict, now, commands = self._judge.judge(window, self._responder.spares), window.now, []
-        unconfirmed = np.flatnonzero(window.unconfirmed_rate >= BUSY_PACKET_RATE)
-        unconfirmed = unconfirmed[self._table.blocked_until(window.rows[unconfirmed]) <= now]
-        for switch in verdict.watch | window.switches_of(unconfirmed):
-            self._poller.hurry(switch, now)
-        for row in verdict.suspects:
-            if self._table.receiver_is_flooded[self._table.receiver[row]]:
-                address = self._table.flows.key(row).direction.destination
-                commands += self._hosts.search(self._table.receiver_of(row), address, None, now)
-        return commands + self._responder.respond(verdict, now)
+            self._review.keep_flows(switch, flows, ports)
+        return commands if self._poller.awaits_flows() else commands + self._review.judge_flows(now)
 
     def block_answered(self, serial: int, refusal: str | None, is_full: bool = False) -> None:
         self._responder.block_answered(serial, refusal, is_full)
@@ -214,7 +197,7 @@ class Guard:
         self._poller.lacks_meters(switch)
 
     def tick(self, now: float) -> list[Command]:
-        commands = self._judge_readings(now)  # a slow switch holds up the others no longer
+        commands = self._review.judge_flows(now)  # a slow switch holds up the others no longer
         commands += self._follow(self._discovery.tick(now) + self._hosts.tick(now))
         commands += self._forwarding.update()
         if now >= self._next_sweep:

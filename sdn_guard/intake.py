@@ -45,9 +45,8 @@ class Intake:
             datagram = kept[ETHERNET_BYTES + len(headers.vlan_tag) :]
             self._table.keep_sample(row or self._admission.pool_of(flow), datagram)
         switch = flow.port.switch
-        if self._poller.wants_meters(switch) and self._live_counts.see(
-            packet, row, is_uncounted, now
-        ):
+        may_begin = is_uncounted and self._poller.wants_meters(switch)
+        if self._live_counts.see(packet, row, is_uncounted, may_begin, now):
             self._poller.read_meters(switch, now, until=now + SPELL_SECONDS)
             commands += self._responder.watch(row, now, SPELL_SECONDS)
         commands += self._orders.meet(flow.source, now)

@@ -101,15 +101,19 @@ class Poller:
 
     def read_meters(self, switch: int, now: float, until: float) -> None:
         schedule = self._switches[switch]
-        if schedule.meters_wanted_until < now:
-            schedule.ports_asked_at = -math.inf  # rates begin with the first reading
+        if schedule.meters_wanted_until < now:  # the first reading comes a tick from now
+            schedule.ports_asked_at = now + TICK_SECONDS - PORT_POLL_SECONDS
         schedule.meters_wanted_until = until
-        # Sending all its flows would stall the switch. But never put that off twice running.
-        if schedule.concern(now) != SUSPECT and schedule.put_off_until < schedule.flows_asked_at:
-            schedule.put_off_until, schedule.fresh_at = now + HURRY_SECONDS, math.inf
+        self.put_off_flows(switch, now)
+
+    def put_off_flows(self, switch: int, now: float) -> None:
+        """Sending all its flows would stall the switch while its meters have more to tell."""
+        self._switches[switch].put_off_until = now + 2 * PORT_POLL_SECONDS
 
     def lacks_meters(self, switch: int) -> None:
-        self._switches.get(switch, _Schedule()).has_meters = False
+        if schedule := self._switches.get(switch):
+            schedule.has_meters = False
+            schedule.meters_wanted_until = schedule.awaiting_until = -math.inf
 
     def delivered_to(self, port: Port) -> float:
         """The bytes that this port has ever sent to its hosts; NaN if unknown."""
@@ -147,7 +151,8 @@ class Poller:
             is_resting = not schedule.edge_ports and now < schedule.ports_asked_at + 1
             if now < schedule.awaiting_until or is_resting:
                 continue
-            if with_flows := soon >= schedule.fresh_at:
+            may_wait = concerns[place] != SUSPECT and soon < schedule.put_off_until
+            if with_flows := soon >= schedule.fresh_at + HURRY_SECONDS * may_wait:
                 schedule.flows_asked_at, schedule.fresh_at = now, math.inf
                 self._awaited.add(switch)
             if with_flows or soon >= schedule.ports_asked_at + port_interval:
@@ -168,7 +173,7 @@ class Poller:
         if concern >= BUSY and interval > self._intervals[SUSPECT]:  # brought forward to its group
             phase = place // SWITCHES_PER_GROUP * _GOLDEN_RATIO * interval
             due -= (due - phase + TICK_SECONDS) % interval - TICK_SECONDS
-        if read_by < max(due, schedule.put_off_until + TICK_SECONDS):
+        if read_by < due:
             return False
         # Only a likely flood is worth all of the switch's time.
         cost = max(refresh, self._flows.get(switch, 0) * SECONDS_PER_FLOW)

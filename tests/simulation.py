@@ -66,7 +66,9 @@ class Traffic:
             segment = dpkt.tcp.TCP(sport=next(SOURCE_PORTS), dport=self.service, flags=flags)
         elif self.protocol == 17 and self.service != 80:
             segment = dpkt.udp.UDP(sport=5000, dport=self.service)
-        return frame(self.source, self.destination, self.protocol, segment, **self.macs)
+        return frame(self.source, self.destination, self.protocol, segment, **self.macs).ljust(
+            self.size, b"\0"
+        )
 
     @property
     def rates(self):

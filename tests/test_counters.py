@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks import replies
 from sdn_guard.commands import ReadCounters
-from sdn_guard.openflow.connection import Connection
+from sdn_guard.openflow.connection import Connection, NoMeters
 from sdn_guard.openflow.counters import MalformedReply, decode_flows, decode_meters, decode_ports
 from sdn_guard.openflow.framework import PROTOCOL, ofp, parser
 from sdn_guard.openflow.pipeline import COUNTER_BITS, KIND_MASK, Kind, cookie, meter_id
@@ -97,8 +97,8 @@ def test_meters_read_as_the_framework_reads_them_and_damage_is_harmless(seed):
             assert len(decode_meters(bytes(body))) <= len(body) // 40
 
 
-def ask(connection):
-    connection.queue(ReadCounters(1, with_flows=True))
+def ask(connection, with_meters=False):
+    connection.queue(ReadCounters(1, True, with_meters))
     connection.flush()
     return int.from_bytes(connection.datapath.sent[-1][4:8], "big")
 
@@ -134,6 +134,12 @@ def test_a_refused_poll_is_reported_and_the_next_one_works(caplog):
     assert connection.receive(ofp.OFPT_ERROR, xid, struct.pack("!8xHH", 1, 2)) is None
     assert "BAD_MULTIPART" in caplog.text
     assert answer(connection, ask(connection), [])[-1].ports.numbers.tolist() == [1]
+
+
+def test_a_switch_that_refuses_to_read_its_meters_has_none():
+    connection = Connection(replies.recording_datapath())
+    xid = ask(connection, with_meters=True)
+    assert connection.receive(ofp.OFPT_ERROR, xid, struct.pack("!8xHH", 1, 2)) == NoMeters()
 
 
 def test_a_reply_of_many_parts_reads_as_its_joined_bodies_do():

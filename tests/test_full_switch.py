@@ -2,9 +2,9 @@
 
 import pytest
 
-from sdn_guard.identities import TCP, UDP
+from sdn_guard.identities import ICMP, TCP, UDP
 from sdn_guard.polling import Poller
-from tests.frames import unreachable
+from tests.frames import frame, mac_of, unreachable
 from tests.simulation import HOMES, A, N, Simulation, Traffic, V
 
 AT_A, AT_V, _ = HOMES.values()
@@ -59,7 +59,7 @@ def test_a_slow_flow_is_not_charged_with_others_that_share_its_meter(full):
     assert not full.drops
 
 
-@pytest.mark.parametrize(("size", "is_carried"), [(54, False), (1400, True)])
+@pytest.mark.parametrize(("size", "is_carried"), [(60, False), (1400, True)])
 def test_nor_with_packets_that_its_port_or_its_reports_belie(full, size, is_carried):
     for _ in range(20):
         full.run(0.025, Traffic(AT_A, A, V, TCP, requests=200))
@@ -75,3 +75,40 @@ def test_new_flows_cannot_keep_a_flood_in_an_old_one_from_being_read(full):
         decoy = Traffic(HOMES[N]._replace(number=4 + n % 5), f"10.0.1.{n}", V, UDP, plain=400)
         full.run(0.1, data, SYNS, decoy)
     assert full.blocked() == {(AT_A, A)}
+
+
+def test_nor_with_frames_that_are_of_no_flow(full):
+    pings = Traffic(AT_A, A, V, ICMP, requests=200)
+    pings.frame = lambda: frame(A, V, ICMP, b"\x08" + bytes(25))
+    for _ in range(20):
+        full.run(0.025, pings)
+        full.packet_in(AT_A, (mac_of(V) + mac_of(N) + b"\x88\xcc").ljust(60, b"\0"), False)
+        full.offered[AT_A, True] += 50, 50 * 60
+        full.port_packets[AT_A] += 50
+    assert not full.drops
+
+
+@pytest.mark.parametrize("viewed", [0.25, 0.4])
+def test_a_stream_whose_viewer_soon_leaves_is_no_flood_although_its_count_was_spoilt(full, viewed):
+    video = Traffic(AT_A, A, V, UDP, plain=5000, size=1300)
+    full.run(0.025, video)
+    full.packet_in(AT_A, unreachable(N, A, UDP), is_uncounted=False)
+    full.run(viewed, video)
+    for _ in range(6):
+        full.packet_in(AT_V, unreachable(A, V, UDP))
+    full.run(2, video)
+    assert not full.drops
+
+
+def test_reports_are_still_heeded_when_the_switch_has_emptied(full, monkeypatch):
+    full.run(0.05, Traffic(AT_A, A, V, TCP, requests=200))
+    monkeypatch.undo()
+    full.run(1, Traffic(AT_A, A, V, TCP, plain=5000), Traffic(AT_V, V, A, TCP, plain=5000))
+    assert not full.drops
+
+
+def test_an_upload_whose_acknowledgements_are_reported_late_is_left_alone(full):
+    upload = Traffic(AT_A, A, V, TCP, plain=5000, size=1400)
+    full.run(0.3, upload)
+    full.run(1, upload, Traffic(AT_V, V, A, TCP, plain=2500))
+    assert not full.drops

@@ -82,6 +82,27 @@ def test_a_tunnel_whose_far_end_closes_is_no_flood():
     assert not simulation.drops
 
 
+@pytest.mark.parametrize(("errors", "protocol"), [(1, UDP), (6, UDP), (1, 47)])
+def test_a_refused_connection_does_not_count_against_a_later_stream(errors, protocol):
+    simulation, stream = Simulation(), Traffic(AT_A, A, V, protocol, plain=2000)
+    for _ in range(errors):
+        simulation.packet_in(AT_V, unreachable(A, V, TCP, code=2))
+    simulation.run(1, Traffic(AT_A, A, V, TCP, requests=1))
+    simulation.run(1.2, stream)
+    for _ in range(6):
+        simulation.packet_in(AT_V, unreachable(A, V, protocol))
+    simulation.run(2, stream)
+    assert not simulation.drops
+
+
+def test_one_refused_probe_does_not_count_against_a_tunnel_that_then_comes_up():
+    simulation = Simulation()
+    simulation.packet_in(AT_V, unreachable(A, V, 47, code=2))
+    simulation.run(1, Traffic(AT_A, A, V, 47, plain=1))
+    simulation.run(2, Traffic(AT_A, A, V, 47, plain=2000))
+    assert not simulation.drops
+
+
 def test_a_request_for_smaller_packets_is_no_refusal():
     simulation = Simulation()
     refuse(simulation, code=4)

@@ -87,10 +87,9 @@ class Admission:
         if is_welcome and not is_closed:
             if self._has_room(flow.port):
                 return self._add(flow, packet, now)
-            if commands := self._make_room(flow.port, now):
-                return commands + (
-                    self._add(flow, packet, now) if self._has_room(flow.port) else []
-                )
+            if evictions := self._make_room(flow.port, now):
+                has_room = self._has_room(flow.port)  # the idle flow may have been another port's
+                return evictions + (self._add(flow, packet, now) if has_room else [])
 
         self.sent_pooled[source, protocol] = self.received_pooled[destination, protocol] = now
         is_new, gate.seen_once[flow] = flow not in gate.seen_once, None

@@ -17,6 +17,7 @@ from sdn_guard.features.readings import Bools, Floats, Ints
 from sdn_guard.features.totals import Totals
 from sdn_guard.identities import (
     TCP,
+    UDP,
     Counter,
     Direction,
     Flow,
@@ -89,7 +90,7 @@ class FlowTable:
         self.packet_rate = column(np.float32)
         self.read_at = column(np.float64)
         self.active_at = column(np.float64)
-        self.was_counted_live = column(np.bool_)  # since that reading
+        self.was_judged_live = column(np.bool_)  # by its meters, since that reading
 
         # What is remembered of a flow's conduct.
         self.errors = column(np.float32)
@@ -141,8 +142,9 @@ class FlowTable:
         self.source[row] = self.sources.hold(flow.source)
         self.target[row] = self.targets.hold((destination, protocol))
         self.pair[row] = self.pairs.hold((source, destination))
-        # A host's errors to one sender are rationed, so its silence may be no acceptance.
-        self.refused_at[row] = self.pair_refused_at[self.pair[row]]
+        if protocol not in (TCP, UDP):
+            # A host's errors to one sender are rationed, so its silence may be no acceptance.
+            self.refused_at[row] = self.pair_refused_at[self.pair[row]]
         self.receiver[row] = self.receivers.hold((receiver_mac,))
         self.protocol[row] = protocol
         self.header_bytes[row] = 14 + (40 if is_ipv6(source) else 20)

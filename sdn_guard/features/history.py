@@ -85,6 +85,7 @@ def make_window(table: FlowTable, measured: Measured, packet_ins: list[int], now
         flooded_rate=flooded[active],
         unwanted_rate=unwanted[active],
         unconfirmed_rate=unconfirmed_rate[active],
+        is_recounted=measured.is_recounted[active],
     )
 
 
@@ -189,4 +190,4 @@ def _remember_refusals(
 def presume_refused(table: FlowTable, row: int, now: float) -> None:
     """For a flow found under a block: the errors that convicted it cannot come again."""
     if row and table.protocol[row] != TCP:
-        table.errors[row], table.refused_at[row] = signs.WHOLE_REFUSAL, now
+        table.errors[row], table.refused_at[row] = 2 * signs.ERRORS_OF_A_REFUSAL, now

@@ -13,9 +13,9 @@ import numpy as np
 
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.numbering import NOBODY
-from sdn_guard.features.rates import SLACK_PACKETS, Measured
+from sdn_guard.features.rates import SHORTEST_WINDOW, SLACK_PACKETS, Measured
 from sdn_guard.features.readings import NO_PORTS, RX_PACKETS, SECONDS, MeterReading, PortReading
-from sdn_guard.identities import Counter, Packet, Port, Special
+from sdn_guard.identities import TCP, Counter, Packet, Port, Special
 
 REPORTS_TO_BEGIN = 8
 SPELL_SECONDS = 0.5
@@ -37,6 +37,7 @@ class _Spell:
     first_seen: float
     began: float  # when it had sent enough to be worth counting
     reports: int = 0
+    reports_read: int = 0  # by the last reading
     octets: int = 0
     kinds: set[Counter] = field(default_factory=set)
     # Whether it has had to itself the meter of uncounted packets (True), and that of samples.
@@ -59,17 +60,17 @@ class LiveCounts:
         self._spells: dict[Port, _Spell] = {}
         self._earlier: dict[int, _Reading] = {}  # by switch
 
-    def see(self, packet: Packet, row: int, is_uncounted: bool, now: float) -> bool:
+    def see(
+        self, packet: Packet, row: int, is_uncounted: bool, may_begin: bool, now: float
+    ) -> bool:
         """Says whether this flow must now be sampled, and its switch's meters read."""
         table, port = self._table, packet.flow.port
         spell = self._spells.get(port)
         if spell is None or spell.ticket != table.ticket[row]:
-            if spell and now < spell.began + SPELL_SECONDS and self._shares(spell):
-                # A counted packet may have come through either: it may be from a new host.
-                spell.meters -= {True, is_uncounted}
-                return False
-            is_ordinary = packet.flow.direction.protocol < min(Special)
-            if not (is_uncounted and is_ordinary and table.spoke_first[row]):
+            is_taken = spell and now < spell.began + SPELL_SECONDS and self._shares(spell)
+            is_ordinary = packet.flow.direction.protocol < Special.FRAGMENT
+            if is_taken or not (may_begin and is_ordinary and table.spoke_first[row]):
+                self.see_another(port, is_uncounted)
                 return False
             spell = self._spells[port] = _Spell(row, int(table.ticket[row]), now, now)
         spell.reports += 1
@@ -79,6 +80,11 @@ class LiveCounts:
             return False
         spell.began = now
         return self._shares(spell) is not None
+
+    def see_another(self, port: Port, is_uncounted: bool) -> None:
+        if spell := self._spells.get(port):
+            # A counted packet may have come through either meter: it may be from a new host.
+            spell.meters -= {True, is_uncounted}
 
     def measure(
         self, switch: int, ports: PortReading, meters: MeterReading, shortest: float, now: float
@@ -95,8 +101,11 @@ class LiveCounts:
                 spell and now < spell.began + SPELL_SECONDS and (shares := self._shares(spell))
             ):
                 continue
+            reports, spell.reports_read = spell.reports - spell.reports_read, spell.reports
+            if reports < REPORTS_TO_BEGIN / 2 or now < spell.first_seen + SHORTEST_WINDOW:
+                continue
             if spell.began > earlier.time:  # its reports so far are the least that it has sent
-                packets, seconds = float(spell.reports), max(now - spell.first_seen, shortest)
+                packets, seconds = float(reports), max(now - spell.first_seen, shortest)
             else:
                 carried, seconds = port_gain[slot, [RX_PACKETS, SECONDS]]
                 # A switch that has stalled catches up in a rush, which the port did not see.
@@ -108,7 +117,6 @@ class LiveCounts:
         if not found:
             return None
         rows, slots, windows, rates, sizes = map(np.array, zip(*found, strict=True))
-        self._table.was_counted_live[rows] = True
         return Measured(
             switches=[switch],
             rows=rows,
@@ -117,6 +125,7 @@ class LiveCounts:
             rates=rates,
             packet_rate=rates.sum(axis=1),
             byte_rate=rates.sum(axis=1) * sizes,
+            is_recounted=np.zeros(len(rows), np.bool_),
             port_slot=slots,
             port_totals=ports.totals,
             port_gain=port_gain,
@@ -132,7 +141,8 @@ class LiveCounts:
         table, row = self._table, spell.row
         if spell.reports < REPORTS_TO_BEGIN or table.ticket[row] != spell.ticket:
             return None
-        if spell.kinds == {Counter.PLAIN} and table.opposite[table.direction[row]] == NOBODY:
+        is_one_way = table.protocol[row] != TCP and table.opposite[table.direction[row]] == NOBODY
+        if spell.kinds == {Counter.PLAIN} and is_one_way:
             kind = Counter.PLAIN
         elif spell.kinds - {Counter.RESET} == {Counter.REQUEST}:
             if table.packets[row, Counter.PLAIN]:

@@ -16,6 +16,7 @@ from sdn_guard.features.readings import (
     NO_PORTS,
     RX_PACKETS,
     SECONDS,
+    Bools,
     Floats,
     FlowReading,
     Ints,
@@ -42,6 +43,7 @@ class Measured:
     rates: Floats  # packets per second, one column per Counter
     packet_rate: Floats
     byte_rate: Floats
+    is_recounted: Bools
     port_slot: Ints  # each flow's row in the next two
     port_totals: Floats
     port_gain: Floats
@@ -100,12 +102,10 @@ class RateMeter:
         ):
             state[moved_rows] = reading.take(moved_on, axis=0)
 
-        # Packets that the meters have counted must not be evidence a second time.
-        overlaps = moved_on[table.was_counted_live[moved_rows]]
-        usable[overlaps] = table.was_counted_live[rows[overlaps]] = False
-
         keep = np.flatnonzero(usable)
         per_second = scale[slot[keep]] / seconds[keep]
+        is_recounted = table.was_judged_live[rows[keep]]
+        table.was_judged_live[rows[keep[is_recounted]]] = False
         return Measured(
             switches=switches,
             rows=rows[keep],
@@ -114,6 +114,7 @@ class RateMeter:
             rates=gained.take(keep, axis=0) * per_second[:, None],
             packet_rate=total[keep] * per_second,
             byte_rate=gained_octets[keep] * per_second,
+            is_recounted=is_recounted,
             port_slot=slot[keep],
             port_totals=np.concatenate([ports.totals, _UNKNOWN_PORT]),
             port_gain=port_gain,

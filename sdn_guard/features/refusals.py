@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.numbering import NOBODY
-from sdn_guard.features.signs import WHOLE_REFUSAL
+from sdn_guard.features.signs import ERRORS_IN_AN_UNKNOWN_PROTOCOL, ERRORS_OF_A_REFUSAL
 from sdn_guard.identities import Direction, Port, any_like
 from sdn_guard.network.headers import Headers
 
@@ -81,9 +81,12 @@ class Refusals:
             return  # the sender's address enters at several ports: a forger may be at work
         elif error.port is not None and error.port + 1 not in (named := table.refused_ports[row]):
             named[:] = error.port + 1, *named[:-1]
-        # One closed port says little about a flow. One unknown protocol says it all.
-        table.errors[row] += WHOLE_REFUSAL if error.is_of_protocol else 1
-        table.refused_at[row] = table.pair_refused_at[table.pair[row]] = error.time
+        # A firewall may refuse one port in the words for a whole protocol.
+        is_of_protocol = error.is_of_protocol and error.port is None
+        table.errors[row] += ERRORS_IN_AN_UNKNOWN_PROTOCOL if is_of_protocol else 1
+        table.refused_at[row] = error.time
+        if table.errors[row] >= ERRORS_OF_A_REFUSAL:
+            table.pair_refused_at[table.pair[row]] = error.time
 
 
 def _pool_of(direction: Direction) -> Direction:

@@ -18,7 +18,7 @@ FRAGMENTS_PER_DATAGRAM = 45 * MARGIN
 UDP_HEADER_BYTES, LARGE_PAYLOAD_BYTES = 8, 256
 # Linux answers a stream at a closed port with six errors at once, and a stray lookup with fewer.
 ERRORS_OF_A_REFUSAL = 3.5
-WHOLE_REFUSAL = 2 * ERRORS_OF_A_REFUSAL
+ERRORS_IN_AN_UNKNOWN_PROTOCOL = 4  # one such error is a refusal, for nearly a second
 # One loud flood is no crowd, and must not implicate the quiet flows around it.
 MOST_FROM_ONE_OF_A_CROWD = 150.0
 # A monitor's pings to many hosts are answered, and burden none of them.

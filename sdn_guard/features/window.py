@@ -37,6 +37,7 @@ class Window:
     flooded_rate: Floats
     unwanted_rate: Floats  # the greatest of those four
     unconfirmed_rate: Floats  # as much of a sign as awaits a second window
+    is_recounted: Bools  # some of its packets are evidence already, by way of the meters
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -54,3 +55,6 @@ class Window:
 
     def switches_of(self, at: Ints | Bools) -> set[int]:
         return {self.switches[place] for place in set(self.switch_place[at].tolist())}
+
+    def unblocked(self, at: Ints) -> Ints:
+        return at[self.table.blocked_until(self.rows[at]) <= self.now]

@@ -134,7 +134,8 @@ class Connection:
         if isinstance(request, Drop):
             return BlockAnswer(request.serial, reason, is_full)
         quoted_kind, marked = _QUOTED_FLOW_MOD.unpack_from(data)
-        if quoted_kind == ofp.OFPT_METER_MOD or error[0] == ofp.OFPET_METER_MOD_FAILED:
+        is_of_meters = quoted_kind == ofp.OFPT_METER_MOD or error[0] == ofp.OFPET_METER_MOD_FAILED
+        if is_of_meters or (isinstance(request, ReadCounters) and request.with_meters):
             self._complain(
                 "has no meters for us: floods are still blocked, but its copies to the "
                 "controller are not rate-limited and it can throttle nothing"

@@ -35,6 +35,9 @@ _controller = module("controller.controller")
 PROTOCOL = module("ofproto.ofproto_protocol").ProtocolDesc(ofp.OFP_VERSION)
 
 _MAX_REMEMBERED_COMPLAINTS = 256
+# mn tests our port with telnet, and reads our hello as its shell's output. A byte above 127 can
+# crash it, and a 1 or a 127 can hang it.
+_ASCII_XID = int.from_bytes(b"0000", "big")
 
 
 def config_files() -> list[str]:
@@ -69,7 +72,6 @@ def listen_safely(on_ready: Callable[[str], None]) -> None:
 
     _controller.StreamServer = open_server
     _explain_version_mismatch()
-    _say_hello_in_ascii()
 
 
 def divert_messages(sift: Callable[[Any, deque[bytes]], bytes | None]) -> None:
@@ -77,6 +79,7 @@ def divert_messages(sift: Callable[[Any, deque[bytes]], bytes | None]) -> None:
     serve = _controller.Datapath.serve
 
     def serve_through_a_sieve(datapath: Any) -> None:
+        datapath.xid = _ASCII_XID
         # os-ken's threads are real ones, and take turns unasked.
         give_way = functools.partial(hub.sleep, 0) if PACKAGE == "ryu" else lambda: None
         with closing(datapath.socket) as link:  # the framework leaves that to garbage collection
@@ -116,20 +119,6 @@ def _explain_version_mismatch() -> None:
         datapath.send_msg(error, close_socket=True)
 
     handshake._hello_failed = refuse
-
-
-def _say_hello_in_ascii() -> None:
-    """mn tests our port with telnet, and reads our hello as its shell's output.
-
-    An xid with a byte above 127 can crash it, and one with a 1 or a 127 can hang it.
-    """
-    serve = _controller.Datapath.serve
-
-    def serve_with_digits(datapath: Any) -> None:
-        datapath.xid = int.from_bytes(b"0000", "big")
-        serve(datapath)
-
-    _controller.Datapath.serve = serve_with_digits
 
 
 def _end_sender_with_receiver() -> None:

@@ -82,6 +82,8 @@ class Judge:
         unread = excuses.peers_of(window, at[excuses.peer_is_unread(window, at)])
         watch = set(np.unique(table.switch[unread]).tolist())
         at = at[~excuses.is_excused(window, at, self._admission)]
+        watch |= window.switches_of(window.unblocked(at[window.is_recounted[at]]))
+        at = at[~window.is_recounted[at]]
         is_doubtful = self._model.attack_scores(matrix[at] * self._slower) <= 0.5
         scores[at[is_doubtful]] *= WEIGHT_OF_A_DOUBT
         at = at[np.lexsort((-window.packet_rate[at], -scores[at]))]
@@ -103,8 +105,7 @@ class Judge:
             ]
             kinds = np.array(list(self._by_kind))[np.argmax(kind_levels, axis=0)].tolist()
 
-        blocked_until = table.blocked_until(rows)
-        urgent = np.lexsort((self._convicted_at[rows], blocked_until))
+        urgent = np.lexsort((self._convicted_at[rows], table.blocked_until(rows)))
 
         def first_of(indices: Ints) -> list[int]:
             chosen: list[int] = []
@@ -117,7 +118,7 @@ class Judge:
         guilty = first_of(urgent[levels[owner][urgent] >= CONVICTION])
         suspects = list(dict.fromkeys(first_of(urgent) + guilty))
         self._convicted_at[rows[guilty]] = now
-        watch |= window.switches_of(at[suspects][blocked_until[suspects] <= now])
+        watch |= window.switches_of(window.unblocked(at[suspects]))
         convictions = [
             Conviction(
                 table.flows.key(int(rows[index])),

@@ -10,6 +10,7 @@ from sdn_guard.lab.controller import OUR_COMMAND, Controller
 from sdn_guard.lab.network import Network
 from sdn_guard.lab.sandbox import SCRATCH, wait_for
 from tests.lab.conftest import CHECKOUT, SCRIPTS
+from tests.manual import examples
 
 THEIRS = {
     "normal": ["priority=0 actions=NORMAL"],
@@ -57,8 +58,11 @@ def test_two_switches_connect_over_tls_and_a_stranger_does_not(sandbox, framewor
         sandbox.run(*request.split(), "-subj", f"/CN={name}", "-keyout", files[0], "-out", files[1])
         return files
 
-    ours, switch, stranger = map(make, ("controller", "switch", "stranger"))
-    flags = "--ctl-privkey", ours[0], "--ctl-cert", ours[1], "--ca-certs", switch[1]
+    ours, switch, stranger = map(make, ("controller", "switch-ca", "stranger"))
+    (example,) = examples("deployment.md", "ini")
+    config = example.replace("/etc/sdn_guard", str(SCRATCH)).replace("192.0.2.1", "127.0.0.1")
+    sandbox.outside_path(SCRATCH / "tls.conf").write_text(config)
+    flags = "--config-file", SCRATCH / "tls.conf"
     controller = Controller(
         sandbox, None, [*OUR_COMMAND, *flags], {"SDN_GUARD_FRAMEWORK": framework}
     )

@@ -1,0 +1,83 @@
+"""What becomes of a switch's counters: they are made into windows, judged, and acted on."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sdn_guard.commands import Command
+from sdn_guard.features.readings import Bools, FlowReading, MeterReading, PortReading
+from sdn_guard.features.tracker import Tracker
+from sdn_guard.features.window import Window
+from sdn_guard.network.hosts import Hosts
+from sdn_guard.polling import BUSY_PACKET_RATE, Poller
+from sdn_guard.response.excuses import is_excused
+from sdn_guard.response.judge import Judge, Verdict
+from sdn_guard.response.responder import Responder
+from sdn_guard.response.throttles import Throttles
+
+Record = Callable[[Window, Bools], None]  # a window, and which of its flows are excused
+
+
+class Review:
+    def __init__(
+        self,
+        tracker: Tracker,
+        hosts: Hosts,
+        poller: Poller,
+        judge: Judge,
+        responder: Responder,
+        throttles: Throttles,
+        record: Record | None,
+    ) -> None:
+        self._tracker, self._table, self._hosts, self._poller = (
+            tracker,
+            tracker.table,
+            hosts,
+            poller,
+        )
+        self._judge, self._responder, self._throttles = judge, responder, throttles
+        self.record = record
+        self._unjudged: dict[int, tuple[FlowReading, PortReading]] = {}
+
+    def forget_switch(self, switch: int) -> None:
+        self._unjudged.pop(switch, None)
+
+    def keep_flows(self, switch: int, flows: FlowReading, ports: PortReading) -> None:
+        """Switches that were asked together are judged together, at little more than one costs."""
+        self._unjudged[switch] = flows, ports
+
+    def judge_flows(self, now: float) -> list[Command]:
+        if not self._unjudged:
+            return []
+        readings, self._unjudged = self._unjudged, {}
+        window = self._tracker.observe(readings, now)
+        verdict = self._verdict(window, read_again=self._poller.hurry)
+        return (self._throttles.review(window) if window else []) + self._act(verdict, now)
+
+    def judge_meters(
+        self, switch: int, ports: PortReading, meters: MeterReading, now: float
+    ) -> list[Command]:
+        if not (window := self._tracker.observe_live(switch, ports, meters, now)):
+            return []
+        verdict = self._verdict(window, read_again=self._poller.put_off_flows)
+        self._table.was_judged_live[verdict.suspects] = True
+        return self._act(verdict, now)
+
+    def _verdict(self, window: Window, read_again: Callable[[int, float], None]) -> Verdict:
+        if self.record:
+            self.record(window, is_excused(window, np.arange(len(window)), self._tracker.admission))
+        if not window:
+            return Verdict([], [], set())
+        verdict = self._judge.judge(window, self._responder.spares)
+        unconfirmed = np.flatnonzero(window.unconfirmed_rate >= BUSY_PACKET_RATE)
+        for switch in verdict.watch | window.switches_of(window.unblocked(unconfirmed)):
+            read_again(switch, window.now)
+        return verdict
+
+    def _act(self, verdict: Verdict, now: float) -> list[Command]:
+        table, commands = self._table, []
+        for row in verdict.suspects:
+            if table.receiver_is_flooded[table.receiver[row]]:
+                address = table.flows.key(row).direction.destination
+                commands += self._hosts.search(table.receiver_of(row), address, None, now)
+        return commands + self._responder.respond(verdict, now)
