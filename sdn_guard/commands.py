@@ -130,6 +130,13 @@ class ReadRules:
 
 
 @dataclass(frozen=True)
+class ReadFirstTable:
+    """Find out whether somebody has since put rules ahead of ours."""
+
+    switch: int
+
+
+@dataclass(frozen=True)
 class ReadDrops:
     """How many packets each block has dropped."""
 
@@ -163,6 +170,7 @@ Command = (
     | Throttle
     | SendFrame
     | ReadRules
+    | ReadFirstTable
     | ReadDrops
     | RefreshCounters
     | ReadCounters

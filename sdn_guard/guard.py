@@ -92,16 +92,13 @@ class Guard:
         return self.orders.settings_changed(was_observing, now) + self.allowances_changed()
 
     def allowances_changed(self) -> list[Command]:
-        switches, wanted = (
-            {port.switch for port in self._discovery.roles()},
-            self.policy.allowed.networks,
-        )
+        switches, wanted = self._poller.switches, self.policy.allowed.networks
         changed, self._allowed_in_switches = wanted ^ self._allowed_in_switches, set(wanted)
         return [SetAllowed(switch, each, each in wanted) for switch in switches for each in changed]
 
     def overview(self, now: float) -> dict[str, Any]:
         return {
-            "topology": overview.topology(self._discovery, self._hosts),
+            "topology": overview.topology(self._poller.switches, self._discovery, self._hosts),
             "talkers": overview.top_talkers(self._table, now),
             "flows": len(self._table.flows),
             "packets_received": round(self._poller.packets_received),
@@ -112,7 +109,7 @@ class Guard:
         self, switch: int, ports: Iterable[int], now: float, found: Leftovers | None = None
     ) -> list[Command]:
         found = found or Leftovers()
-        commands = self.switch_lost(switch) if switch in self._poller else []
+        commands = self.switch_lost(switch) if switch in self._poller.switches else []
         commands.append(ResetSwitch(switch, self.settings.forwarding))
         commands += [SetAllowed(switch, each, True) for each in self.policy.allowed.networks]
         self._poller.add(switch)

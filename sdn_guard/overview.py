@@ -1,6 +1,7 @@
 """The network at a glance, for the dashboard and the metrics. Every list in it is bounded."""
 
 import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,11 @@ from sdn_guard.network.hosts import Hosts
 MOST_PORTS, MOST_TALKERS = 1000, 10
 
 
-def topology(discovery: Discovery, hosts: Hosts) -> dict[str, Any]:
+def topology(switches: Iterable[int], discovery: Discovery, hosts: Hosts) -> dict[str, Any]:
     roles = discovery.roles()
     edges = (port for port, role in roles.items() if role is Role.EDGE and hosts.addresses(port))
     return {
-        "switches": sorted({port.switch for port in roles}),
+        "switches": sorted(switches),
         "links": [[near.switch, far.switch] for near, far in discovery.links()][:MOST_PORTS],
         "ports": [
             {

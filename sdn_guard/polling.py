@@ -5,7 +5,7 @@ refresh, so they are read quickly only where an edge port stirs or a flow looks 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from sdn_guard.commands import Command, ReadCounters, RefreshCounters
@@ -69,8 +69,9 @@ class Poller:
         self._awaited: set[int] = set()  # asked for their flows at the last tick
         self.packets_received = 0.0  # at all edge ports
 
-    def __contains__(self, switch: int) -> bool:
-        return switch in self._switches
+    @property
+    def switches(self) -> Collection[int]:
+        return self._switches.keys()
 
     def add(self, switch: int) -> None:
         self._switches[switch] = _Schedule()

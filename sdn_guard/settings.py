@@ -28,6 +28,7 @@ SHIPPED_MODEL = Path(__file__).parent / "detectors" / "shipped_model.json"
 FIRST_FREE_TABLE, LAST_TABLE = 5, 253
 MAX_PREFIXES = 4096
 NEED_A_RESTART = ("forwarding", "http", "http_names", "state_directory", "record")
+TLS_KEYS = ("ctl_privkey", "ctl_cert", "ca_certs")  # the framework's, in [DEFAULT]
 Network = IPv4Network | IPv6Network
 
 
@@ -142,6 +143,8 @@ class Settings(BaseModel):
 
 def parse_settings(section: Mapping[str, str]) -> Settings:
     for key in section.keys() - Settings.model_fields.keys():
+        if key.startswith("ofp_"):
+            raise UserError(f"the setting {key} belongs in [DEFAULT], not in [{SECTION}]")
         (nearest,) = get_close_matches(key, Settings.model_fields, n=1, cutoff=0)
         raise UserError(f"bad setting in [{SECTION}]: {key}: unknown key; the nearest is {nearest}")
     try:
@@ -168,6 +171,7 @@ def read_sections(paths: Iterable[str | Path]) -> dict[str, dict[str, str]]:
         except (OSError, UnicodeError, cfg.iniparser.ParseError) as error:
             raise UserError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
         for title, options in sections.items():
+            _check_tls_keys(path, title, options)
             title = title.strip().lower()
             if title != SECTION and suggest(title, [SECTION]):
                 raise UserError(f"{path} has a section [{title}]; did you mean [{SECTION}]?")
@@ -175,3 +179,13 @@ def read_sections(paths: Iterable[str | Path]) -> dict[str, dict[str, str]]:
     for key in merged["default"].keys() & Settings.model_fields.keys():
         raise UserError(f"the setting {key} belongs in [{SECTION}], not in [DEFAULT]")
     return merged
+
+
+def _check_tls_keys(path: str | Path, title: str, keys: Iterable[str]) -> None:
+    """The framework passes over one that is misspelt or misplaced, and listens in plain text."""
+    for key in keys if title.strip().lower() in (SECTION, "default") else ():
+        for meant in get_close_matches(key.lower(), TLS_KEYS, n=1, cutoff=0.8):
+            if (title, key) != ("DEFAULT", meant):
+                raise UserError(
+                    f"{path} has {key} in [{title}]; did you mean {meant} in [DEFAULT]?"
+                )

@@ -47,8 +47,11 @@ def test_a_recording_has_the_features_and_no_label(tmp_path):
     assert (call["bytes_per_packet"], call["Pairflow"], call["flows"]) == (180, 0, 3)
     assert 3 <= rows["packetins"].max() <= call["total_packetins"]
     assert "label" not in rows
-    with pytest.raises(UserError, match="exists already"):
+    first = (tmp_path / "rows.csv").read_text()
+    for number in (2, 3):  # as after a restart
         Recorder(tmp_path / "rows.csv")
+        assert (tmp_path / f"rows-{number}.csv").read_text() == first.splitlines(True)[0]
+    assert (tmp_path / "rows.csv").read_text() == first
 
 
 def test_only_the_floods_own_flow_is_an_attack_and_only_while_it_is_sent(tmp_path):

@@ -143,3 +143,12 @@ def test_a_block_lifted_while_its_switch_was_away_is_not_adopted():
     commands = guard.switch_connected(1, [1], simulation.now, found)
     assert any(isinstance(command, Undrop) for command in commands)
     assert states(simulation) == []
+
+
+def test_a_switch_with_no_ports_yet_is_counted_and_kept_up_to_date():
+    simulation = Simulation()
+    guard = simulation.guard
+    guard.switch_connected(9, [], simulation.now)
+    assert guard.overview(simulation.now)["topology"]["switches"] == [1, 2, 9]
+    guard.orders.allow(ip_network("10.9.0.0/16"), "")
+    assert {command.switch for command in guard.allowances_changed()} == {1, 2, 9}

@@ -18,14 +18,14 @@ def register(commands: Commands) -> None:
 def _check(options: argparse.Namespace) -> None:
     from sdn_guard.openflow.tls import server_context
     from sdn_guard.response.judge import load_live_model
-    from sdn_guard.settings import SECTION, parse_settings, read_sections
+    from sdn_guard.settings import SECTION, TLS_KEYS, parse_settings, read_sections
 
     if not (files := [*options.files, *options.config_file]):
         raise UserError("name a config file to check")
     sections = read_sections(files)
     settings = parse_settings(sections[SECTION])
     model = load_live_model(settings.model, settings.services, settings.categories)
-    has_tls = server_context(*map(sections["default"].get, ("ctl_privkey", "ctl_cert", "ca_certs")))
+    has_tls = server_context(*map(sections["default"].get, TLS_KEYS))
     report(
         options,
         {"valid": True, "tls": bool(has_tls), "settings": settings.model_dump(mode="json")},

@@ -109,6 +109,8 @@ def _convert(options: argparse.Namespace) -> None:
                 yield part.assign(run_id=path.name)
 
     columns, kinds = write_parts(options.output, parts())
+    for kind in {attacker.kind for attacker in attackers} - set(+kinds):
+        progress(f"No row is labelled {kind}: check that --attacker names a sender and its times.")
     card = {
         "recipe": {key: getattr(options, key) for key in ("level", "split_bytes", "attacker")},
         "versions": {"sdn_guard": __version__},

@@ -86,7 +86,8 @@ def _events(options: argparse.Namespace) -> None:
         for event in events:
             when = datetime.fromtimestamp(event["time"]).astimezone().isoformat(timespec="seconds")
             if not table:
-                print(when, f"{event['event']:10}", event["source"], event["detail"], file=file)
+                detail = event["detail"].removeprefix(f"{event['source']} ")
+                print(when, f"{event['event']:10}", event["source"], detail, file=file)
                 continue
             cells = [*map(event.get, _COLUMNS), *map((event["block"] or {}).get, _BLOCK_COLUMNS)]
             table.writerow([when, *(as_cell(c) if isinstance(c, str) else c for c in cells)])

@@ -1,6 +1,8 @@
 """Write the controller's feature rows to CSV. They carry no label: the model is no witness."""
 
+import itertools
 import logging
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -62,13 +64,18 @@ class Rows:
 
 class Recorder:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        if path.is_dir():
+            raise UserError(f"cannot record to {path}: it is a folder")
+        # A restart must neither lose the last recording, nor leave the network unguarded.
+        numbered = (path.with_stem(f"{path.stem}-{n}") for n in itertools.count(2))
+        self._path = next(
+            each for each in itertools.chain([path], numbered) if not os.path.lexists(each)
+        )
         try:
-            self._file = path.open("x", encoding="utf-8")
-        except FileExistsError as error:
-            raise UserError(f"will not record over {path}: it exists already") from error
+            self._file = self._path.open("x", encoding="utf-8")
         except OSError as error:
             raise UserError(f"cannot record to {path}: {error.strerror}") from error
+        log.info("recording to %s", self._path)
         print(*COLUMNS, sep=",", file=self._file, flush=True)
         self._rows, self._failed = Rows(), False
 

@@ -19,7 +19,7 @@ def on_cluster(scheduler: str | None) -> Iterator[None]:
         yield
         return
     if not find_spec("distributed"):
-        raise UserError("a cluster needs Dask: install sdn_guard with its extra, as `.[dask]`")
+        raise UserError("a cluster needs Dask: in the checkout, run pip install '.[dask]'")
     from distributed import Client, KilledWorker
 
     try:

@@ -2,6 +2,7 @@
 
 import signal
 import threading
+from dataclasses import replace
 
 from sdn_guard.errors import UserError
 from sdn_guard.lab.controller import Controller
@@ -10,6 +11,7 @@ from sdn_guard.lab.runner import Defence, topology_options
 from sdn_guard.lab.sandbox import SCRATCH, sealed
 from sdn_guard.lab.scenario import parse_topology
 from sdn_guard.outputs import Progress
+from sdn_guard.places import DEFAULT_HTTP
 from topologies.networks import ipv6_of_host
 
 
@@ -19,7 +21,9 @@ def shell(topology: str, link_mbps: float | None, defence: Defence, say: Progres
     except ValueError as error:
         raise UserError(str(error)) from error
     with sealed() as sandbox:
-        controller = defence.start(sandbox)
+        controller = replace(defence, settings={"http": DEFAULT_HTTP, **defence.settings}).start(
+            sandbox
+        )
         script = SCRATCH / "prepare"
         sandbox.outside_path(script).write_text(
             "".join(

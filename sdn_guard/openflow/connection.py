@@ -6,12 +6,20 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any
 
-from sdn_guard.commands import Command, Drop, Leftovers, ReadCounters, ReadDrops, ReadRules
+from sdn_guard.commands import (
+    Command,
+    Drop,
+    Leftovers,
+    ReadCounters,
+    ReadDrops,
+    ReadFirstTable,
+    ReadRules,
+)
 from sdn_guard.features.readings import FlowReading, MeterReading, PortReading
 from sdn_guard.openflow.counters import MalformedReply, decode_flows, decode_meters, decode_ports
 from sdn_guard.openflow.encoding import encode
 from sdn_guard.openflow.framework import hang_up, ofp
-from sdn_guard.openflow.leftovers import decode_drops, decode_leftovers
+from sdn_guard.openflow.leftovers import count_rules_in_our_way, decode_drops, decode_leftovers
 from sdn_guard.openflow.pipeline import COUNTER_BITS, DETAIL_BITS, KIND_MASK, Kind, cookie
 
 log = logging.getLogger(__name__)
@@ -21,7 +29,7 @@ MAX_REPLY_BYTES = 1 << 30
 MAX_UNSENT_BYTES = 64 << 20
 _BODY_OFFSET = 16
 _PARTS_DECODED_AT_ONCE = 16  # a megabyte, which is still in the processor's cache
-_READINGS = ReadCounters, ReadDrops, ReadRules
+_READINGS = ReadCounters, ReadDrops, ReadFirstTable, ReadRules
 _XID = struct.Struct("!I")
 _TYPE_AND_FLAGS = struct.Struct("!8xHH")  # of a multipart message; of an error, type and code
 _QUOTED_FLOW_MOD = struct.Struct("!13xB6xQ")  # an error quotes the message: its type and cookie
@@ -56,7 +64,12 @@ class NoMeters:
     pass
 
 
-Answer = Counters | Drops | Leftovers | BlockAnswer | NoRoomToCount | NoMeters
+@dataclass(frozen=True)
+class RulesInOurWay:
+    count: int
+
+
+Answer = Counters | Drops | RulesInOurWay | Leftovers | BlockAnswer | NoRoomToCount | NoMeters
 
 
 @dataclass
@@ -71,7 +84,8 @@ class _Reading:
 class Connection:
     def __init__(self, datapath: Any, now: float = 0.0) -> None:
         self.datapath = datapath
-        self.heard_at = now
+        self.heard_at = self.inspected_at = now
+        self.rules_in_our_way = 0  # that the log has told of
         self.is_ready = False
         self._requests: OrderedDict[int, Command] = OrderedDict()
         self._request_count = 0
@@ -167,6 +181,8 @@ class Connection:
         del self._readings[type(request)]
         if isinstance(request, ReadRules):
             return decode_leftovers(self.datapath.id, bodies[ofp.OFPMP_FLOW])
+        if isinstance(request, ReadFirstTable):
+            return RulesInOurWay(count_rules_in_our_way(bodies[ofp.OFPMP_FLOW]))
         if isinstance(request, ReadDrops):
             return Drops(decode_drops(bodies[ofp.OFPMP_FLOW]))
         flows = bodies.get(ofp.OFPMP_FLOW)

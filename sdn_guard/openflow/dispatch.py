@@ -17,6 +17,7 @@ from sdn_guard.openflow.connection import (
     Drops,
     NoMeters,
     NoRoomToCount,
+    RulesInOurWay,
 )
 from sdn_guard.openflow.framework import handler, ofp
 from sdn_guard.openflow.packet_in import decode_packet_in
@@ -92,8 +93,12 @@ class Dispatcher:
                 return guard.counters_read(datapath.id, ports, flows, now, meters)
             case Drops(by_serial):
                 guard.drops_read(by_serial)
+            case RulesInOurWay(count):
+                if count > connection.rules_in_our_way:
+                    _warn_of_rules_in_our_way(datapath.id, count)
+                connection.rules_in_our_way = count
             case Leftovers():
-                connection.is_ready = True
+                connection.is_ready, connection.rules_in_our_way = True, answer.foreign_in_our_way
                 ports_up = [p.port_no for p in list(datapath.ports.values()) if _is_usable(p)]
                 log.info("switch %d connected from %s", datapath.id, datapath.address[0])
                 self._mention_foreign_rules(datapath.id, answer)
@@ -114,12 +119,16 @@ class Dispatcher:
                 *(switch, found.foreign),
             )
         elif found.foreign_in_our_way:
-            log.warning(
-                "switch %d holds %d rule(s) in tables 0 to 4 that are not ours, and they stay. "
-                "They hide ours, or ours hide them: move them to a later table, and name that "
-                "in the setting `forwarding`",
-                *(switch, found.foreign_in_our_way),
-            )
+            _warn_of_rules_in_our_way(switch, found.foreign_in_our_way)
+
+
+def _warn_of_rules_in_our_way(switch: int, count: int) -> None:
+    log.warning(
+        "switch %d holds %d rule(s) in tables 0 to 4 that are not ours, and they stay. "
+        "They hide ours, or ours hide them: move them to a later table, and name that "
+        "in the setting `forwarding`",
+        *(switch, count),
+    )
 
 
 def _is_usable(port: Any) -> bool:

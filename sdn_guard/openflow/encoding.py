@@ -39,7 +39,12 @@ def encode(command: commands.Command) -> list[bytes]:
             return _encode_recurring(command)
         case commands.SetRole(port, role):
             return _encode_for_any_switch(commands.SetRole(Port(0, port.number), role))
-        case commands.ResetSwitch() | commands.SetRoute() | commands.SendFrame():
+        case (
+            commands.ResetSwitch()
+            | commands.SetRoute()
+            | commands.SendFrame()
+            | commands.ReadFirstTable()
+        ):
             return _encode_for_any_switch(replace(command, switch=0))
     return _encode(command)
 
@@ -129,6 +134,8 @@ def _messages(command: commands.Command) -> Iterable[Any]:
             return [plumbing.refresh()]
         case commands.ReadRules():
             return [_flow_request(ofp.OFPTT_ALL, 0, 0)]
+        case commands.ReadFirstTable():
+            return [_flow_request(Table.ADMIT, 0, 0)]
         case commands.ReadDrops():
             return [_flow_request(Table.GUARD, cookie(Kind.BLOCK), pipeline.KIND_MASK)]
         case commands.ReadCounters(_, with_flows, with_meters):

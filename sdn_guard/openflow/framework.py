@@ -54,7 +54,7 @@ def listen_safely(on_ready: Callable[[str], None]) -> None:
         context.set_ciphers(ciphers)
     CONF.set_default("ofp_listen_host", "127.0.0.1")
     CONF.set_default("ofp_tcp_listen_port", 6653)
-    CONF.set_default("ofp_ssl_listen_port", 6653)
+    CONF.set_default("ofp_ssl_listen_port", CONF.ofp_tcp_listen_port)
     if PACKAGE == "ryu":
         hub.eventlet.listen = functools.partial(hub.eventlet.listen, reuse_port=False)
     else:

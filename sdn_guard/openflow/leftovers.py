@@ -44,15 +44,22 @@ class _Entry(NamedTuple):
     packets: int
     data: bytes
 
+    @property
+    def is_foreign(self) -> bool:
+        return self.cookie & TAG_MASK != OUR_TAG
+
+    @property
+    def is_in_our_way(self) -> bool:
+        return self.is_foreign and self.table <= Table.REPORT and self.priority > 0
+
     def match(self) -> matches.Match:
         return dict(parser.OFPMatch.parser(self.data, _HEADER.size).items())
 
 
 def decode_leftovers(switch: int, body: bytes) -> Leftovers:
     entries = list(_entries(body))
-    foreign = [entry for entry in entries if entry.cookie & TAG_MASK != OUR_TAG]
-    in_our_way = sum(e.table <= max(Table) and e.priority > 0 for e in foreign)
-    found = Leftovers(foreign=len(foreign), foreign_in_our_way=in_our_way)
+    foreign = sum(entry.is_foreign for entry in entries)
+    found = Leftovers(foreign=foreign, foreign_in_our_way=sum(e.is_in_our_way for e in entries))
     for entry in entries:
         with suppress(*_NOT_OURS):
             if entry.cookie in _ROLES:
@@ -77,6 +84,10 @@ def decode_leftovers(switch: int, body: bytes) -> Leftovers:
                 if port in blocked_ports and protocol is not None:
                     found.flows.append(Flow(port, Direction(source, destination, protocol)))
     return found
+
+
+def count_rules_in_our_way(body: bytes) -> int:
+    return sum(entry.is_in_our_way for entry in _entries(body))
 
 
 def decode_drops(body: bytes) -> dict[int, int]:

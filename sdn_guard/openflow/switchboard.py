@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Iterable
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
-from sdn_guard.commands import Command, ReadRules, addressee
+from sdn_guard.commands import Command, ReadFirstTable, ReadRules, addressee
 from sdn_guard.openflow.connection import Connection
 from sdn_guard.openflow.framework import hang_up
 
@@ -15,6 +16,7 @@ HANDSHAKE_SECONDS = 10.0
 MAX_HANDSHAKES = 512
 # Every switch is read at least once a second.
 REPLACEABLE_AFTER_SECONDS, DEAD_AFTER_SECONDS = 3.0, 15.0
+INSPECTION_SECONDS = 5.0  # at least: one switch is inspected at a time
 
 
 def turn_away(datapath: Any, reason: str) -> None:
@@ -81,3 +83,7 @@ class Switchboard:
             connection.flush()
             if now - connection.heard_at > DEAD_AFTER_SECONDS:
                 turn_away(connection.datapath, "it has stopped answering")
+        oldest = min(self._connections.values(), key=attrgetter("inspected_at"), default=None)
+        if oldest and now - oldest.inspected_at > INSPECTION_SECONDS:
+            oldest.inspected_at = now
+            self.queue([ReadFirstTable(oldest.datapath.id)])

@@ -126,7 +126,7 @@ class Blocks:
         self._blocks.setdefault(rule.port.switch, {}).setdefault(rule.port, {})[rule] = block
         self.by_serial[block.serial] = block
         if mode == "observe":
-            log.warning("WOULD BLOCK %s; dropping %s", reason, rule)
+            log.warning("WOULD BLOCK %s; that would drop %s", reason, rule)
         elif mode == "approve":
             log.warning(
                 "AWAITING APPROVAL of block %d, %s; dropping %s", block.serial, reason, rule

@@ -52,31 +52,31 @@ def test_foreign_rules_stay_and_floods_are_still_stopped(sandbox, forwarding):
 
 
 def test_two_switches_connect_over_tls_and_a_stranger_does_not(sandbox, framework):
-    def make(name):
-        files = SCRATCH / f"{name}.key", SCRATCH / f"{name}.pem"
-        request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
-        sandbox.run(*request.split(), "-subj", f"/CN={name}", "-keyout", files[0], "-out", files[1])
-        return files
-
-    ours, switch, stranger = map(make, ("controller", "switch-ca", "stranger"))
+    (steps,) = (each for each in examples("deployment.md", "sh") if "ovs-pki" in each)
+    steps = steps.replace("/etc/sdn_guard", str(SCRATCH)).replace("chown sdn_guard", "chown root")
+    sandbox.run("sh", "-ec", steps)
+    ours, switch = (
+        [SCRATCH / f"{name}-{part}.pem" for part in ("privkey", "cert")]
+        for name in ("controller", "switch")
+    )
     (example,) = examples("deployment.md", "ini")
     config = example.replace("/etc/sdn_guard", str(SCRATCH)).replace("192.0.2.1", "127.0.0.1")
     sandbox.outside_path(SCRATCH / "tls.conf").write_text(config)
-    flags = "--config-file", SCRATCH / "tls.conf"
+    flags = "--config-file", SCRATCH / "tls.conf", "--ofp-tcp-listen-port", 6700
     controller = Controller(
         sandbox, None, [*OUR_COMMAND, *flags], {"SDN_GUARD_FRAMEWORK": framework}
     )
-    controller.wait_for("listening on 127.0.0.1:6653 with TLS")
+    controller.wait_for("listening on 127.0.0.1:6700 with TLS")
     network = Network(sandbox, "linear,2")
-    sandbox.run("ovs-vsctl", "set-ssl", *switch, ours[1])
+    sandbox.run("ovs-vsctl", "set-ssl", *switch, SCRATCH / "pki/controllerca/cacert.pem")
     for name in ("s1", "s2"):
-        sandbox.run("ovs-vsctl", "set-controller", name, "ssl:127.0.0.1:6653")
+        sandbox.run("ovs-vsctl", "set-controller", name, "ssl:127.0.0.1:6700")
     victim, attacker = network.wait_until_connected().hosts
     start_hping(attacker, victim, FLOODS["SYN at 2,000/s"], seconds=3)
     controller.wait_for(f"BLOCKED {attacker.ip} at switch 2")
 
-    knock = "openssl", "s_client", "-connect", "127.0.0.1:6653"
-    sandbox.run(*knock, "-key", stranger[0], "-cert", stranger[1], check=False)
+    knock = "openssl", "s_client", "-connect", "127.0.0.1:6700"
+    sandbox.run(*knock, "-key", ours[0], "-cert", ours[1], check=False)  # of the other authority
     controller.wait_for("refused a TLS connection.*CERTIFICATE_VERIFY_FAILED")
     sandbox.run(*knock, check=False)
     controller.wait_for("refused a TLS connection.*DID_NOT_RETURN_A_CERTIFICATE")

@@ -31,10 +31,13 @@ def test_the_lines_for_the_mininet_prompt():
         here(line) for name in ("controller.md", "lab.md") for line in lines(name, "mininet> ")
     ]
     shell = start("lab", "shell", "--topo", "linear,3", stdin=subprocess.PIPE)
-    script = "".join(f"{line.removeprefix('mininet> ')}\n" for line in typed)
+    script = (
+        "".join(f"{line.removeprefix('mininet> ')}\n" for line in typed) + "sh sdn-guard status\n"
+    )
     said = "".join(shell.communicate(script, timeout=120))
     for expected in (" 0% dropped", "BLOCKED 10.0.0.3", " 0% packet loss", "BLOCKED 10.0.0.2"):
         assert expected in said
+    assert "3 switch(es)" in said
 
 
 def test_the_controller_its_status_and_connecting_a_bridge(sandbox):
@@ -44,9 +47,12 @@ def test_the_controller_its_status_and_connecting_a_bridge(sandbox):
     sandbox.run("ovs-ofctl", "add-flow", "s1", "table=9,actions=NORMAL")
     controller = Controller(sandbox, command=run)
     controller.wait_for("dashboard is at")
-    steps = "\n".join(lines("deployment.md", "ovs-")).replace("br0", "s1")
+    steps = "\n".join(lines("deployment.md", ("ovs-ofctl", "ovs-vsctl"))).replace("br0", "s1")
     sandbox.run("sh", "-ec", f"cd {SCRATCH}\n{steps}")
     wait_for(lambda: attacker.reaches(victim.ip), "traffic to pass", 20)
     assert "table=9" in sandbox.run("ovs-ofctl", "-OOpenFlow13", "dump-flows", "s1")
     start_hping(attacker, victim, FLOODS["SYN at 2,000/s"], seconds=5)
     wait_for(lambda: f"{attacker.ip} at switch 1" in sandbox.run(*status), "the block", 20)
+    assert "tables 0 to 4" not in controller.log()
+    sandbox.run("ovs-ofctl", "add-flow", "s1", "priority=100,ip,actions=NORMAL")
+    controller.wait_for("1 rule.* in tables 0 to 4 that are not ours", 20)
