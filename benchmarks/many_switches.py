@@ -1,6 +1,7 @@
 """One controller, and hundreds of simulated switches on a sealed lab's loopback."""
 
 import asyncio
+import gc
 import itertools
 import json
 import os
@@ -85,6 +86,7 @@ async def _simulate(count: int, floods: int) -> None:
     ]
     await asyncio.gather(*(_populate(switch, draw) for switch in switches))
     setup = time.monotonic() - began
+    gc.freeze()  # or the simulator's own pauses would count as the controller's
     await asyncio.sleep(5)
     print("ready", flush=True)
     began, times, attacked = time.monotonic(), [], draw.sample(switches, floods)

@@ -2,6 +2,7 @@
 
 from sdn_guard.commands import Command
 from sdn_guard.features.live_counts import SPELL_SECONDS
+from sdn_guard.features.numbering import NOBODY
 from sdn_guard.features.signs import is_misdirected_answer
 from sdn_guard.features.tracker import Tracker
 from sdn_guard.identities import Counter, Flow, Packet, Source, Special, is_any
@@ -26,32 +27,33 @@ class Intake:
     def take(
         self, flow: Flow, headers: Headers, frame: bytes, is_uncounted: bool, now: float
     ) -> list[Command]:
-        destination = flow.direction.destination
+        table, (port, (_, destination, protocol)) = self._table, flow
         receiver = receiver_of(headers.destination_mac, destination)
         is_flooded = not is_any(destination) and self._hosts.is_flooded(receiver, now)
         kept = frame[: min(headers.length, _MOST_HEADER_BYTES)]
         packet = Packet(
             flow, headers.signature, headers.source_mac, receiver, is_flooded, kept, len(frame)
         )
-        self._responder.sample(packet, now)
-        commands = self._admission.see(packet, is_uncounted, now)
-        if commands:
-            self._poller.flow_added(flow.port.switch, now)
+        row = table.flows.number(flow)
+        may_begin = is_uncounted and row != NOBODY and self._poller.wants_meters(port.switch)
+        is_worth_metering = self._live_counts.see(packet, row, is_uncounted, may_begin, now)
+        self._responder.sample(packet, row, now)
+        if commands := self._admission.see(packet, row, is_uncounted, now):
+            row = table.flows.number(flow)
+            self._poller.flow_added(port.switch, now)
             if is_flooded:
                 commands += self._hosts.search(receiver, destination, headers.vlan_tag, now)
-        row, protocol = self._table.flows.number(flow), flow.direction.protocol
-        self._table.is_misdirected[row] = is_misdirected_answer(protocol, packet.signature)
+        if is_worth_metering and row:
+            self._poller.read_meters(port.switch, now, until=now + SPELL_SECONDS)
+            commands += self._responder.watch(row, now, SPELL_SECONDS)
+        table.is_misdirected[row] = is_misdirected_answer(protocol, packet.signature)
         if self.keeps_samples and protocol != Special.ARP:
             datagram = kept[ETHERNET_BYTES + len(headers.vlan_tag) :]
-            self._table.keep_sample(row or self._admission.pool_of(flow), datagram)
-        switch = flow.port.switch
-        may_begin = is_uncounted and self._poller.wants_meters(switch)
-        if self._live_counts.see(packet, row, is_uncounted, may_begin, now):
-            self._poller.read_meters(switch, now, until=now + SPELL_SECONDS)
-            commands += self._responder.watch(row, now, SPELL_SECONDS)
-        commands += self._orders.meet(flow.source, now)
+            table.keep_sample(row or self._admission.pool_of(flow), datagram)
+        if self._orders.bans:
+            commands += self._orders.meet(flow.source, now)
         # A host that wants to talk asks for its peer. One that asks too fast to count is flooding.
         is_credible = headers.signature.counter is Counter.REQUEST and row
-        if headers.claim and is_credible and self._hosts.claim(flow.port, headers.claim):
-            commands += self._responder.address_claimed(Source(flow.port, headers.claim), now)
+        if headers.claim and is_credible and self._hosts.claim(port, headers.claim):
+            commands += self._responder.address_claimed(Source(port, headers.claim), now)
         return commands

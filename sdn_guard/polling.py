@@ -66,7 +66,7 @@ class Poller:
         self.settings, self._flows, self._cached = settings, flows, cached
         self._switches: dict[int, _Schedule] = {}
         self._intervals = self._share_reads([])
-        self._awaited: set[int] = set()  # asked for their flows at the last tick
+        self._awaited: dict[int, float] = {}  # when each was asked for its flows
         self.packets_received = 0.0  # at all edge ports
 
     @property
@@ -127,7 +127,7 @@ class Poller:
     def replied(self, switch: int, ports: PortReading, now: float) -> None:
         schedule = self._switches[switch]
         schedule.awaiting_until = -math.inf
-        self._awaited.discard(switch)
+        self._awaited.pop(switch, None)
         earlier, usual_rates, until = schedule.totals, {}, schedule.concerned_until
         schedule.totals = dict(zip(ports.numbers.tolist(), ports.totals.tolist(), strict=True))
         for number in schedule.edge_ports & schedule.totals.keys():
@@ -145,7 +145,8 @@ class Poller:
         commands: list[Command] = []
         soon = now + TICK_SECONDS / 2  # ticks are never exactly on time
         concerns = [schedule.concern(now) for schedule in self._switches.values()]
-        self._intervals, self._awaited = self._share_reads(concerns), set()
+        self._intervals = self._share_reads(concerns)
+        self._awaited = {s: then for s, then in self._awaited.items() if now < then + HURRY_SECONDS}
         port_interval = max(PORT_POLL_SECONDS, len(concerns) / PORT_READS_PER_SECOND)
         for place, (switch, schedule) in enumerate(self._switches.items()):
             # A switch with no hosts is read only to learn that it is still there.
@@ -155,7 +156,7 @@ class Poller:
             may_wait = concerns[place] != SUSPECT and soon < schedule.put_off_until
             if with_flows := soon >= schedule.fresh_at + HURRY_SECONDS * may_wait:
                 schedule.flows_asked_at, schedule.fresh_at = now, math.inf
-                self._awaited.add(switch)
+                self._awaited[switch] = now
             if with_flows or soon >= schedule.ports_asked_at + port_interval:
                 commands.append(
                     ReadCounters(switch, with_flows, now < schedule.meters_wanted_until)

@@ -49,31 +49,35 @@ class _Budget(NamedTuple):
     cut_at: float = -np.inf
 
 
+_UNCUT = _Budget()
+
+
 class Admission:
     def __init__(self, table: FlowTable, settings: Settings) -> None:
         self._table, self.settings = table, settings
         self._gates: dict[Port, dict[int, _Gate]] = {}
         self._switch_budgets: dict[int, _Budget] = {}
         self._sightings: Tally[Flow] = Tally()  # by pool, since the last sweep
-        self._arrivals: Tally[bytes] = Tally()
+        self._arrivals: dict[bytes, int] = {}
         # When each address and protocol last sent, or received, traffic that has no entry.
         self.sent_pooled: dict[tuple[bytes, int], float] = {}
         self.received_pooled: dict[tuple[bytes, int], float] = {}
         self.besieged: dict[bytes, float] = {}
 
-    def see(self, packet: Packet, is_uncounted: bool, now: float) -> list[Command]:
+    def see(self, packet: Packet, row: int, is_uncounted: bool, now: float) -> list[Command]:
+        """`row` is that of the packet's flow, or NOBODY."""
         table, flow = self._table, packet.flow
-        if row := table.flows.number(flow):
+        if row:
             if table.receiver_is_flooded[table.receiver[row]] and not packet.is_flooded:
                 # The sender has found its receiver at another MAC address.
                 return self.evict(np.array([row])) + self._add(flow, packet, now)
             return self._reinstall(row, now) if is_uncounted else []
 
         source, destination, protocol = flow.direction
-        self._arrivals[destination] += 1
-        if self._arrivals[destination] >= SOURCES_THAT_BESIEGE and not is_any(destination):
+        arrivals = self._arrivals[destination] = self._arrivals.get(destination, 0) + 1
+        if arrivals >= SOURCES_THAT_BESIEGE and not is_any(destination):
             self.besieged[destination] = now
-        gates = self._gates.setdefault(flow.port, {})
+        gates = self._gates.get(flow.port) or self._gates.setdefault(flow.port, {})
         gate = gates.get(protocol) or gates.setdefault(protocol, _Gate())
         if pool := self.pool_of(flow):
             is_answer = table.directions.number(flow.direction.reverse()) != NOBODY
@@ -138,7 +142,7 @@ class Admission:
         refused = table.rows_of(np.array([ticket]))
         if refused[0] == NOBODY:
             return []
-        last_cut = self._switch_budgets.get(switch, _Budget()).cut_at
+        last_cut = self._switch_budgets.get(switch, _UNCUT).cut_at
         was_on_its_way = table.installed_at[refused[0]] <= last_cut
         commands = self.evict(refused)
         if was_on_its_way:
@@ -174,16 +178,13 @@ class Admission:
         table = self._table
         if len(table.flows) >= table.limit:
             return []
-        has_receiver = packet is not None and not is_any(flow.direction.destination)
-        macs = (
-            (packet.sender_mac, packet.receiver_mac)
-            if packet and has_receiver
-            else (UNKNOWN_MAC,) * 2
-        )
-        row = table.add(flow, *macs, now)
-        if packet and macs[1] != UNKNOWN_MAC:
-            table.receiver_is_flooded[table.receiver[row]] = packet.is_flooded
-        return [CountFlow(flow, int(table.ticket[row]))]
+        if packet is None or is_any(flow.direction.destination):
+            row = table.add(flow, UNKNOWN_MAC, UNKNOWN_MAC, now)
+        else:
+            row = table.add(flow, packet.sender_mac, packet.receiver_mac, now)
+            if packet.receiver_mac != UNKNOWN_MAC:
+                table.receiver_is_flooded[table.receiver.item(row)] = packet.is_flooded
+        return [CountFlow(flow, table.ticket.item(row))]
 
     def _reinstall(self, row: int, now: float) -> list[Command]:
         """Packets that still match no entry long after it was sent mean that it has gone."""
@@ -194,7 +195,7 @@ class Admission:
         return [CountFlow(table.flows.key(row), int(table.ticket[row]))]
 
     def _has_room(self, port: Port) -> bool:
-        table, budget = self._table, self._switch_budgets.get(port.switch, _Budget()).flows
+        table, budget = self._table, self._switch_budgets.get(port.switch, _UNCUT).flows
         return (
             len(table.rows_at.get(port, ())) < self.settings.flows_per_port
             and table.at_switch[port.switch] < min(budget, self.settings.flows_per_switch)

@@ -128,44 +128,46 @@ class FlowTable:
         return self._row_columns[-1]
 
     def add(self, flow: Flow, sender_mac: bytes, receiver_mac: bytes, now: float) -> int:
-        source, destination, protocol = direction = flow.direction
-        row = self.flows.hold(flow)
-        self._rows_used = max(self._rows_used, row)
-        neighbours = self.rows_at.get(flow.port) or self.rows_at.setdefault(flow.port, array("i"))
+        port, direction = flow
+        (switch, number), (source, destination, protocol) = port, direction
+        row = self.flows.number(flow, is_held=True)
+        if row > self._rows_used:
+            self._rows_used = row
+        neighbours = self.rows_at.get(port) or self.rows_at.setdefault(port, array("i"))
         self._place_at_port[row] = len(neighbours)
         neighbours.append(row)
-        self.at_switch[flow.port.switch] += 1
-        self.arp_at_switch[flow.port.switch] += protocol == Special.ARP
+        self.at_switch[switch] += 1
         self._generation = (self._generation + 1) % (1 << GENERATION_BITS)
         self.ticket[row] = self._generation << ROW_BITS | row
-        self.switch[row], self.port[row] = flow.port
-        self.source[row] = self.sources.hold(flow.source)
-        self.target[row] = self.targets.hold((destination, protocol))
-        self.pair[row] = self.pairs.hold((source, destination))
-        if protocol not in (TCP, UDP):
-            # A host's errors to one sender are rationed, so its silence may be no acceptance.
-            self.refused_at[row] = self.pair_refused_at[self.pair[row]]
-        self.receiver[row] = self.receivers.hold((receiver_mac,))
-        self.protocol[row] = protocol
+        self.switch[row], self.port[row], self.protocol[row] = switch, number, protocol
+        self.source[row] = self.sources.number(Source(port, source), is_held=True)
+        self.target[row] = self.targets.number((destination, protocol), is_held=True)
+        self.pair[row] = pair = self.pairs.number((source, destination), is_held=True)
+        self.receiver[row] = self.receivers.number((receiver_mac,), is_held=True)
         self.header_bytes[row] = 14 + (40 if is_ipv6(source) else 20)
         self.sender_mac[row] = int.from_bytes(sender_mac, "big")
         self.receiver_mac[row] = int.from_bytes(receiver_mac, "big")
         self.installed_at[row] = self.active_at[row] = now
         if flow.is_pool:
-            self.pools_at[flow.port] += 1
+            self.pools_at[port] += 1
             self.is_pool[row] = self.answered_share[row] = True
             self.is_strangers[row] = is_any(source)
+        if protocol not in (TCP, UDP):
+            self.arp_at_switch[switch] += protocol == Special.ARP
+            # A host's errors to one sender are rationed, so its silence may be no acceptance.
+            if refused_at := self.pair_refused_at[pair]:
+                self.refused_at[row] = refused_at
+            if protocol == Special.ODD_TCP:  # its victim answers in ordinary TCP
+                direction = direction._replace(protocol=TCP)
 
-        if protocol == Special.ODD_TCP:  # its victim answers in ordinary TCP
-            direction = direction._replace(protocol=TCP)
-        forward = self.direction[row] = self.directions.hold(direction)
+        forward = self.direction[row] = self.directions.number(direction, is_held=True)
         backward = self.directions.number(direction.reverse())
         if backward in (NOBODY, forward):
             self.spoke_first[row] = True
         else:
             self.opposite[forward], self.opposite[backward] = backward, forward
         self.newest[forward] = row
-        if self.busiest[forward] == NOBODY:
+        if not self.busiest[forward]:
             self.busiest[forward] = row
         return row
 

@@ -133,10 +133,12 @@ def _discount_bursts(
     may_be_burst = (flows.protocol == TCP) & (table.is_established[rows] | is_unanswered)
     most = np.zeros(len(rows), np.float32)
     for sign, last in ((unfinished, table.last_unfinished), (resets, table.last_resets)):
-        unconfirmed = np.maximum(sign - last[rows], 0) * may_be_burst
-        last[rows] = sign
-        sign -= unconfirmed
-        most = np.maximum(most, unconfirmed)
+        change = sign - last[rows]
+        at = np.flatnonzero(change)
+        last[rows[at]] = sign[at]
+        unconfirmed = np.maximum(change[at], 0) * may_be_burst[at]
+        sign[at] -= unconfirmed
+        most[at] = np.maximum(most[at], unconfirmed)
     return most
 
 
@@ -177,7 +179,8 @@ def _remember_refusals(
     # A receiver can neither refuse nor accept what we drop, so its last word stands.
     unheard = dropped & (rate > 0)
     seconds = seconds * ~unheard
-    table.errors[rows] *= np.exp2(-seconds / ERROR_HALF_LIFE)
+    at = np.flatnonzero(table.errors[rows])  # a page that is never written takes no memory
+    table.errors[rows[at]] *= np.exp2(-seconds[at] / ERROR_HALF_LIFE)
     refused_at = table.refused_at[rows]
     refusing = (refused_at > 0) & (now - refused_at < REFUSING_SECONDS)
     table.refused_at[rows[refusing & unheard]] = now

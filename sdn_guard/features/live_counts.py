@@ -17,7 +17,7 @@ from sdn_guard.features.rates import SHORTEST_WINDOW, SLACK_PACKETS, Measured
 from sdn_guard.features.readings import NO_PORTS, RX_PACKETS, SECONDS, MeterReading, PortReading
 from sdn_guard.identities import TCP, Counter, Packet, Port, Special
 
-REPORTS_TO_BEGIN = 8
+REPORTS_TO_BEGIN = 7  # after the one that gave the flow its entries
 SPELL_SECONDS = 0.5
 SIZE_TOLERANCE = 0.1  # beyond it, the meters have counted packets that were never reported
 
@@ -68,8 +68,7 @@ class LiveCounts:
         spell = self._spells.get(port)
         if spell is None or spell.ticket != table.ticket[row]:
             is_taken = spell and now < spell.began + SPELL_SECONDS and self._shares(spell)
-            is_ordinary = packet.flow.direction.protocol < Special.FRAGMENT
-            if is_taken or not (may_begin and is_ordinary and table.spoke_first[row]):
+            if is_taken or not (may_begin and self._is_eligible(row)):
                 self.see_another(port, is_uncounted)
                 return False
             spell = self._spells[port] = _Spell(row, int(table.ticket[row]), now, now)
@@ -135,6 +134,9 @@ class LiveCounts:
         oldest = now - SPELL_SECONDS
         self._spells = {port: s for port, s in self._spells.items() if s.began > oldest}
         self._earlier = {switch: e for switch, e in self._earlier.items() if e.time > oldest}
+
+    def _is_eligible(self, row: int) -> bool:
+        return bool(self._table.spoke_first[row] and self._table.protocol[row] < Special.FRAGMENT)
 
     def _shares(self, spell: _Spell) -> list[float] | None:
         """The least share of its packets that each Counter has. None for a conversation."""

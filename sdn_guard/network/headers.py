@@ -46,6 +46,9 @@ _TRANSPORT_BYTES = {
 }
 
 
+_PLAIN, _REQUEST = Signature(), Signature(Counter.REQUEST)
+
+
 class Headers(NamedTuple):
     destination_mac: bytes
     source_mac: bytes
@@ -54,11 +57,11 @@ class Headers(NamedTuple):
     direction: Direction | None = None
     signature: Signature = Signature()
     hop_limit: int | None = None
+    length: int = ETHERNET_BYTES + 4 + _ARP_BYTES  # of the headers: any payload comes after
     claim: bytes | None = None  # the address that an ARP or a solicitation gives as its sender's
     refused: Direction | None = None  # the traffic that an ICMP error quotes
     refused_port: int | None = None  # and the port that it was for
     refuses_protocol: bool = False
-    length: int = ETHERNET_BYTES + 4 + _ARP_BYTES  # of the headers: any payload comes after
 
 
 def read_headers(frame: bytes) -> Headers | None:
@@ -68,59 +71,57 @@ def read_headers(frame: bytes) -> Headers | None:
     tag = frame[12:16] if _u16(frame, 12) in VLAN_TAGS else b""
     ethertype, packet = _u16(frame, 12 + len(tag)), frame[ETHERNET_BYTES + len(tag) :]
     link = frame[:6], frame[6:12], tag, ethertype
-    group_request = Signature(Counter.REQUEST if frame[0] & 1 else Counter.PLAIN)
+    group_request = _REQUEST if frame[0] & 1 else _PLAIN
 
     if ethertype == ARP and len(packet) >= _ARP_BYTES and packet.startswith(ARP_FOR_IPV4):
         sender, wanted = packet[14:18], packet[24:28]
-        signature = group_request if _u16(packet, 6) == ARP_REQUEST else Signature()
+        signature = group_request if _u16(packet, 6) == ARP_REQUEST else _PLAIN
         direction = Direction(sender, any_like(sender), Special.ARP)
         return Headers(*link, direction, signature, claim=sender if any(sender) else wanted)
 
     ends, transport = _read_ip(ethertype, packet)
     if ends is None:
         return Headers(*link)
-    source, destination, protocol = (
-        ends.source,
-        ends.destination,
-        _refine(ethertype, ends, transport),
-    )
+    source, destination, carried = ends
+    protocol = _refine(ethertype, carried, transport)
     if protocol in RESOLUTION:
         # Checking for a duplicate, a host names its new address and sends from none.
         claim = source if any(source) or len(transport) < 24 else transport[8:24]
         direction = Direction(source, any_like(source), protocol)
         return Headers(*link, direction, group_request, claim=claim, length=len(frame))
-    refused, refused_port, error = None, None, (ends.protocol, transport[:2])
-    if protocol in ICMP_ERRORS and error != _TOO_BIG:
-        quoted, its_transport = _read_ip(ethertype, transport[_ICMP_HEADER_BYTES:])
-        if quoted and quoted.source == destination:
-            refused = quoted
-            refused_port = _signature(quoted.protocol, its_transport).destination_port
-    return Headers(
+    headers = Headers(
         *link,
-        Direction(source, destination, protocol),
+        ends if protocol == carried else Direction(source, destination, protocol),
         _signature(protocol, transport),
-        hop_limit=packet[8 if ethertype == IPV4 else 7],
-        refused=refused,
-        refused_port=refused_port,
+        packet[8 if ethertype == IPV4 else 7],
+        len(frame) - len(transport) + _TRANSPORT_BYTES.get(carried, 0),
+    )
+    if protocol not in ICMP_ERRORS or (error := (carried, transport[:2])) == _TOO_BIG:
+        return headers
+    quoted, its_transport = _read_ip(ethertype, transport[_ICMP_HEADER_BYTES:])
+    if not (quoted and quoted.source == destination):
+        return headers
+    return headers._replace(
+        refused=quoted,
+        refused_port=_signature(quoted.protocol, its_transport).destination_port,
         refuses_protocol=error in _UNKNOWN_PROTOCOL,
-        length=len(frame) - len(transport) + _TRANSPORT_BYTES.get(ends.protocol, 0),
     )
 
 
-def _refine(ethertype: int, ends: Direction, transport: bytes) -> int:
+def _refine(ethertype: int, protocol: int, transport: bytes) -> int:
     # The switch takes the fields of a cut-short header to be zero.
-    if ends.protocol == TCP:
+    if protocol == TCP:
         return TCP if _tcp_flags(transport) & (SYN | RST | ACK) else Special.ODD_TCP
     if len(transport) >= _ICMP_HEADER_BYTES:
-        return SPECIAL_ICMP.get((ethertype, ends.protocol, transport[0]), ends.protocol)
-    return ends.protocol
+        return SPECIAL_ICMP.get((ethertype, protocol, transport[0]), protocol)
+    return protocol
 
 
 def _signature(protocol: int, transport: bytes) -> Signature:
     if protocol in ECHO_REQUEST and transport[:1] == bytes([ECHO_REQUEST[protocol]]):
-        return Signature(Counter.REQUEST)
+        return _REQUEST
     if protocol not in (TCP, UDP, Special.ODD_TCP) or len(transport) < 4:
-        return Signature()
+        return _PLAIN
     counter, flags = Counter.PLAIN, _tcp_flags(transport) if protocol == TCP else 0
     if flags & SYN:
         counter = Counter.ACCEPT if flags & ACK else Counter.REQUEST
@@ -134,7 +135,7 @@ def _tcp_flags(transport: bytes) -> int:
 
 
 def _u16(data: bytes, offset: int) -> int:
-    return int.from_bytes(data[offset : offset + 2], "big")
+    return data[offset] << 8 | data[offset + 1] if offset + 1 < len(data) else 0
 
 
 def _read_ip(ethertype: int, packet: bytes) -> tuple[Direction | None, bytes]:

@@ -75,9 +75,10 @@ class Hosts:
         """Whether frames to it go everywhere, and not because hosts have joined its group."""
         if mac[0] & 1:
             return mac == _BROADCAST
+        if self._forwarding.location(mac):
+            return False
         self._note_departures(now)
-        may_return = now < max(self.settling_until, self._expected_until.get(mac, -math.inf))
-        return not (may_return or self._forwarding.location(mac))
+        return now >= max(self.settling_until, self._expected_until.get(mac, -math.inf))
 
     def forget(self, port: Port) -> None:
         self._residents.pop(port, None)
@@ -169,7 +170,7 @@ class Hosts:
         if not any(address):
             return
         # A router sends from many addresses, and answers only for those that it claims.
-        if self._forwarding.location(mac) == port and (headers.claim or mac not in enquiries):
+        if (headers.claim or mac not in enquiries) and self._forwarding.location(mac) == port:
             enquiries[mac] = address, headers.vlan_tag
             if len(enquiries) > 2 * self._forwarding.host_count(port):
                 residents.enquiries = {

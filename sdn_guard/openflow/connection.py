@@ -109,8 +109,8 @@ class Connection:
             unsent += message
             _XID.pack_into(unsent, 4 - len(message), xid)
 
-    def flush(self) -> None:
-        """Send what is queued, but never wait for a switch that is not reading."""
+    def flush(self) -> bool:
+        """Send what is queued, but never wait for a switch. Says whether it has all gone."""
         outgoing = self.datapath.send_q
         if self._unsent and outgoing is not None and not outgoing.full():
             self.datapath.send(bytes(self._unsent))
@@ -119,6 +119,7 @@ class Connection:
             self._complain("has stopped reading: closing its connection")
             self._unsent.clear()
             hang_up(self.datapath)
+        return not self._unsent
 
     def owns(self, kind: int, xid: int) -> bool:
         replies = (ofp.OFPT_MULTIPART_REPLY, ofp.OFPT_BARRIER_REPLY, ofp.OFPT_ERROR)

@@ -27,10 +27,11 @@ def encode(command: commands.Command) -> list[bytes]:
     The framework takes about 0.1 ms over each, so whatever can be is encoded only once.
     """
     match command:
-        case commands.CountFlow((port, (source, destination, protocol)), ticket):
+        case commands.CountFlow():
+            (_, number), (source, destination, protocol) = command.flow
             stencil = _counting(_like(source, _SOURCE), _like(destination, _DESTINATION), protocol)
-            fields = {b"port": port.number.to_bytes(4, "big"), b"from": source, b"to": destination}
-            return _fill(stencil, ticket, fields)
+            fields = {b"port": number.to_bytes(4, "big"), b"from": source, b"to": destination}
+            return _fill(stencil, command.ticket, fields)
         case commands.ForgetFlow(_, ticket, protocol):
             return _fill(_forgetting(protocol), ticket, {})
         case commands.RefreshCounters() | commands.ReadCounters() | commands.ReadDrops():

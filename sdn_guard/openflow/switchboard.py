@@ -34,6 +34,7 @@ class Switchboard:
         self._connections: dict[int, Connection] = {}
         self._handshakes: dict[Any, float] = {}  # oldest first
         self._to_flush: dict[Connection, None] = {}  # in order
+        self._backed_up: dict[Connection, None] = {}  # tried again at the next tick
 
     def of(self, datapath: Any) -> Connection | None:
         connection = self._connections.get(datapath.id)
@@ -53,7 +54,7 @@ class Switchboard:
             hang_up(earlier.datapath)
         connection = self._connections[datapath.id] = Connection(datapath, now)
         connection.queue(ReadRules(datapath.id))
-        connection.flush()
+        self._to_flush[connection] = None
         return earlier is not None
 
     def remove(self, datapath: Any) -> bool:
@@ -70,8 +71,7 @@ class Switchboard:
 
     def flush(self) -> None:
         connections, self._to_flush = self._to_flush, {}
-        for connection in connections:
-            connection.flush()
+        self._backed_up.update((each, None) for each in connections if not each.flush())
 
     def tick(self, now: float) -> None:
         for datapath, began in list(self._handshakes.items()):
@@ -79,8 +79,9 @@ class Switchboard:
                 break
             del self._handshakes[datapath]
             turn_away(datapath, "it did not finish the OpenFlow handshake")
+        self._to_flush |= {each: None for each in self._backed_up if self.of(each.datapath)}
+        self._backed_up = {}
         for connection in self._connections.values():
-            connection.flush()
             if now - connection.heard_at > DEAD_AFTER_SECONDS:
                 turn_away(connection.datapath, "it has stopped answering")
         oldest = min(self._connections.values(), key=attrgetter("inspected_at"), default=None)

@@ -35,11 +35,11 @@ class Responder:
         self._exemptions = Exemptions(tracker, hosts)
         self._kept_flows: dict[int, list[Flow]] = {}  # of absent switches that have blocks
 
-    def sample(self, packet: Packet, now: float) -> None:
+    def sample(self, packet: Packet, row: int, now: float) -> None:
         table = self._table
         if not (self._samples or self._gathering or self._policy.allowed.networks):
             return
-        if row := table.flows.number(packet.flow) or self._admission.pool_of(packet.flow):
+        if row := row or self._admission.pool_of(packet.flow):
             self._samples.add(flow := table.flows.key(row), packet.signature, now)
             if table.is_strangers[row] and self._policy.allowed.networks:
                 is_allowed = packet.flow.direction.source in self._policy.allowed
