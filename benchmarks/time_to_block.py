@@ -22,7 +22,7 @@ def run() -> Iterator[Result]:
             with stock_lab(topology) as lab:
                 victim, *attackers = lab.network.hosts
                 idle = time_floods(victim, attackers[:3], [options])
-                busy = time_floods(victim, attackers[3:], [options], partial(_transfer, victim))
+                busy = time_floods(victim, attackers[3:], [options], partial(transfer, victim))
             times = idle + busy
             yield Result(
                 f"Time to block, {name}, {where}",
@@ -55,7 +55,7 @@ def time_floods(
     return times
 
 
-def _transfer(victim: Host, attacker: Host) -> None:
+def transfer(victim: Host, attacker: Host) -> None:
     # A server of its own, since a block leaves iperf3's server waiting for its client.
     port = random.randrange(6000, 30000)
     victim.start("timeout", 5, "iperf3", "-s", "-p", port, "--logfile", "/dev/null")

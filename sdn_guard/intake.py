@@ -35,21 +35,23 @@ class Intake:
             flow, headers.signature, headers.source_mac, receiver, is_flooded, kept, len(frame)
         )
         row = table.flows.number(flow)
-        may_begin = is_uncounted and row != NOBODY and self._poller.wants_meters(port.switch)
-        is_worth_metering = self._live_counts.see(packet, row, is_uncounted, may_begin, now)
-        self._responder.sample(packet, row, now)
-        if commands := self._admission.see(packet, row, is_uncounted, now):
+        counted_in = row or self._admission.pool_of(flow)
+        may_begin = counted_in != NOBODY and self._poller.wants_meters(port.switch)
+        commands: list[Command] = []
+        if self._live_counts.see(packet, counted_in, is_uncounted, may_begin, now):
+            self._poller.read_meters(port.switch, now, until=now + SPELL_SECONDS)
+            commands += self._responder.watch(counted_in, now, SPELL_SECONDS)
+        self._responder.sample(packet, counted_in, now)
+        if changes := self._admission.see(packet, row, is_uncounted, now):
+            commands += changes
             row = table.flows.number(flow)
             self._poller.flow_added(port.switch, now)
             if is_flooded:
                 commands += self._hosts.search(receiver, destination, headers.vlan_tag, now)
-        if is_worth_metering and row:
-            self._poller.read_meters(port.switch, now, until=now + SPELL_SECONDS)
-            commands += self._responder.watch(row, now, SPELL_SECONDS)
         table.is_misdirected[row] = is_misdirected_answer(protocol, packet.signature)
         if self.keeps_samples and protocol != Special.ARP:
             datagram = kept[ETHERNET_BYTES + len(headers.vlan_tag) :]
-            table.keep_sample(row or self._admission.pool_of(flow), datagram)
+            table.keep_sample(row or counted_in, datagram)
         if self._orders.bans:
             commands += self._orders.meet(flow.source, now)
         # A host that wants to talk asks for its peer. One that asks too fast to count is flooding.

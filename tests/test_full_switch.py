@@ -112,3 +112,22 @@ def test_an_upload_whose_acknowledgements_are_reported_late_is_left_alone(full):
     full.run(0.3, upload)
     full.run(1, upload, Traffic(AT_V, V, A, TCP, plain=2500))
     assert not full.drops
+
+
+@pytest.mark.parametrize("completes", [False, True])
+def test_a_new_pool_is_counted_by_meters_unless_its_clients_complete_their_handshakes(
+    full, completes
+):
+    full.reports_per_tick = 1
+    for tick in range(14):
+        sources = [f"10.7.{tick}.{n}" for n in range(1, 101)]
+        traffic = [Traffic(AT_A, source, V, TCP, requests=40) for source in sources]
+        for source in sources * completes:
+            traffic += (
+                Traffic(AT_V, V, source, TCP, accepts=40),
+                Traffic(AT_A, source, V, TCP, plain=80),
+            )
+        for each in traffic:
+            each.macs = {"sender": mac_of(A)} if each.port == AT_A else {"receiver": mac_of(A)}
+        full.run(0.025, *traffic)
+    assert full.blocked() == (set() if completes else {(AT_A, "any")})

@@ -30,7 +30,7 @@ class _Reading(NamedTuple):
 
 @dataclass
 class _Spell:
-    """What a port has reported of its newest flow."""
+    """What a port has reported of its newest flow, or pool."""
 
     row: int
     ticket: int
@@ -68,7 +68,7 @@ class LiveCounts:
         spell = self._spells.get(port)
         if spell is None or spell.ticket != table.ticket[row]:
             is_taken = spell and now < spell.began + SPELL_SECONDS and self._shares(spell)
-            if is_taken or not (may_begin and self._is_eligible(row)):
+            if is_taken or not (may_begin and self._is_eligible(row, now)):
                 self.see_another(port, is_uncounted)
                 return False
             spell = self._spells[port] = _Spell(row, int(table.ticket[row]), now, now)
@@ -135,8 +135,10 @@ class LiveCounts:
         self._spells = {port: s for port, s in self._spells.items() if s.began > oldest}
         self._earlier = {switch: e for switch, e in self._earlier.items() if e.time > oldest}
 
-    def _is_eligible(self, row: int) -> bool:
-        return bool(self._table.spoke_first[row] and self._table.protocol[row] < Special.FRAGMENT)
+    def _is_eligible(self, row: int, now: float) -> bool:
+        table = self._table
+        is_new = now < table.installed_at[row] + SPELL_SECONDS
+        return bool(is_new and table.spoke_first[row] and table.protocol[row] < Special.FRAGMENT)
 
     def _shares(self, spell: _Spell) -> list[float] | None:
         """The least share of its packets that each Counter has. None for a conversation."""

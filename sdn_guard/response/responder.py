@@ -36,18 +36,18 @@ class Responder:
         self._kept_flows: dict[int, list[Flow]] = {}  # of absent switches that have blocks
 
     def sample(self, packet: Packet, row: int, now: float) -> None:
+        """`row` is that of the packet's flow, else of its pool."""
         table = self._table
-        if not (self._samples or self._gathering or self._policy.allowed.networks):
+        if not (row and (self._samples or self._gathering or self._policy.allowed.networks)):
             return
-        if row := row or self._admission.pool_of(packet.flow):
-            self._samples.add(flow := table.flows.key(row), packet.signature, now)
-            if table.is_strangers[row] and self._policy.allowed.networks:
-                is_allowed = packet.flow.direction.source in self._policy.allowed
-                table.allowed_share[row] += (is_allowed - table.allowed_share[row]) / 8
-            block = self._gathering.get(flow)
-            is_wanted = block and len(block.headers) < HEADERS_PER_BLOCK
-            if block and is_wanted and block.rule.signature.covers(packet.signature):
-                block.headers.append((now, packet.size, packet.headers))
+        self._samples.add(flow := table.flows.key(row), packet.signature, now)
+        if table.is_strangers[row] and self._policy.allowed.networks:
+            is_allowed = packet.flow.direction.source in self._policy.allowed
+            table.allowed_share[row] += (is_allowed - table.allowed_share[row]) / 8
+        block = self._gathering.get(flow)
+        is_wanted = block and len(block.headers) < HEADERS_PER_BLOCK
+        if block and is_wanted and block.rule.signature.covers(packet.signature):
+            block.headers.append((now, packet.size, packet.headers))
 
     def watch(self, row: int, now: float, seconds: float) -> list[Command]:
         return self._samples.watch(row, now, seconds)
