@@ -10,7 +10,7 @@ from sdn_guard.lab.runner import Defence, run_scenario
 from sdn_guard.lab.scoring import score
 from sdn_guard.outputs import quietly
 
-RUNS, FIRST_SEED = 50, 12_000_000
+RUNS, FIRST_SEED = 50, 13_000_000
 
 
 def run() -> Iterator[Result]:

@@ -177,6 +177,7 @@ class Guard:
         self._poller.replied(switch, ports, now)
         commands = self._review.judge_meters(switch, ports, meters, now) if meters else []
         if flows is not None:
+            self._poller.flows_replied(switch, now)
             self._review.keep_flows(switch, flows, ports)
         return commands if self._poller.awaits_flows() else commands + self._review.judge_flows(now)
 

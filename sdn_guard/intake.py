@@ -48,6 +48,8 @@ class Intake:
             self._poller.flow_added(port.switch, now)
             if is_flooded:
                 commands += self._hosts.search(receiver, destination, headers.vlan_tag, now)
+        if not (row or counted_in):  # a pool is about to form
+            self._poller.expect_meters(port.switch, now)
         table.is_misdirected[row] = is_misdirected_answer(protocol, packet.signature)
         if self.keeps_samples and protocol != Special.ARP:
             datagram = kept[ETHERNET_BYTES + len(headers.vlan_tag) :]

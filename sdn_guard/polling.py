@@ -45,11 +45,17 @@ class _Schedule:
     flows_asked_at: float = -1e9  # long ago, but finite for the sake of its phase
     has_meters: bool = True
     meters_wanted_until: float = -math.inf
+    rests_until: float = -math.inf
     put_off_until: float = -math.inf  # the reading of flows
     awaiting_until: float = -math.inf
     concerned_until: list[float] = field(default_factory=lambda: [-math.inf] * IDLE + [math.inf])
     changed_at: float = -math.inf  # a new entry starts a refresh too
     fresh_at: float = math.inf  # when the refresh under way should be complete
+
+    def is_ready(self, now: float) -> bool:
+        """For the reading of its flows."""
+        wait = HURRY_SECONDS if now < self.put_off_until else 0
+        return now >= self.fresh_at + wait and now >= self.rests_until
 
     def concern(self, now: float) -> int:
         concern = SUSPECT
@@ -86,6 +92,7 @@ class Poller:
     def hurry(self, switch: int, now: float) -> None:
         if schedule := self._switches.get(switch):
             next_reading = self._intervals[SUSPECT] + self._refresh_seconds(switch) + TICK_SECONDS
+            next_reading += max(schedule.rests_until - now, 0)
             schedule.concerned_until[SUSPECT] = now + max(HURRY_SECONDS, next_reading)
 
     def flow_added(self, switch: int, now: float) -> None:
@@ -95,17 +102,26 @@ class Poller:
         if now < schedule.concerned_until[BUSY]:
             schedule.concerned_until[NEW_FLOW] = now + HURRY_SECONDS
 
+    def flows_replied(self, switch: int, now: float) -> None:
+        """A full switch that has new rules to take gets as long for them as the reply took."""
+        schedule = self._switches[switch]
+        if self._is_full(switch) and schedule.changed_at > schedule.flows_asked_at - HURRY_SECONDS:
+            took = min(now - schedule.flows_asked_at, HURRY_SECONDS)
+            schedule.rests_until = now + took
+
     def wants_meters(self, switch: int) -> bool:
-        """Whether the switch is too full to refresh its flows' counters between fast polls."""
-        is_slow = self._refresh_seconds(switch) > self.settings.fast_poll_seconds
-        return is_slow and self._switches[switch].has_meters
+        return self._is_full(switch) and self._switches[switch].has_meters
 
     def read_meters(self, switch: int, now: float, until: float) -> None:
         schedule = self._switches[switch]
         if schedule.meters_wanted_until < now:  # the first reading comes a tick from now
             schedule.ports_asked_at = now + TICK_SECONDS - PORT_POLL_SECONDS
         schedule.meters_wanted_until = until
-        self.put_off_flows(switch, now)
+        self.expect_meters(switch, now)
+
+    def expect_meters(self, switch: int, now: float) -> None:
+        if self.wants_meters(switch) and self._switches[switch].concern(now) != SUSPECT:
+            self.put_off_flows(switch, now)
 
     def put_off_flows(self, switch: int, now: float) -> None:
         """Sending all its flows would stall the switch while its meters have more to tell."""
@@ -153,8 +169,7 @@ class Poller:
             is_resting = not schedule.edge_ports and now < schedule.ports_asked_at + 1
             if now < schedule.awaiting_until or is_resting:
                 continue
-            may_wait = concerns[place] != SUSPECT and soon < schedule.put_off_until
-            if with_flows := soon >= schedule.fresh_at + HURRY_SECONDS * may_wait:
+            if with_flows := schedule.is_ready(soon):
                 schedule.flows_asked_at, schedule.fresh_at = now, math.inf
                 self._awaited[switch] = now
             if with_flows or soon >= schedule.ports_asked_at + port_interval:
@@ -189,6 +204,10 @@ class Poller:
         schedule.fresh_at = (schedule.changed_at if is_under_way else now) + seconds
         is_wanted = self._flows.get(switch) and self.settings.refresh_counters
         return [RefreshCounters(switch)] if is_wanted and not is_under_way else []
+
+    def _is_full(self, switch: int) -> bool:
+        """Too full to refresh its flows' counters between fast polls."""
+        return self._refresh_seconds(switch) > self.settings.fast_poll_seconds
 
     def _refresh_seconds(self, switch: int) -> float:
         return max(self._cached.get(switch, 0) * SECONDS_PER_CACHED_FLOW, TICK_SECONDS)

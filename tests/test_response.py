@@ -76,7 +76,7 @@ def test_a_flood_is_blocked_although_other_packets_used_up_the_victims_errors(de
 def test_a_tunnel_whose_far_end_closes_is_no_flood():
     simulation, tunnel = Simulation(), Traffic(AT_A, A, V, 47, plain=3000)
     for second in range(8):
-        if second > 1:
+        if second > 2:
             simulation.packet_in(AT_V, unreachable(A, V, 47, code=2))
         simulation.run(1, tunnel)
     assert not simulation.drops

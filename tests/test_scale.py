@@ -10,7 +10,7 @@ import pytest
 from sdn_guard.commands import ReadCounters, RefreshCounters
 from sdn_guard.features.flow_table import FlowTable
 from sdn_guard.features.rates import RateMeter
-from sdn_guard.features.readings import FlowReading, PortReading
+from sdn_guard.features.readings import NO_PORTS, FlowReading, PortReading
 from sdn_guard.identities import ANY_V4, ICMP, UDP, Direction, Flow, Port
 from sdn_guard.polling import SECONDS_PER_CACHED_FLOW, TICK_SECONDS, Poller
 from sdn_guard.settings import Settings
@@ -117,3 +117,20 @@ def test_a_full_switch_is_never_read_in_the_middle_of_a_refresh():
     waits = [read - refreshed for refreshed, read in pairs]
     assert len(waits) > 15
     assert waits == pytest.approx([10_000 * SECONDS_PER_CACHED_FLOW] * len(waits), abs=TICK_SECONDS)
+
+
+@pytest.mark.parametrize("has_new_flows", [False, True])
+def test_a_full_switch_with_new_rules_rests_for_as_long_as_its_reply_took(has_new_flows):
+    poller, asked = Poller(Settings(), {0: 10_000}, {0: 10_000}), []
+    poller.add(0)
+    poller.set_edge(0, 1, is_edge=True)
+    for tick in range(200):
+        poller.hurry(0, now := 100 + tick * TICK_SECONDS)
+        if has_new_flows:
+            poller.flow_added(0, now)
+        if asked and now == pytest.approx(asked[-1] + 0.2):
+            poller.flows_replied(0, now)
+        if not asked or now > asked[-1] + 0.19:
+            poller.replied(0, NO_PORTS, now)
+        asked += [now] * (ReadCounters(0, with_flows=True) in poller.tick(now))
+    assert set(np.diff(asked).round(3)) == {0.4 if has_new_flows else 0.2}

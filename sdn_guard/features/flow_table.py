@@ -113,7 +113,6 @@ class FlowTable:
         self.newest = np.zeros(limit + 1, np.int32)  # by direction: its latest row
         self.source_tenant = np.zeros(limit + 1, np.int32)  # by source: how many had its number
         self.source_dropped = np.zeros((limit + 1, 2))
-        self.pair_refused_at = np.zeros(limit + 1)
         self.receiver_is_flooded = np.zeros(limit + 1, np.bool_)
 
         self.direction_rates = Totals(self.direction, len(Counter) + 1)  # and bytes
@@ -142,7 +141,7 @@ class FlowTable:
         self.switch[row], self.port[row], self.protocol[row] = switch, number, protocol
         self.source[row] = self.sources.number(Source(port, source), is_held=True)
         self.target[row] = self.targets.number((destination, protocol), is_held=True)
-        self.pair[row] = pair = self.pairs.number((source, destination), is_held=True)
+        self.pair[row] = self.pairs.number((source, destination), is_held=True)
         self.receiver[row] = self.receivers.number((receiver_mac,), is_held=True)
         self.header_bytes[row] = 14 + (40 if is_ipv6(source) else 20)
         self.sender_mac[row] = int.from_bytes(sender_mac, "big")
@@ -154,9 +153,6 @@ class FlowTable:
             self.is_strangers[row] = is_any(source)
         if protocol not in (TCP, UDP):
             self.arp_at_switch[switch] += protocol == Special.ARP
-            # A host's errors to one sender are rationed, so its silence may be no acceptance.
-            if refused_at := self.pair_refused_at[pair]:
-                self.refused_at[row] = refused_at
             if protocol == Special.ODD_TCP:  # its victim answers in ordinary TCP
                 direction = direction._replace(protocol=TCP)
 
@@ -190,8 +186,7 @@ class FlowTable:
             totals.clear(row)
         self.flows.release(row)
         self.targets.release(int(self.target[row]))
-        if self.pairs.release(int(self.pair[row])):
-            self.pair_refused_at[self.pair[row]] = 0
+        self.pairs.release(int(self.pair[row]))
         if self.sources.release(int(self.source[row])):
             self.source_dropped[self.source[row]] = 0
             self.source_tenant[self.source[row]] += 1

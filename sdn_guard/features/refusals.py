@@ -5,8 +5,9 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from sdn_guard.features.flow_table import FlowTable
+from sdn_guard.features.history import REFUSING_SECONDS
 from sdn_guard.features.numbering import NOBODY
-from sdn_guard.features.signs import ERRORS_IN_AN_UNKNOWN_PROTOCOL, ERRORS_OF_A_REFUSAL
+from sdn_guard.features.signs import ERRORS_IN_AN_UNKNOWN_PROTOCOL
 from sdn_guard.identities import Direction, Port, any_like
 from sdn_guard.network.headers import Headers
 
@@ -85,8 +86,9 @@ class Refusals:
         is_of_protocol = error.is_of_protocol and error.port is None
         table.errors[row] += ERRORS_IN_AN_UNKNOWN_PROTOCOL if is_of_protocol else 1
         table.refused_at[row] = error.time
-        if table.errors[row] >= ERRORS_OF_A_REFUSAL:
-            table.pair_refused_at[table.pair[row]] = error.time
+        # Errors are rationed, and may be lost: its first seconds of silence were no acceptance.
+        if is_of_protocol and error.time < table.installed_at[row] + REFUSING_SECONDS:
+            table.accepted_rate[row] = 0
 
 
 def _pool_of(direction: Direction) -> Direction:
