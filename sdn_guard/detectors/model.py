@@ -35,7 +35,8 @@ class Condition(NamedTuple):
         if np.isnan(self.value):
             return f"{self.feature} is missing"
         sign = "<=" if self.at_most else ">"
-        return f"{self.feature} {self.value:.6g} {sign} {self.threshold:.4g}"
+        # Adding zero turns -0 into 0.
+        return f"{self.feature} {self.value + 0.0:.6g} {sign} {self.threshold:.4g}"
 
 
 def benign_index(classes: Collection[Any]) -> int:
