@@ -111,3 +111,13 @@ def test_a_large_dataset_is_copied_ever_less_often_and_ctrl_c_loses_no_run(
     assert len(sizes) < 25
     assert read(path)["run_id"].tolist() == list(range(100))
     assert json.loads(card_path(path).read_text())["rows"] == 100
+
+
+@pytest.mark.parametrize(("name", "read"), [("a.csv", pd.read_csv), ("a.parquet", pd.read_parquet)])
+def test_a_columns_type_widens_with_later_runs(tmp_path, name, read):
+    with DatasetWriter(tmp_path / name) as writer:
+        writer.append(pd.DataFrame(columns=["rate", "kind"]), {})
+        for rate, kind in ((1, None), (2.5, "syn"), (3, "udp")):
+            writer.append(pd.DataFrame({"rate": [rate], "kind": [kind]}), {})
+    rows = read(tmp_path / name).fillna({"kind": ""})
+    assert rows.to_dict("list") == {"rate": [1, 2.5, 3], "kind": ["", "syn", "udp"]}

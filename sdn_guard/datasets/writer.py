@@ -5,6 +5,7 @@ import shutil
 from collections import Counter as Tally
 from collections.abc import Iterable
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -76,8 +77,7 @@ class DatasetWriter:
         rows = pd.concat(self._waiting)
         with drafting(self._path) as draft:
             if self._path.suffix.lower() == ".parquet":
-                earlier = [pd.read_parquet(self._path)] if self._written else []
-                pd.concat([*earlier, rows]).to_parquet(draft, index=False)
+                _extend_parquet(self._path if self._written else None, rows, draft)
             elif self._written:
                 shutil.copyfile(self._path, draft)
                 rows.to_csv(draft, index=False, header=False, mode="a")
@@ -85,6 +85,20 @@ class DatasetWriter:
                 rows.to_csv(draft, index=False)
         self._waiting, self._written = [], self._written + len(rows)
         write_card(self._path, self._card)
+
+
+def _extend_parquet(earlier: Path | None, rows: pd.DataFrame, draft: Path) -> None:
+    """The earlier file passes through in parts, so it need not fit in memory."""
+    added = pa.Table.from_pandas(rows, preserve_index=False).replace_schema_metadata()
+    if earlier is None:
+        parquet.write_table(added, draft)
+        return
+    with parquet.ParquetFile(earlier) as old:
+        # A column of whole numbers may meet its first fraction, and an empty one its first value.
+        schema = pa.unify_schemas([old.schema_arrow, added.schema], promote_options="permissive")
+        with parquet.ParquetWriter(draft, schema) as writer:
+            for part in chain(old.iter_batches(), added.to_batches()):
+                writer.write_table(pa.Table.from_batches([part]).cast(schema))
 
 
 def write_card(dataset: Path, card: dict[str, Any]) -> None:
