@@ -51,6 +51,15 @@ def test_a_client_that_completes_its_handshakes_is_left_alone(full):
     assert not full.drops
 
 
+@pytest.mark.parametrize("has_talked", [False, True])
+def test_a_conversation_is_remembered_when_other_new_flows_interrupt_it(full, has_talked):
+    talk = Traffic(AT_A, A, V, TCP, plain=100) if has_talked else SYNS
+    lookup = Traffic(AT_A, A, N, UDP, plain=1)
+    for each in (SYNS, talk, lookup, lookup, *[SYNS] * 8):
+        full.packet_in(AT_A, each.frame())
+    assert (SYNS.flow in full.sampled) != has_talked
+
+
 def test_a_slow_flow_is_not_charged_with_others_that_share_its_meter(full):
     checks = Traffic(AT_A, A, V, TCP, requests=200)
     full.run(0.025, checks)

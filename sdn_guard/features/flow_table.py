@@ -97,6 +97,7 @@ class FlowTable:
         self.refused_ports = column(np.int32, 4)  # the latest, each plus one
         self.refused_at = column(np.float64)
         self.is_misdirected = column(np.bool_)  # by its latest reported packet
+        self.kinds_reported = column(np.uint8)  # a bit for each Counter; only in a full switch
         self.is_disowned = column(np.bool_)
         self.is_established = column(np.bool_)
         self.accepted_rate = column(np.float32)

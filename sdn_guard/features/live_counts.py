@@ -39,7 +39,6 @@ class _Spell:
     reports: int = 0
     reports_read: int = 0  # by the last reading
     octets: int = 0
-    kinds: set[Counter] = field(default_factory=set)
     # Whether it has had to itself the meter of uncounted packets (True), and that of samples.
     meters: set[bool] = field(default_factory=lambda: {True, False})
 
@@ -66,7 +65,10 @@ class LiveCounts:
         """Says whether this flow must now be sampled, and its switch's meters read."""
         table, port = self._table, packet.flow.port
         spell = self._spells.get(port)
-        if spell is None or spell.ticket != table.ticket[row]:
+        is_its_own = spell is not None and spell.ticket == table.ticket[row]
+        if is_its_own or may_begin:  # what a flow has shown outlasts the loss of its spell
+            table.kinds_reported[row] |= 1 << packet.signature.counter
+        if spell is None or not is_its_own:
             is_taken = spell and now < spell.began + SPELL_SECONDS and self._shares(spell)
             if is_taken or not (may_begin and self._is_eligible(row, now)):
                 self.see_another(port, is_uncounted)
@@ -74,7 +76,6 @@ class LiveCounts:
             spell = self._spells[port] = _Spell(row, int(table.ticket[row]), now, now)
         spell.reports += 1
         spell.octets += packet.size
-        spell.kinds.add(packet.signature.counter)
         if spell.reports != REPORTS_TO_BEGIN:
             return False
         spell.began = now
@@ -145,14 +146,15 @@ class LiveCounts:
         table, row = self._table, spell.row
         if spell.reports < REPORTS_TO_BEGIN or table.ticket[row] != spell.ticket:
             return None
+        kinds = {each for each in Counter if int(table.kinds_reported[row]) >> each & 1}
         is_one_way = table.protocol[row] != TCP and table.opposite[table.direction[row]] == NOBODY
-        if spell.kinds == {Counter.PLAIN} and is_one_way:
+        if kinds == {Counter.PLAIN} and is_one_way:
             kind = Counter.PLAIN
-        elif spell.kinds - {Counter.RESET} == {Counter.REQUEST}:
+        elif kinds - {Counter.RESET} == {Counter.REQUEST}:
             if table.packets[row, Counter.PLAIN]:
                 return None
             kind = Counter.REQUEST
         else:
             return None
         # A meter lets through the first of a pair, but a request leads to one reset at most.
-        return [(each is kind) / len(spell.kinds) for each in Counter]
+        return [(each is kind) / len(kinds) for each in Counter]
