@@ -9,7 +9,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from sdn_guard.commands import Command, ReadCounters, RefreshCounters
-from sdn_guard.features.readings import RX_PACKETS, SECONDS, TX_BYTES, TX_PACKETS, PortReading
+from sdn_guard.features.port_traffic import PortTraffic
+from sdn_guard.features.readings import PortReading
 from sdn_guard.identities import Port
 from sdn_guard.settings import Settings
 
@@ -19,7 +20,6 @@ UNREFRESHED_POLL_SECONDS = 1.0  # twice the life of cached counters
 BUSY_SECONDS = 1.0
 HURRY_SECONDS = 0.3
 REPLY_TIMEOUT = 2.0
-BUSY_PACKET_RATE = 150.0  # decides only how often a port's flows are read
 # To refresh, a loaded switch takes the first of these over each flow that it has cached, and a
 # reading made meanwhile is part old and part new. To send a flow's entries, it takes the second.
 SECONDS_PER_CACHED_FLOW, SECONDS_PER_FLOW = 15e-6, 5e-6
@@ -33,14 +33,10 @@ PORT_READS_PER_SECOND = 1200
 # Routine reads go in groups, which are judged together and are spread over the interval.
 SWITCHES_PER_GROUP, _GOLDEN_RATIO = 32, 0.618
 
-_UNKNOWN = [math.nan] * 5
-
 
 @dataclass
 class _Schedule:
-    edge_ports: set[int] = field(default_factory=set)
-    totals: dict[int, list[float]] = field(default_factory=dict)  # by port
-    usual_rates: dict[int, float] = field(default_factory=dict)
+    ports: PortTraffic = field(default_factory=PortTraffic)
     ports_asked_at: float = -math.inf
     flows_asked_at: float = -1e9  # long ago, but finite for the sake of its phase
     has_meters: bool = True
@@ -87,7 +83,8 @@ class Poller:
 
     def set_edge(self, switch: int, number: int, is_edge: bool) -> None:
         if schedule := self._switches.get(switch):
-            (schedule.edge_ports.add if is_edge else schedule.edge_ports.discard)(number)
+            edge_ports = schedule.ports.edge_ports
+            (edge_ports.add if is_edge else edge_ports.discard)(number)
 
     def hurry(self, switch: int, now: float) -> None:
         if schedule := self._switches.get(switch):
@@ -134,8 +131,8 @@ class Poller:
 
     def delivered_to(self, port: Port) -> float:
         """The bytes that this port has ever sent to its hosts; NaN if unknown."""
-        schedule = self._switches.get(port.switch) or _Schedule()
-        return schedule.totals.get(port.number, _UNKNOWN)[TX_BYTES]
+        schedule = self._switches.get(port.switch)
+        return schedule.ports.bytes_sent(port.number) if schedule else math.nan
 
     def awaits_flows(self) -> bool:
         return bool(self._awaited)
@@ -144,18 +141,12 @@ class Poller:
         schedule = self._switches[switch]
         schedule.awaiting_until = -math.inf
         self._awaited.pop(switch, None)
-        earlier, usual_rates, until = schedule.totals, {}, schedule.concerned_until
-        schedule.totals = dict(zip(ports.numbers.tolist(), ports.totals.tolist(), strict=True))
-        for number in schedule.edge_ports & schedule.totals.keys():
-            received, rate = _traffic(schedule.totals[number], earlier.get(number, _UNKNOWN))
-            self.packets_received += received
-            usual = schedule.usual_rates.get(number, 0.0)
-            usual_rates[number] = usual + 0.3 * (rate - usual)
-            if rate >= BUSY_PACKET_RATE:
-                until[BUSY] = now + BUSY_SECONDS
-                if rate >= 2 * usual + BUSY_PACKET_RATE:
-                    until[STIR] = now + HURRY_SECONDS
-        schedule.usual_rates = usual_rates
+        activity = schedule.ports.update(ports)
+        self.packets_received += activity.packets_received
+        if activity.is_busy:
+            schedule.concerned_until[BUSY] = now + BUSY_SECONDS
+        if activity.has_stirred:
+            schedule.concerned_until[STIR] = now + HURRY_SECONDS
 
     def tick(self, now: float) -> list[Command]:
         commands: list[Command] = []
@@ -166,7 +157,7 @@ class Poller:
         port_interval = max(PORT_POLL_SECONDS, len(concerns) / PORT_READS_PER_SECOND)
         for place, (switch, schedule) in enumerate(self._switches.items()):
             # A switch with no hosts is read only to learn that it is still there.
-            is_resting = not schedule.edge_ports and now < schedule.ports_asked_at + 1
+            is_resting = not schedule.ports.edge_ports and now < schedule.ports_asked_at + 1
             if now < schedule.awaiting_until or is_resting:
                 continue
             if with_flows := schedule.is_ready(soon):
@@ -221,17 +212,3 @@ class Poller:
             shared = max(shared, concerns.count(concern) / FLOW_READS_PER_SECOND[concern])
             intervals.append(max(wanted, least, min(wanted * math.ceil(shared / wanted), idle)))
         return intervals
-
-
-def _traffic(totals: list[float], earlier: list[float]) -> tuple[float, float]:
-    """The packets that a port has received since, and the rate of its busier direction."""
-    received, sent = (
-        totals[RX_PACKETS] - earlier[RX_PACKETS],
-        totals[TX_PACKETS] - earlier[TX_PACKETS],
-    )
-    seconds = totals[SECONDS] - earlier[SECONDS]
-    if received >= 0 and seconds >= 0:
-        return received, max(received, sent) / max(seconds, TICK_SECONDS)
-    # A port with no counters cannot show that it is quiet. Otherwise it is new, or was reset.
-    has_none = math.isnan(totals[RX_PACKETS] + totals[SECONDS])
-    return received if received > 0 else 0, BUSY_PACKET_RATE * has_none

@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from sdn_guard.commands import Command
+from sdn_guard.features.port_traffic import BUSY_PACKET_RATE
 from sdn_guard.features.readings import Bools, FlowReading, MeterReading, PortReading
 from sdn_guard.features.tracker import Tracker
 from sdn_guard.features.window import Window
 from sdn_guard.network.hosts import Hosts
-from sdn_guard.polling import BUSY_PACKET_RATE, Poller
+from sdn_guard.polling import Poller
 from sdn_guard.response.excuses import is_excused
 from sdn_guard.response.judge import Judge, Verdict
 from sdn_guard.response.responder import Responder
