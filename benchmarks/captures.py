@@ -12,7 +12,7 @@ import pandas as pd
 from benchmarks.modular_paper import STAGES, said
 from benchmarks.public_data import files
 from benchmarks.results import Result
-from sdn_guard.captures.attackers import parse_attacker
+from sdn_guard.captures.attackers import Labeller, parse_attacker
 from sdn_guard.captures.reader import CaptureFile
 from sdn_guard.captures.rows import packet_rows
 from sdn_guard.captures.scan import scan
@@ -97,7 +97,9 @@ def _stage(dataset: Path, split_bytes: bool) -> Iterator[Result]:
     for path in files("pcap/*/*"):
         if path.stem in ATTACKERS or path.parent.name == "benign":
             attackers = [parse_attacker(ATTACKERS[path.stem])] if path.stem in ATTACKERS else []
-            rows = pd.concat(packet_rows(path, attackers, split_bytes)).assign(run_id=path.stem)
+            rows = pd.concat(packet_rows(path, Labeller(attackers), split_bytes)).assign(
+                run_id=path.stem
+            )
             parts.append(rows.sample(min(len(rows), ROWS_PER_CAPTURE), random_state=0))
     pd.concat(parts).to_parquet(dataset, index=False)
     table = read_table(dataset)

@@ -189,6 +189,18 @@ def test_flow_rows_are_labelled_by_address_and_time(tmp_path):
     assert read_table(rows).format.feature_set == "sdn_guard/1"
 
 
+def test_times_count_from_each_captures_start_and_an_idle_attacker_is_named(tmp_path, capsys):
+    later = [(100 + moment, data) for moment, data in flood(seconds=2)]
+    captures = write(tmp_path / "a", flood(seconds=2)), write(tmp_path / "b", later)
+    attackers = f"--attacker {A}@0-1 --attacker 10.9.9.9 --attacker {A}@50-"
+    line = "dataset convert {} {} --level packet -o {}".format(*captures, tmp_path / "rows.csv")
+    main(f"{line} {attackers}".split())
+    shares = pd.read_csv(tmp_path / "rows.csv").groupby("run_id")["label"].mean()
+    assert shares.tolist() == pytest.approx([0.5, 0.5], abs=0.01)
+    warned = [each.split()[1] for each in capsys.readouterr().err.splitlines() if "matches" in each]
+    assert warned == ["10.9.9.9", f"{A}@50-"]
+
+
 def test_packet_rows_hold_headers_application_fields_and_sessions(tmp_path):
     question = bytes(dpkt.dns.DNS(qd=[dpkt.dns.DNS.Q(name="a.example", type=255)]))
     frames = [

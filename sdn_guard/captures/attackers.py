@@ -38,24 +38,28 @@ def parse_attacker(text: str) -> Attacker:
 
 
 class Labeller:
+    """Serves any number of captures, one after another."""
+
     def __init__(self, attackers: Sequence[Attacker]) -> None:
         self._attackers = attackers
         self.kinds = np.array([BENIGN_KIND, *(attacker.kind for attacker in attackers)])
-        self._began: float | None = None
+        self.began = 0.0  # the time of the capture's first packet
+        self.unmatched = set(attackers)
 
     def numbers(self, found: Sorted) -> Ints:
         """Each packet's index in `kinds`."""
         numbers = np.zeros(len(found.protocol), np.int64)
-        for number, (network, start, end, _) in enumerate(self._attackers, 1):
+        for number, attacker in enumerate(self._attackers, 1):
+            network, start, end, _ = attacker
             prefix, mask = (
                 np.frombuffer(each.packed.ljust(16, b"\0"), np.uint8)
                 for each in (network.network_address, network.netmask)
             )
             is_theirs = ((found.sources & mask) == prefix).all(axis=1)
             is_theirs &= found.datagrams.is_ipv6 == (network.version == 6)
-            seconds = found.packets.time - (self._began or 0)
-            numbers[is_theirs & (start <= seconds) & (seconds <= end)] = number
+            seconds = found.packets.time - self.began
+            is_theirs &= (start <= seconds) & (seconds <= end)
+            numbers[is_theirs] = number
+            if is_theirs.any():
+                self.unmatched.discard(attacker)
         return numbers
-
-    def begin(self, moment: float) -> None:
-        self._began = moment if self._began is None else self._began

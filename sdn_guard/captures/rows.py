@@ -1,6 +1,6 @@
 """Turn a capture into dataset rows: one for each flow and window, or one for each packet."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sdn_guard.captures import applications, sessions
-from sdn_guard.captures.attackers import Attacker, Labeller
+from sdn_guard.captures.attackers import Labeller
 from sdn_guard.captures.matching import Sorted, sort_packets
 from sdn_guard.captures.reader import KEPT_BYTES, CaptureFile
 from sdn_guard.captures.tap import Tap
@@ -27,15 +27,16 @@ _POLL_SECONDS = 0.1
 def _labelled(
     path: Path | str, labeller: Labeller, kept_bytes: int
 ) -> Iterator[tuple[Sorted, Any]]:
-    for packets in CaptureFile(path, kept_bytes):
-        labeller.begin(float(packets.time[0]))
+    for batch, packets in enumerate(CaptureFile(path, kept_bytes)):
+        if not batch:
+            labeller.began = float(packets.time[0])
         found = sort_packets(packets)
         yield found, labeller.numbers(found)
 
 
-def flow_rows(path: Path | str, attackers: Sequence[Attacker]) -> Iterator[pd.DataFrame]:
+def flow_rows(path: Path | str, labeller: Labeller) -> Iterator[pd.DataFrame]:
     """The controller's own rows. `attack_overlap` is the attackers' share of a row's packets."""
-    labeller, rows = Labeller(attackers), Rows()
+    rows = Rows()
     parts: list[dict[str, Any]] = []
 
     def record(window: Window, is_excused: Bools) -> None:
@@ -60,10 +61,10 @@ def flow_rows(path: Path | str, attackers: Sequence[Attacker]) -> Iterator[pd.Da
 
 
 def packet_rows(
-    path: Path | str, attackers: Sequence[Attacker], split_bytes: bool = False
+    path: Path | str, labeller: Labeller, split_bytes: bool = False
 ) -> Iterator[pd.DataFrame]:
     """With `split_bytes`, a field of several bytes becomes NAME_0, NAME_1 and so on, high first."""
-    labeller, connections = Labeller(attackers), sessions.Sessions()
+    connections = sessions.Sessions()
     for found, numbers in _labelled(path, labeller, _WITH_PAYLOAD):
         if not len(numbers):
             continue

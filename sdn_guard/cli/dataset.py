@@ -16,6 +16,7 @@ from sdn_guard.cli.common import (
     within,
 )
 from sdn_guard.errors import UserError
+from sdn_guard.outputs import counted
 
 
 def register(commands: Commands) -> None:
@@ -61,8 +62,9 @@ def _report(options: argparse.Namespace, card: dict[str, Any]) -> None:
     report(
         options,
         {"file": str(options.output), **card},
-        f"{options.output}: {card['rows']:,} rows from {len(card['runs'])} runs, {attacks:,} of "
-        f"them attacks. Its card is {card_path(options.output)}.",
+        f"{options.output}: {counted(card['rows'], 'row')} from "
+        f"{counted(len(card['runs']), 'run')}, with {counted(attacks, 'attack row')}. "
+        f"Its card is {card_path(options.output)}.",
     )
 
 
@@ -87,7 +89,7 @@ def _register_convert(commands: Commands) -> None:
 
 def _convert(options: argparse.Namespace) -> None:
     from sdn_guard import __version__
-    from sdn_guard.captures.attackers import parse_attacker
+    from sdn_guard.captures.attackers import Labeller, parse_attacker
     from sdn_guard.captures.rows import flow_rows, packet_rows
     from sdn_guard.datasets.meanings import MEANINGS
     from sdn_guard.datasets.writer import check_dataset_path, write_card, write_parts
@@ -96,6 +98,7 @@ def _convert(options: argparse.Namespace) -> None:
         raise UserError("--split-bytes needs --level packet")
     check_dataset_path(options.output, options.overwrite)
     attackers = list(map(parse_attacker, options.attacker))
+    labeller = Labeller(attackers)
     convert = (
         partial(packet_rows, split_bytes=options.split_bytes)
         if options.level == "packet"
@@ -104,13 +107,14 @@ def _convert(options: argparse.Namespace) -> None:
 
     def parts() -> Iterator[Any]:
         for path in options.captures:
-            for part in convert(path, attackers):
+            for part in convert(path, labeller):
                 progress(f"{path}: {len(part):,} more rows")
                 yield part.assign(run_id=path.name)
 
     columns, kinds = write_parts(options.output, parts())
-    for kind in {attacker.kind for attacker in attackers} - set(+kinds):
-        progress(f"No row is labelled {kind}: check that --attacker names a sender and its times.")
+    for text, attacker in zip(options.attacker, attackers, strict=True):
+        if attacker in labeller.unmatched:
+            progress(f"--attacker {text} matches no packet: check its address and its times.")
     card = {
         "recipe": {key: getattr(options, key) for key in ("level", "split_bytes", "attacker")},
         "versions": {"sdn_guard": __version__},

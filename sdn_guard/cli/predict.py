@@ -10,7 +10,7 @@ from tempfile import SpooledTemporaryFile
 
 from sdn_guard.cli import learning
 from sdn_guard.cli.common import Commands, add_json_flag, add_overwrite_flag, progress
-from sdn_guard.outputs import check_writable, writing
+from sdn_guard.outputs import check_writable, counted, writing
 
 _LISTED_IN_MEMORY = 16 << 20
 
@@ -49,6 +49,6 @@ def _predict(options: argparse.Namespace) -> None:
             shutil.copyfileobj(listed, sys.stdout)
             print("]}")
     if not options.json:
-        progress(f"{rows:,} rows, {attacks:,} of them called attacks")
+        progress(f"{counted(rows, 'row')}, {attacks:,} of them called attacks")
     elif output:
         print(json.dumps({"rows": rows, "attacks": attacks, "file": str(output)}))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sdn_guard.cli import learning
 from sdn_guard.cli.common import Commands, add_json_flag, progress, report
+from sdn_guard.outputs import counted
 
 
 def register(commands: Commands) -> None:
@@ -33,8 +34,9 @@ def _scan(options: argparse.Namespace) -> None:
     lines = [
         f"{b['seconds']:9.3f} s  {b['state']}  {b['reason']}; drops {b['drops']}" for b in blocks
     ]
+    packets = counted(found["packets"], "packet")
     total = len(blocks) + found["blocks_not_listed"]
     victims = ", ".join(dict.fromkeys(block["victim"] for block in blocks))
     outcome = f"{total:,} block(s), to protect {victims}" if blocks else "nothing would be blocked"
-    lines.append(f"{found['packets']:,} packets in {found['seconds']:,.2f} s: {outcome}.")
+    lines.append(f"{packets} in {found['seconds']:,.2f} s: {outcome}.")
     report(options, found, "\n".join(lines))

@@ -21,6 +21,7 @@ from sdn_guard.detectors.model import (
 )
 from sdn_guard.detectors.projection import Points, Preparation, Projection
 from sdn_guard.errors import UserError, suggest
+from sdn_guard.outputs import counted
 
 Kernel = Literal["rbf", "linear", "poly", "sigmoid"]
 _MANY_VECTORS = 40  # from here on, single precision is worth its rounding
@@ -104,7 +105,7 @@ class ModularModel(Model):
     @property
     def size(self) -> str:
         vectors = sum(len(module.vectors) for module in self.modules)
-        return f"{len(self.modules)} modules, {vectors:,} support vectors"
+        return f"{counted(len(self.modules), 'module')}, {counted(vectors, 'support vector')}"
 
     @property
     def kinds(self) -> list[str]:

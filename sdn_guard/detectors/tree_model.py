@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import ConfigDict, Discriminator, NonNegativeInt, Tag, model_validator
 
 from sdn_guard.detectors.model import Condition, Model, Part, Rows, Shares
+from sdn_guard.outputs import counted
 
 # Fewer rows than this are quicker walked one by one than split as arrays.
 _FEW_ROWS = 24
@@ -68,7 +69,7 @@ class TreeModel(Model):
 
     @property
     def size(self) -> str:
-        return f"{self.leaf_count} leaves"
+        return counted(self.leaf_count, "leaf", "leaves")
 
     def predict(self, matrix: ArrayLike) -> NDArray[Any]:
         labels: NDArray[Any] = self._labels.take(

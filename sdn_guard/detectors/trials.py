@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from itertools import accumulate
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from sdn_guard.detectors.estimator import Indices
 from sdn_guard.detectors.model import Rows
+from sdn_guard.detectors.scores import Confusion
 
 _SPREAD = 0x1E3779B97F4A7C15
 
@@ -42,12 +44,11 @@ class Trial(NamedTuple):
 
         That last is precision again.
         """
-        confusion = self.confusion
-        hits, predicted, actual = confusion.diagonal(), confusion.sum(axis=0), confusion.sum(axis=1)
-        positive = slice(1, None) if len(hits) == 2 else slice(None)
-        precision = (hits / np.maximum(predicted, 1))[positive].mean()
-        f1 = (2 * hits / np.maximum(predicted + actual, 1))[positive].mean()
-        return float((1 - self.error + 2 * precision + f1) / 4)
+        codes = range(len(self.confusion))
+        positive = codes[1:] if len(codes) == 2 else codes
+        scores = [Confusion.of_class(self.confusion, code).scores() for code in positive]
+        precision, f1 = (fmean(each[key] or 0 for each in scores) for key in ("precision", "f1"))
+        return (1 - self.error + 2 * precision + f1) / 4
 
 
 class Trials:

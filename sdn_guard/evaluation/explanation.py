@@ -13,6 +13,7 @@ from sdn_guard.detectors.mixture_model import MixtureModel
 from sdn_guard.detectors.model import ATTACK, BENIGN, Model, benign_index
 from sdn_guard.detectors.modular_model import ModularModel
 from sdn_guard.detectors.tree_model import Leaf, Split, TreeModel
+from sdn_guard.outputs import counted
 
 
 def class_name(model: Model, index: int) -> str:
@@ -40,7 +41,7 @@ def question(model: TreeModel, split: Split) -> str:
 def verdict(model: TreeModel, leaf: Leaf) -> str:
     name = class_name(model, int(np.argmax(leaf.probabilities)))
     score = 1 - leaf.probabilities[benign_index(model.classes)]
-    return f"{name} (score {score:.2f}, {leaf.rows:,} rows)"
+    return f"{name} (score {score:.2f}, {counted(leaf.rows, 'row')})"
 
 
 def rules(model: TreeModel) -> Iterator[str]:
@@ -68,8 +69,8 @@ def _modules(model: ModularModel) -> Iterator[str]:
         kinds = sorted(module.kinds.items(), key=lambda kind: -kind[1])
         yield (
             f"Module {number}: {module.kernel} kernel, {len(module.vectors)} support vectors, "
-            f"{module.projection.dimensions} components "
-            f"of {len(module.projection.columns)} features"
+            f"{counted(module.projection.dimensions, 'component')} "
+            f"of {counted(len(module.projection.columns), 'feature')}"
         )
         yield "    attacks: " + ", ".join(f"{k} ({category_of(k)}) {s:.1%}" for k, s in kinds)
         if module.services:

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from sdn_guard.datasets.table import Numbers, Table
 from sdn_guard.detectors.categories import category_of
 from sdn_guard.detectors.model import BENIGN_KIND, Model, benign_index
+from sdn_guard.detectors.scores import Confusion, spread
 from sdn_guard.detectors.tree_model import TreeModel
-from sdn_guard.evaluation.metrics import Confusion, spread
 
 
 @dataclass(frozen=True)

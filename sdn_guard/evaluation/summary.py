@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sdn_guard.datasets.formats import OURS
+from sdn_guard.outputs import counted
 
 Facts = Mapping[str, Any]
 _SHARES = {
@@ -39,16 +40,18 @@ def about_data(data: Facts) -> list[str]:
         by_reason[reason].append(column)
     lines = [
         f"Read {data['rows']:,} rows ({data['format']}), {data['attack_rows']:,} of them attacks, "
-        f"with {len(data['features'])} features."
+        f"with {counted(len(data['features']), 'feature')}."
     ]
     if by_reason:
         listed = "; ".join(f"{', '.join(names)} ({reason})" for reason, names in by_reason.items())
         lines.append(f"Not features: {listed}.")
     if missing := data["missing_cells"]:
-        lines.append(f"{missing:,} empty or infinite cells count as missing; their rows are kept.")
+        lines.append(
+            f"Missing, in rows that are kept: {counted(missing, 'empty or infinite cell')}."
+        )
     if unclear := data["rows_not_learnt_from"]:
         lines.append(
-            f"{unclear:,} rows are not learnt from: replies, the edges of attacks, and repeats."
+            f"Not learnt from: {counted(unclear, 'row')} of replies, attacks' edges and repeats."
         )
     if data["format"] == OURS.name:
         lines.append(

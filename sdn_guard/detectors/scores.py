@@ -24,6 +24,13 @@ class Confusion(NamedTuple):
     def of(cls, is_attack: NDArray[Any], is_flagged: NDArray[Any]) -> "Confusion":
         return cls(*np.bincount(2 * is_attack.astype(np.intp) + is_flagged, minlength=4).tolist())
 
+    @classmethod
+    def of_class(cls, matrix: NDArray[Any], code: int) -> "Confusion":
+        """One class against the rest, from a matrix with a row for each true class."""
+        hits = int(matrix[code, code])
+        false_alarms, misses = int(matrix[:, code].sum()) - hits, int(matrix[code].sum()) - hits
+        return cls(int(matrix.sum()) - false_alarms - misses - hits, false_alarms, misses, hits)
+
     def scores(self) -> Scores:
         tn, fp, fn, tp = self
         recall, specificity = _ratio(tp, tp + fn), _ratio(tn, tn + fp)
