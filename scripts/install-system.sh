@@ -6,7 +6,7 @@ PATH="$PATH:/usr/sbin:/sbin"
 missing=""
 for need in ovs-vswitchd:openvswitch-switch mn:mininet hping3:hping3 iperf3:iperf3 wrk:wrk \
     ethtool:ethtool tcpdump:tcpdump ping:iputils-ping ip:iproute2 sysctl:procps \
-    telnet:telnet openssl:openssl git:git python3:python3; do
+    telnet:telnet openssl:openssl git:git systemctl:systemd python3:python3; do
     command -v "${need%:*}" >/dev/null || missing="$missing ${need#*:}"
 done
 "${PYTHON:-python3}" -c 'import ensurepip' 2>/dev/null || missing="$missing python3-venv"

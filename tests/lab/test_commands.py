@@ -13,6 +13,7 @@ import pytest
 from sdn_guard.datasets import ahuja
 from sdn_guard.lab.sandbox import wait_for
 from tests.lab.conftest import SCRIPTS
+from tests.manual import lines
 
 SHORT = """
 description = "<script>alert(1)</script>"
@@ -149,11 +150,10 @@ def test_an_ended_lab_leaves_nothing_behind(scenario, how):
 
 def test_an_interrupted_dataset_keeps_its_finished_runs(tmp_path):
     path = tmp_path / "rows.parquet"
+    (line,) = lines("datasets.md", "sudo .venv/bin/sdn-guard dataset generate")
     run = start(
-        "dataset",
-        "generate",
-        "-o",
-        path,
+        *line.split()[2:],
+        cwd=tmp_path,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     assert "rows" in run.stderr.readline()

@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 from benchmarks.stock_tools import FLOODS, start_hping
 from sdn_guard.lab.controller import Controller
 from sdn_guard.lab.network import Network
@@ -26,18 +28,25 @@ def test_the_scored_runs(tmp_path):
     assert "BLOCKED" not in output(start(*benign.split()[2:], cwd=tmp_path))
 
 
-def test_the_lines_for_the_mininet_prompt():
-    typed = [
-        here(line) for name in ("controller.md", "lab.md") for line in lines(name, "mininet> ")
-    ]
-    shell = start("lab", "shell", "--topo", "linear,3", stdin=subprocess.PIPE)
-    script = (
-        "".join(f"{line.removeprefix('mininet> ')}\n" for line in typed) + "sh sdn-guard status\n"
-    )
-    said = "".join(shell.communicate(script, timeout=120))
-    for expected in (" 0% dropped", "BLOCKED 10.0.0.3", " 0% packet loss", "BLOCKED 10.0.0.2"):
-        assert expected in said
-    assert "3 switch(es)" in said
+@pytest.mark.parametrize(
+    ("name", "opening", "expected"),
+    [
+        ("controller.md", "sudo mn", (" 0% dropped", "BLOCKED 10.0.0.3", " 0% packet loss")),
+        ("lab.md", "sudo .venv/bin/sdn-guard lab shell", ("BLOCKED 10.0.0.2", "20 switch(es)")),
+    ],
+)
+def test_the_lines_for_the_mininet_prompt(name, opening, expected):
+    """`lab shell` is that same `mn`, sealed, and on the datapath that needs no kernel module."""
+    (line,) = lines(name, opening)
+    typed = [here(each).removeprefix("mininet> ") for each in lines(name, "mininet> ")]
+    shell = start("lab", "shell", *line.split()[-2:], stdin=subprocess.PIPE)
+    said = "".join(shell.communicate("\n".join([*typed, "sh sdn-guard status\n"]), timeout=120))
+    assert [each for each in expected if each not in said] == []
+
+
+def test_the_list_of_scenarios():
+    (line,) = lines("lab.md", ".venv/bin/sdn-guard lab list")
+    assert "udp-flood" in output(start(*line.split()[1:]))
 
 
 def test_the_controller_its_status_and_connecting_a_bridge(sandbox):
