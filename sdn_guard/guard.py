@@ -84,7 +84,7 @@ class Guard:
         self.policy.use(settings)
         self.settings = self.blocks.settings = settings
         self._poller.settings = self._admission.settings = settings
-        self._hosts.uplinks = set(settings.uplink_ports)
+        self._hosts.uplinks = {*settings.uplink_ports, *settings.trusted_ports}
         self._judge.use(model)
         reads_samples = not SAMPLED_FEATURES.keys().isdisjoint(model.features)
         self._responder.samples_every_suspect = reads_samples

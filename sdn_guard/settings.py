@@ -49,6 +49,7 @@ def _port(text: str) -> Port:
 
 
 Networks = Annotated[tuple[Network, ...], _listed(ip_network), Field(max_length=MAX_PREFIXES)]
+Ports = Annotated[tuple[Port, ...], _listed(_port)]
 Names = Annotated[tuple[str, ...], _listed(str.lower)]
 
 
@@ -63,7 +64,8 @@ class Settings(BaseModel):
     categories: Names = ()
     allow: Networks = ()
     protect: Networks = ()
-    uplink_ports: Annotated[tuple[Port, ...], _listed(_port)] = ()
+    uplink_ports: Ports = ()
+    trusted_ports: Ports = ()
     forwarding: Literal["own", "normal"] | int = "own"
 
     block_seconds: int = Field(default=10, ge=4, le=65535)

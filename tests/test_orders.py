@@ -42,6 +42,20 @@ def test_a_named_uplink_loses_only_the_floods_signature():
     assert list(map(str, simulation.rules())) == [f"SYN to {V}"]
 
 
+def test_only_an_operator_blocks_at_a_trusted_port():
+    simulation = Simulation()
+    simulation.run(1, FLOOD)
+    assert simulation.blocked()
+    trusting = Settings(trusted_ports="1:1"), load_model(SHIPPED_MODEL)
+    simulation.obey(simulation.guard.reconfigure(*trusting, simulation.now))
+    simulation.run(2, FLOOD)
+    assert not simulation.blocked()
+    simulation.obey(simulation.guard.orders.ban(AT_A, 60, "", simulation.now))
+    simulation.obey(simulation.guard.reconfigure(*trusting, simulation.now))
+    simulation.run(0.5, Traffic(HOMES[N], N, V, TCP, requests=3000))
+    assert simulation.blocked() == {(HOMES[A], A), (HOMES[N], N)}
+
+
 def test_an_unblock_outlasts_the_next_polls_and_then_ends():
     simulation = Simulation(pardon_seconds=3)
     simulation.run(1, FLOOD)

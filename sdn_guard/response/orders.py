@@ -119,6 +119,8 @@ class Orders:
                 settings.mode == "observe" or not block.is_enforced
             ):
                 commands += self._lift([block], f"as the mode is now {settings.mode}")
+            elif not block.is_manual and block.rule.port in self._policy.trusted_ports:
+                commands += self._lift([block], "as its port is now trusted")
             elif is_whole and block.rule.port in settings.uplink_ports:
                 commands += self._lift([block], "as its port is now an uplink")
         if was_observing and self.bans:

@@ -40,10 +40,12 @@ class Policy:
         self.settings = settings
         self.allowed = Prefixes((*settings.allow, *self.allowances))
         self._protected = Prefixes(settings.protect)
+        self.trusted_ports = frozenset(settings.trusted_ports)
 
     def excuses(self, source: Source) -> bool:
         address = source.address
-        return address in self.allowed or source in self.pardons or address in self.pardons
+        is_pardoned = source in self.pardons or address in self.pardons
+        return is_pardoned or address in self.allowed or source.port in self.trusted_ports
 
     def spares(self, flow: Flow) -> bool:
         destination = flow.direction.destination

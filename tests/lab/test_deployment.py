@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.stock_tools import FLOODS, start_hping
 from sdn_guard.lab.controller import OUR_COMMAND, Controller
+from sdn_guard.lab.generators import start_servers
 from sdn_guard.lab.network import Network
 from sdn_guard.lab.sandbox import SCRATCH, wait_for
 from tests.lab.conftest import CHECKOUT, SCRIPTS
@@ -49,6 +50,31 @@ def test_foreign_rules_stay_and_floods_are_still_stopped(sandbox, forwarding):
     )
     assert ("`forwarding = normal`" in controller.log()) == (forwarding == "own")
     assert "refused" not in controller.log()
+
+
+def test_a_network_divided_between_two_controllers(sandbox):
+    network = Network(sandbox, "linear,2,2")
+    victim, forger, _, imitated = sorted(network.hosts, key=lambda host: host.ip)
+    start_servers([victim])
+    controllers = []
+    for switch in (1, 2):
+        settings = {
+            "forwarding": "normal",
+            "trusted_ports": f"{switch}:3",
+            "http": f"127.0.0.1:{8470 + switch}",
+            "state_directory": SCRATCH / f"state{switch}",
+        }
+        command = [*OUR_COMMAND, "--ofp-tcp-listen-port", 6700 + switch]
+        controllers.append(Controller(sandbox, settings, command))
+    for switch, controller in enumerate(controllers, 1):
+        controller.wait_for("dashboard is at")
+        sandbox.run("ovs-vsctl", "set-controller", f"s{switch}", f"tcp:127.0.0.1:{6700 + switch}")
+    network.wait_until_connected()
+    flood = start_hping(forger, victim, f"-a {imitated.ip} {FLOODS['SYN at 2,000/s']}", seconds=2)
+    controllers[1].wait_for("BLOCKED")
+    flood.wait()
+    assert [[block.port for block in each.blocks()] for each in controllers] == [[], [(2, 1)]]
+    imitated.run("timeout", 5, "bash", "-c", f": </dev/tcp/{victim.ip}/80")
 
 
 def test_two_switches_connect_over_tls_and_a_stranger_does_not(sandbox, framework):
