@@ -43,11 +43,11 @@ class Labeller:
     def __init__(self, attackers: Sequence[Attacker]) -> None:
         self._attackers = attackers
         self.kinds = np.array([BENIGN_KIND, *(attacker.kind for attacker in attackers)])
-        self.began = 0.0  # the time of the capture's first packet
         self.unmatched = set(attackers)
 
-    def numbers(self, found: Sorted) -> Ints:
-        """Each packet's index in `kinds`."""
+    def numbers(self, found: Sorted, began: float) -> Ints:
+        """Each packet's index in `kinds`. `began` is the time of its capture's first packet."""
+        seconds = found.packets.time - began
         numbers = np.zeros(len(found.protocol), np.int64)
         for number, attacker in enumerate(self._attackers, 1):
             network, start, end, _ = attacker
@@ -57,7 +57,6 @@ class Labeller:
             )
             is_theirs = ((found.sources & mask) == prefix).all(axis=1)
             is_theirs &= found.datagrams.is_ipv6 == (network.version == 6)
-            seconds = found.packets.time - self.began
             is_theirs &= (start <= seconds) & (seconds <= end)
             numbers[is_theirs] = number
             if is_theirs.any():

@@ -27,11 +27,12 @@ _POLL_SECONDS = 0.1
 def _labelled(
     path: Path | str, labeller: Labeller, kept_bytes: int
 ) -> Iterator[tuple[Sorted, Any]]:
-    for batch, packets in enumerate(CaptureFile(path, kept_bytes)):
-        if not batch:
-            labeller.began = float(packets.time[0])
+    began = None
+    for packets in CaptureFile(path, kept_bytes):
+        if began is None:
+            began = float(packets.time[0])
         found = sort_packets(packets)
-        yield found, labeller.numbers(found)
+        yield found, labeller.numbers(found, began)
 
 
 def flow_rows(path: Path | str, labeller: Labeller) -> Iterator[pd.DataFrame]:

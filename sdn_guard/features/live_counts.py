@@ -146,7 +146,8 @@ class LiveCounts:
         table, row = self._table, spell.row
         if spell.reports < REPORTS_TO_BEGIN or table.ticket[row] != spell.ticket:
             return None
-        kinds = {each for each in Counter if int(table.kinds_reported[row]) >> each & 1}
+        reported = int(table.kinds_reported[row])
+        kinds = {each for each in Counter if reported >> each & 1}
         is_one_way = table.protocol[row] != TCP and table.opposite[table.direction[row]] == NOBODY
         if kinds == {Counter.PLAIN} and is_one_way:
             kind = Counter.PLAIN

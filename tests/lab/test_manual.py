@@ -31,7 +31,11 @@ def test_the_scored_runs(tmp_path):
 @pytest.mark.parametrize(
     ("name", "opening", "expected"),
     [
-        ("controller.md", "sudo mn", (" 0% dropped", "BLOCKED 10.0.0.3", " 0% packet loss")),
+        (
+            "controller.md",
+            "sudo mn",
+            (" 0% dropped", "BLOCKED 10.0.0.3", " 0% packet loss", "3 switch(es)"),
+        ),
         ("lab.md", "sudo .venv/bin/sdn-guard lab shell", ("BLOCKED 10.0.0.2", "20 switch(es)")),
     ],
 )
