@@ -10,7 +10,7 @@ from itertools import cycle
 from statistics import median, quantiles
 
 from benchmarks.results import Result
-from benchmarks.stock_tools import FLOODS, FORGED, start_hping, stock_lab
+from benchmarks.stock_tools import FLOODS, SPOOFED, start_hping, stock_lab
 from benchmarks.time_to_block import time_floods
 from sdn_guard.lab.network import Host
 from sdn_guard.lab.runner import Lab
@@ -53,7 +53,7 @@ def run() -> Iterator[Result]:
     )
     with stock_lab(f"single,{COUNT + 1}") as lab:
         victim, *attackers = lab.network.hosts
-        forged = time_floods(victim, attackers, FORGED)
+        forged = time_floods(victim, attackers, SPOOFED)
     yield Result(
         f"Time to block, {COUNT} floods of forged sources",
         f"median {median(forged):.3f} s, slowest {max(forged):.3f} s",

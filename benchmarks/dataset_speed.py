@@ -8,7 +8,7 @@ import pandas as pd
 
 from benchmarks.results import Result
 from sdn_guard.lab.dataset import Recipe, generate
-from sdn_guard.outputs import quietly
+from sdn_guard.output.text import quietly
 
 RECORDING = Path("build/recording.parquet")  # kept, for the benchmarks that train on lab data
 

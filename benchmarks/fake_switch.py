@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks import replies
 from sdn_guard.openflow.framework import ofp
-from sdn_guard.openflow.pipeline import COUNTER_BITS, KIND_MASK, Kind, Report, Table, cookie
+from sdn_guard.openflow.pipeline import COUNTER_BITS, KIND_MASK, Kind, Reason, Table, cookie
 
 CONTROLLER = "127.0.0.1", 6653
 PACKET_BYTES = 400
@@ -26,8 +26,8 @@ def message(kind: int, xid: int = 0, body: bytes = b"") -> bytes:
     return _HEADER.pack(ofp.OFP_VERSION, kind, _HEADER.size + len(body), xid) + body
 
 
-def packet_in(port: int, frame: bytes, reason: int = Report.UNCOUNTED) -> bytes:
-    fields = ofp.OFP_NO_BUFFER, len(frame), ofp.OFPR_ACTION, Table.REPORT, cookie(Kind.PLUMBING)
+def packet_in(port: int, frame: bytes, reason: int = Reason.UNCOUNTED) -> bytes:
+    fields = ofp.OFP_NO_BUFFER, len(frame), ofp.OFPR_ACTION, Table.PACKET_IN, cookie(Kind.BASE)
     match = ofp.OFPMT_OXM, 24, ofp.OXM_OF_IN_PORT, port, ofp.OXM_OF_METADATA, reason
     return message(ofp.OFPT_PACKET_IN, 0, struct.pack("!IHBBQHHIIIQ2x", *fields, *match) + frame)
 

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import dpkt
 
-from sdn_guard.identities import ICMP, TCP, UDP
+from sdn_guard.core.identities import ICMP, TCP, UDP
 
 MIXED = (TCP, TCP, UDP, UDP, ICMP)
 

@@ -11,7 +11,7 @@ from statistics import median
 
 from benchmarks.chatter import addresses
 from benchmarks.results import Result
-from benchmarks.stock_tools import FLOODS, FORGED, load_heavily, start_hping, stock_lab
+from benchmarks.stock_tools import FLOODS, SPOOFED, load_heavily, start_hping, stock_lab
 from benchmarks.time_to_block import time_floods, transfer
 from sdn_guard.lab.network import Host
 from sdn_guard.lab.runner import Lab
@@ -48,7 +48,7 @@ def _measure(seconds_per_round: int | None) -> tuple[dict[str, list[float]], str
         timed = partial(time_floods, victim, seconds=FLOOD_SECONDS)
         times = {
             "of true sources": timed(attackers[:COUNT]),
-            "of forged sources": timed(attackers[COUNT:-FEW], FORGED),
+            "of forged sources": timed(attackers[COUNT:-FEW], SPOOFED),
             _IN_A_TRANSFER: timed(attackers[-FEW:], _SYNS, partial(transfer, victim)),
         }
         if seconds_per_round:  # slow refreshes must not make an innocent look like a flood

@@ -14,7 +14,7 @@ from sdn_guard.evaluation.training import train
 from sdn_guard.lab.runner import Defence, run_scenario
 from sdn_guard.lab.scenario import load_scenario
 from sdn_guard.lab.scoring import score
-from sdn_guard.outputs import quietly
+from sdn_guard.output.text import quietly
 from sdn_guard.settings import SHIPPED_MODEL
 
 SCENARIOS = ("random-sources", "slow-attackers", "busy-day")

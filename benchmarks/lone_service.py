@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sdn_guard.core.guard import Guard
+from sdn_guard.core.identities import ANY_V4, Port, Rule
+from sdn_guard.core.mitigation.blocks import Block
+from sdn_guard.core.mitigation.records import record_of
 from sdn_guard.detectors import load_model
-from sdn_guard.guard import Guard
-from sdn_guard.identities import ANY_V4, Port, Rule
-from sdn_guard.response.blocks import Block
-from sdn_guard.response.records import record_of
 from sdn_guard.settings import SHIPPED_MODEL, Settings
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks.fake_switch import FakeSwitch, packet_in, until
 from benchmarks.frames import frame
 from benchmarks.results import Result
-from sdn_guard.identities import ICMP, TCP, UDP, Counter
+from sdn_guard.core.identities import ICMP, TCP, UDP, Counter
 from sdn_guard.lab.runner import Defence
 from sdn_guard.lab.sandbox import sealed
 from sdn_guard.lab.usage import resident_bytes

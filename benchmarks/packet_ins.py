@@ -11,7 +11,7 @@ from benchmarks.fake_switch import FakeSwitch, packet_in, until
 from benchmarks.frames import MIXED, frame, mac_of
 from benchmarks.results import Result
 from benchmarks.stock_tools import SIMPLE_SWITCH
-from sdn_guard.identities import TCP
+from sdn_guard.core.identities import TCP
 from sdn_guard.lab.runner import Defence
 from sdn_guard.lab.sandbox import sealed
 

@@ -16,10 +16,10 @@ import numpy as np
 from benchmarks import replies
 from benchmarks.frames import MIXED, frame
 from benchmarks.results import Result
-from sdn_guard.commands import CountFlow, Drop, ReadCounters
+from sdn_guard.core.commands import CountFlow, Drop, ReadCounters
+from sdn_guard.core.guard import Guard
+from sdn_guard.core.identities import ICMP, UDP, Port
 from sdn_guard.detectors.model_file import load_model
-from sdn_guard.guard import Guard
-from sdn_guard.identities import ICMP, UDP, Port
 from sdn_guard.lab.usage import resident_bytes
 from sdn_guard.openflow.connection import Connection, Counters
 from sdn_guard.openflow.framework import PROTOCOL, TITLE, ofp, parser
@@ -70,7 +70,7 @@ class _Switch:
     """Its entries, in no useful order, and what each counts in a second."""
 
     def __init__(self, guard: Guard, count: int, protocols: Sequence[int]) -> None:
-        draw, tickets, kinds, added = random.Random(), np.zeros(count, int), np.zeros(count, int), 0
+        draw, handles, kinds, added = random.Random(), np.zeros(count, int), np.zeros(count, int), 0
         while added < count:
             ends, protocol = draw.sample(range(1, HOSTS), 2), draw.choice(protocols)
             # The first few go unanswered, and will be the floods.
@@ -79,19 +79,19 @@ class _Switch:
                 now = 1 + added / (20 * PORTS)  # new flows get entries only at an ordinary pace
                 for command in guard.packet_in(port, frame(sender, receiver, kind), True, now):
                     if isinstance(command, CountFlow) and added < count:
-                        tickets[added], kinds[added], added = command.ticket, kind, added + 1
-        self._tickets, self._kinds = tickets, kinds
+                        handles[added], kinds[added], added = command.handle, kind, added + 1
+        self._handles, self._kinds = handles, kinds
 
     def replies(self, xid: int, second: int) -> list[bytes]:
         draw, parts = np.random.default_rng(0), []
-        usual = draw.integers(5, 40, len(self._tickets))
+        usual = draw.integers(5, 40, len(self._handles))
         for kind in np.unique(self._kinds).tolist():
             at = np.flatnonzero(self._kinds == kind)
             for counter, tail in enumerate(replies.entry_tails(kind, 4)):
                 rates = np.where(at < FLOODS, 5000 * counter, usual[at] * (counter == 0))
                 blank = replies.flow_entry(0, 0, 0, second, tail)
                 words = np.tile(np.frombuffer(blank, ">u8"), (len(at), 1))
-                words[:, 3] = self._tickets[at] << COUNTER_BITS | counter | cookie(Kind.COUNT)
+                words[:, 3] = self._handles[at] << COUNTER_BITS | counter | cookie(Kind.COUNT)
                 words[:, 4], words[:, 5] = rates * second, rates * second * 400
                 parts += words.view(f"V{len(blank)}").ravel().tolist()
         shuffled = map(parts.__getitem__, draw.permutation(len(parts)).tolist())

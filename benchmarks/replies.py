@@ -6,8 +6,8 @@ from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
-from sdn_guard.commands import CountFlow
-from sdn_guard.identities import Direction, Flow, Port
+from sdn_guard.core.commands import CountFlow
+from sdn_guard.core.identities import Direction, Flow, Port
 from sdn_guard.openflow.encoding import encode
 from sdn_guard.openflow.framework import ofp
 

@@ -7,7 +7,7 @@ from benchmarks.results import Result
 from sdn_guard.lab.runner import Defence, run_scenario
 from sdn_guard.lab.scenario import load_scenario, shipped_names
 from sdn_guard.lab.scoring import Score, score
-from sdn_guard.outputs import quietly
+from sdn_guard.output.text import quietly
 
 SLOW = ("slow-attackers", "carpet-bombing", "ramp", "uplink-many")
 METERED = ("silent-port",)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from sdn_guard.features.readings import Floats
+from sdn_guard.core.flows.readings import Floats
 from sdn_guard.lab.capture import Capture, finish
 from sdn_guard.lab.generators import start_servers
 from sdn_guard.lab.network import Host, Network
@@ -21,7 +21,7 @@ FLOODS = {
     "ICMP flat out": "--flood --icmp",
     "SYN at 2,000/s": "-i u440 -S -p 80",  # hping3 sleeps some 60 microseconds too long
 }
-FORGED = [f"--rand-source {options}" for options in FLOODS.values()]
+SPOOFED = [f"--rand-source {options}" for options in FLOODS.values()]
 # Ryu's own example, spared its line of log for each packet.
 SIMPLE_SWITCH = Defence(command="ryu-manager --default-log-level 30 ryu.app.simple_switch_13")
 

@@ -8,7 +8,7 @@ from sdn_guard.lab.controller import logged_blocks
 from sdn_guard.lab.random_scenarios import DIRECT_FLOODS, UNSEEN_TOPOLOGIES, random_scenario
 from sdn_guard.lab.runner import Defence, run_scenario
 from sdn_guard.lab.scoring import score
-from sdn_guard.outputs import quietly
+from sdn_guard.output.text import quietly
 
 RUNS, FIRST_SEED = 50, 13_000_000
 

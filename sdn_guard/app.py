@@ -8,18 +8,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sdn_guard import __version__, logs
+from sdn_guard import __version__
+from sdn_guard.core.detection.detector import load_live_model
+from sdn_guard.core.flows.polling import TICK_SECONDS
+from sdn_guard.core.guard import Guard
 from sdn_guard.datasets.recording import Recorder
 from sdn_guard.detectors.model import Model
 from sdn_guard.errors import UserError
-from sdn_guard.guard import Guard
 from sdn_guard.openflow import framework, hangup
 from sdn_guard.openflow.dispatch import Dispatcher
 from sdn_guard.openflow.framework import App, events, handler, hub, ofp
-from sdn_guard.openflow.switchboard import Switchboard
-from sdn_guard.polling import TICK_SECONDS
-from sdn_guard.response.judge import load_live_model
-from sdn_guard.service.attendant import Attendant
+from sdn_guard.openflow.registry import ConnectionRegistry
+from sdn_guard.output import logs
+from sdn_guard.service.bridge import ServiceBridge
 from sdn_guard.settings import NEED_A_RESTART, SECTION, Settings, parse_settings, read_sections
 
 log = logging.getLogger("sdn_guard")
@@ -47,8 +48,8 @@ class SdnGuard(App):
         logs.set_format(settings.log_format)
         hangup.listen()
         self._guard = Guard(settings, self._model, recorder)
-        self._attendant = Attendant(self._guard, self._about())
-        self._switches = Switchboard()
+        self._bridge = ServiceBridge(self._guard, self._about())
+        self._switches = ConnectionRegistry()
         self._dispatcher = Dispatcher(self._guard, self._switches)
         self._is_listening = False
         self._lock = hub.Semaphore()
@@ -86,8 +87,8 @@ class SdnGuard(App):
         logs.set_format(settings.log_format)
         self._model = model
         self._switches.queue(self._guard.reconfigure(settings, model, now))
-        self._attendant.about = self._about()
-        self._attendant.settings_changed()
+        self._bridge.about = self._about()
+        self._bridge.settings_changed()
         log.info("RELOADED: %s", self._in_force())
 
     @contextmanager
@@ -111,7 +112,7 @@ class SdnGuard(App):
         if hangup.has_come():
             self._reload(now)
         if self._is_listening:  # a second controller, about to exit, must not start a service
-            self._switches.queue(self._attendant.tick(now))
+            self._switches.queue(self._bridge.tick(now))
 
     def _sift(self, datapath: Any, messages: deque[bytes]) -> bytes | None:
         with self._turn():

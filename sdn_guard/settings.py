@@ -19,8 +19,8 @@ from pydantic import (
     model_validator,
 )
 
+from sdn_guard.core.identities import Port
 from sdn_guard.errors import UserError, describe_invalid, suggest
-from sdn_guard.identities import Port
 from sdn_guard.places import DEFAULT_HTTP, default_state_directory
 
 SECTION = "sdn_guard"

@@ -8,7 +8,7 @@ from ipaddress import ip_address
 import dpkt
 import numpy as np
 
-from sdn_guard.commands import (
+from sdn_guard.core.commands import (
     CountFlow,
     Drop,
     ForgetFlow,
@@ -17,13 +17,13 @@ from sdn_guard.commands import (
     SendFrame,
     Undrop,
 )
+from sdn_guard.core.flows.polling import TICK_SECONDS
+from sdn_guard.core.flows.readings import FlowReading, PortReading
+from sdn_guard.core.flows.table import FlowTable
+from sdn_guard.core.guard import Guard
+from sdn_guard.core.identities import Direction, Flow, Port, address_text
 from sdn_guard.detectors import load_model
 from sdn_guard.detectors.tree_model import Leaf, Split, TreeModel
-from sdn_guard.features.flow_table import FlowTable
-from sdn_guard.features.readings import FlowReading, PortReading
-from sdn_guard.guard import Guard
-from sdn_guard.identities import Direction, Flow, Port, address_text
-from sdn_guard.polling import TICK_SECONDS
 from sdn_guard.settings import SHIPPED_MODEL, Settings
 from tests.frames import arp, frame, mac_of
 
@@ -86,7 +86,7 @@ class Simulation:
         self.settings = Settings(flows_per_port=per_port, **settings)
         self.guard = Guard(self.settings, model or load_model(SHIPPED_MODEL), record, self.table)
         self.now = 100.0
-        self.entries = {}  # flow: [ticket, installed at, packets, bytes]
+        self.entries = {}  # flow: [handle, installed at, packets, bytes]
         self.port_packets = defaultdict(float)
         self.drops = []  # (time, command)
         self.answering = dict(HOMES)
@@ -112,7 +112,9 @@ class Simulation:
     def run(self, seconds, *traffic):
         for _ in range(round(seconds / TICK_SECONDS)):
             for each in traffic:
-                counted = [flow for flow in (each.flow, *each.flow.pools()) if flow in self.entries]
+                counted = [
+                    flow for flow in (each.flow, *each.flow.aggregates()) if flow in self.entries
+                ]
                 packets = each.rates * TICK_SECONDS
                 if counted[:1] != [each.flow] or each.flow in self.sampled:
                     for _ in range(self.reports_per_tick):
@@ -128,12 +130,12 @@ class Simulation:
     def obey(self, commands):
         for command in commands:
             match command:
-                case CountFlow(flow, ticket) if self._is_full(flow):
-                    self.obey(self.guard.no_room_to_count(flow.port.switch, ticket, self.now))
-                case CountFlow(flow, ticket):
-                    self.entries[flow] = [ticket, self.now, np.zeros(5), np.zeros(5)]
-                case ForgetFlow(_, ticket):
-                    self.entries = {f: e for f, e in self.entries.items() if e[0] != ticket}
+                case CountFlow(flow, handle) if self._is_full(flow):
+                    self.obey(self.guard.no_room_to_count(flow.port.switch, handle, self.now))
+                case CountFlow(flow, handle):
+                    self.entries[flow] = [handle, self.now, np.zeros(5), np.zeros(5)]
+                case ForgetFlow(_, handle):
+                    self.entries = {f: e for f, e in self.entries.items() if e[0] != handle}
                 case SampleFlow(flow, _, is_on):
                     (self.sampled.add if is_on else self.sampled.discard)(flow)
                 case Undrop(_, serial):
@@ -169,10 +171,10 @@ class Simulation:
 
     def _flows(self, switch):
         rows = [
-            (ticket, counter, packets[counter] // 1, octets[counter] // 1, self.now - installed)
-            for flow, (ticket, installed, packets, octets) in self.entries.items()
+            (handle, counter, packets[counter] // 1, octets[counter] // 1, self.now - installed)
+            for flow, (handle, installed, packets, octets) in self.entries.items()
             if flow.port.switch == switch
             for counter in range(5)
         ]
-        ticket, counter, *totals = np.array(rows, float).reshape(-1, 5).T
-        return FlowReading(ticket.astype(np.int64), counter.astype(np.int64), *totals)
+        handle, counter, *totals = np.array(rows, float).reshape(-1, 5).T
+        return FlowReading(handle.astype(np.int64), counter.astype(np.int64), *totals)

@@ -14,10 +14,10 @@ from sdn_guard.captures.matching import key_of, sort_packets
 from sdn_guard.captures.reader import CaptureFile
 from sdn_guard.captures.scan import scan
 from sdn_guard.cli.main import main
+from sdn_guard.core.identities import TCP, UDP, Counter
+from sdn_guard.core.network.headers import read_headers
 from sdn_guard.datasets.reader import read_table
 from sdn_guard.errors import UserError
-from sdn_guard.identities import TCP, UDP, Counter
-from sdn_guard.network.headers import read_headers
 from tests.frames import arp, frame, unreachable
 
 A, V, C = "10.0.0.1", "10.0.0.2", "10.0.0.3"

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from sdn_guard.response.congestion import Congestion
+from sdn_guard.core.mitigation.congestion import Congestion
 
 
 def first_proof(rates, step=0.1):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks import replies
-from sdn_guard.commands import ReadCounters
+from sdn_guard.core.commands import ReadCounters
 from sdn_guard.openflow.connection import Connection, NoMeters
 from sdn_guard.openflow.counters import MalformedReply, decode_flows, decode_meters, decode_ports
 from sdn_guard.openflow.framework import PROTOCOL, ofp, parser
@@ -45,7 +45,7 @@ def test_any_mix_of_layouts_reads_as_the_framework_reads_it(seed):
     parsed = parser.msg_parser(PROTOCOL, 4, REPLY, len(message), 1, message).body
     ours = [entry for entry in parsed if entry.cookie & KIND_MASK == cookie(Kind.COUNT)]
     reading = decode_flows(message[16:])
-    assert (reading.ticket << COUNTER_BITS | reading.counter).tolist() == [
+    assert (reading.handle << COUNTER_BITS | reading.counter).tolist() == [
         e.cookie % 2**40 for e in ours
     ]
     assert reading.packets.tolist() == [float(entry.packet_count) for entry in ours]
@@ -70,7 +70,7 @@ def test_damaged_replies_are_refused_or_read_within_bounds(seed):
             body[draw.randrange(len(body))] = draw.choice([0, 8, 255, draw.getrandbits(8)])
         body = bytes(body[: draw.choice([len(body), draw.randrange(len(body))])])
         try:
-            assert len(decode_flows(body).ticket) <= len(body) // 56
+            assert len(decode_flows(body).handle) <= len(body) // 56
         except MalformedReply:
             continue
 
@@ -117,7 +117,7 @@ def test_the_parts_of_a_reply_are_joined():
     )
     assert len(partial) > 2
     assert not any(partial)
-    assert len(whole.flows.ticket) == 2000
+    assert len(whole.flows.handle) == 2000
 
 
 def test_the_late_reply_to_an_abandoned_poll_is_dropped():
@@ -125,7 +125,7 @@ def test_the_late_reply_to_an_abandoned_poll_is_dropped():
     abandoned, current = ask(connection), ask(connection)
     entries = random_entries(random.Random(0), 3, False)
     assert not any(answer(connection, abandoned, entries))
-    assert len(answer(connection, current, entries[:1])[-1].flows.ticket) == 1
+    assert len(answer(connection, current, entries[:1])[-1].flows.handle) == 1
 
 
 def test_a_refused_poll_is_reported_and_the_next_one_works(caplog):

@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 
 from benchmarks import public_data
+from sdn_guard.core.identities import TCP, UDP, Port
 from sdn_guard.datasets import ahuja
 from sdn_guard.datasets.meanings import MEANINGS
 from sdn_guard.datasets.recording import Recorder
 from sdn_guard.datasets.writer import DatasetWriter, card_path
 from sdn_guard.errors import UserError
-from sdn_guard.identities import TCP, UDP, Port
 from sdn_guard.lab.generators import Sent
 from sdn_guard.lab.labelling import label_rows
 from sdn_guard.lab.scenario import Scenario

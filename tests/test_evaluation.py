@@ -10,13 +10,13 @@ import pytest
 from sklearn import metrics
 
 from sdn_guard.cli.main import main
+from sdn_guard.core.detection.detector import load_live_model
 from sdn_guard.datasets.reader import read_table
 from sdn_guard.detectors.catalogue import BASELINES, OURS
 from sdn_guard.detectors.scores import Confusion
 from sdn_guard.errors import UserError
 from sdn_guard.evaluation.evaluate import evaluate
 from sdn_guard.evaluation.splits import make_folds
-from sdn_guard.response.judge import load_live_model
 from tests.tables import ahuja_like, blobs
 
 ROWS = ahuja_like()

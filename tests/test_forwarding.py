@@ -6,11 +6,11 @@ from collections import Counter
 import networkx as nx
 import pytest
 
-from sdn_guard.commands import Role, SendFrame, SetFlooding, SetRole, SetRoute
-from sdn_guard.identities import Port
-from sdn_guard.network.discovery import Discovery
-from sdn_guard.network.forwarding import HOSTS_PER_PORT, Forwarding
-from sdn_guard.network.probes import Probes
+from sdn_guard.core.commands import Role, SendFrame, SetFlooding, SetRole, SetRoute
+from sdn_guard.core.identities import Port
+from sdn_guard.core.network.discovery import Discovery
+from sdn_guard.core.network.forwarding import HOSTS_PER_PORT, Forwarding
+from sdn_guard.core.network.lldp import LldpProbes
 
 HOST_PORT = 1
 
@@ -117,8 +117,8 @@ def test_a_host_cannot_pass_its_port_off_as_a_link():
         if isinstance(c, SendFrame) and (c.switch, *c.ports) == here
     )
     edited = own[:24] + b"\x02" + own[25:]
-    assert edited[:30] == Probes().frame(there)[:30]
-    for frame in (own, edited, Probes().frame(there), own[:20]):
+    assert edited[:30] == LldpProbes().frame(there)[:30]
+    for frame in (own, edited, LldpProbes().frame(there), own[:20]):
         assert discovery.hear(here, frame, 0) == []
     discovery.port_down(here)
     discovery.port_up(here, 1)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from sdn_guard.identities import ICMP, TCP, UDP
-from sdn_guard.polling import Poller
+from sdn_guard.core.flows.polling import Poller
+from sdn_guard.core.identities import ICMP, TCP, UDP
 from tests.frames import frame, mac_of, unreachable
 from tests.simulation import HOMES, A, N, Simulation, Traffic, V
 

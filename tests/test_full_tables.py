@@ -2,8 +2,8 @@
 
 import pytest
 
-from sdn_guard.commands import CountFlow, ForgetFlow
-from sdn_guard.identities import TCP, UDP, Port
+from sdn_guard.core.commands import CountFlow, ForgetFlow
+from sdn_guard.core.identities import TCP, UDP, Port
 from tests.frames import frame
 from tests.simulation import HOMES, A, N, Simulation, Traffic, V
 
@@ -44,7 +44,7 @@ def test_a_burst_of_refusals_cuts_the_budget_once():
         if isinstance(command, CountFlow)
     ]
     forgotten = [
-        command for each in sent[60:] for command in guard.no_room_to_count(1, each.ticket, now)
+        command for each in sent[60:] for command in guard.no_room_to_count(1, each.handle, now)
     ]
     assert all(isinstance(command, ForgetFlow) for command in forgotten)
     assert 20 < len(forgotten) <= 30

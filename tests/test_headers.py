@@ -5,8 +5,8 @@ from ipaddress import ip_address
 import dpkt
 import pytest
 
-from sdn_guard.identities import ICMP, TCP, UDP, Direction, Special
-from sdn_guard.network.headers import read_headers
+from sdn_guard.core.identities import ICMP, TCP, UDP, Direction, Special
+from sdn_guard.core.network.headers import read_headers
 from tests.frames import arp, frame, unreachable
 
 V4, V6 = ("10.0.0.1", "10.0.0.2"), ("fd00::1", "fd00::2")

@@ -9,6 +9,7 @@ from sklearn.mixture import GaussianMixture
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from sdn_guard.core.identities import TCP, UDP
 from sdn_guard.detectors import GaussianMixtureClassifier, ModularClassifier, clusters, load_model
 from sdn_guard.detectors.mixture_model import Mixture
 from sdn_guard.detectors.module_search import (
@@ -20,7 +21,6 @@ from sdn_guard.detectors.module_search import (
     fit_module,
 )
 from sdn_guard.errors import UserError
-from sdn_guard.identities import TCP, UDP
 from tests.simulation import HOMES, A, N, Simulation, Traffic, V
 from tests.tables import blobs
 
@@ -139,7 +139,7 @@ def test_each_blocks_a_flood_in_the_controller_and_names_its_kind(detector):
     simulation.run(1, video, Traffic(HOMES[A], A, V, TCP, requests=2000))
     assert simulation.blocked() == {(HOMES[A], A)}
     (block,) = simulation.guard.blocks.by_serial.values()
-    assert block.conviction.kind == "syn"
+    assert block.alert.kind == "syn"
     assert "unfinished_rate" in block.reason
 
 

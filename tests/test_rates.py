@@ -3,10 +3,10 @@ import random
 import numpy as np
 import pytest
 
-from sdn_guard.features.flow_table import FlowTable
-from sdn_guard.features.rates import RateMeter
-from sdn_guard.features.readings import FlowReading, PortReading
-from sdn_guard.identities import UDP, Direction, Flow, Port
+from sdn_guard.core.flows.rates import RateMeter
+from sdn_guard.core.flows.readings import FlowReading, PortReading
+from sdn_guard.core.flows.table import FlowTable
+from sdn_guard.core.identities import UDP, Direction, Flow, Port
 
 FLOW = Flow(Port(1, 1), Direction(b"\n\0\0\1", b"\n\0\0\2", UDP))
 NAN = float("nan")
@@ -17,12 +17,12 @@ class OneFlow:
         self.table = FlowTable(limit=4)
         self.meter = RateMeter(self.table)
         self.row = self.table.add(FLOW, bytes(6), bytes(6), now=0)
-        self.ticket = self.table.ticket[self.row]
+        self.handle = self.table.handle[self.row]
 
     def rate(self, packets, age, port=NAN, clock=NAN):
         """The rate that a reading gives, or None."""
         totals = np.array([[packets], [packets * 100], [age]], float)
-        flows = FlowReading(np.array([self.ticket]), np.array([0]), *totals)
+        flows = FlowReading(np.array([self.handle]), np.array([0]), *totals)
         ports = PortReading(np.array([1]), np.array([[port, 0, 0, 0, clock]], float))
         return next(iter(self.meter.measure({1: (flows, ports)}).packet_rate), None)
 

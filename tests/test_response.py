@@ -6,8 +6,8 @@ import random
 import dpkt
 import pytest
 
-from sdn_guard.commands import Drop
-from sdn_guard.identities import ICMP, TCP, UDP
+from sdn_guard.core.commands import Drop
+from sdn_guard.core.identities import ICMP, TCP, UDP
 from tests.frames import frame, mac_of, unreachable
 from tests.simulation import HOMES, PORTS, A, N, Simulation, Traffic, V, rate_model
 
@@ -199,7 +199,7 @@ def test_a_switch_that_reconnects_gets_its_blocks_back():
 def test_flows_are_bounded_and_leave_nothing_behind():
     simulation = Simulation(per_port=10)
     simulation.run(0.5, *[Traffic(AT_A, A, f"10.1.0.{n}", UDP, plain=40) for n in range(30)])
-    assert 0 < sum(f.port == AT_A and not f.is_pool for f in simulation.entries) <= 10
+    assert 0 < sum(f.port == AT_A and not f.is_aggregate for f in simulation.entries) <= 10
     simulation.run(35)
     table = simulation.table
     assert not simulation.entries

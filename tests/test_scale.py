@@ -7,12 +7,12 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from sdn_guard.commands import ReadCounters, RefreshCounters
-from sdn_guard.features.flow_table import FlowTable
-from sdn_guard.features.rates import RateMeter
-from sdn_guard.features.readings import NO_PORTS, FlowReading, PortReading
-from sdn_guard.identities import ANY_V4, ICMP, UDP, Direction, Flow, Port
-from sdn_guard.polling import SECONDS_PER_CACHED_FLOW, TICK_SECONDS, Poller
+from sdn_guard.core.commands import ReadCounters, RefreshCounters
+from sdn_guard.core.flows.polling import SECONDS_PER_CACHED_FLOW, TICK_SECONDS, Poller
+from sdn_guard.core.flows.rates import RateMeter
+from sdn_guard.core.flows.readings import NO_PORTS, FlowReading, PortReading
+from sdn_guard.core.flows.table import FlowTable
+from sdn_guard.core.identities import ANY_V4, ICMP, UDP, Direction, Flow, Port
 from sdn_guard.settings import Settings
 from tests.simulation import HOMES, A, Simulation, Traffic, V
 
@@ -31,7 +31,7 @@ def test_the_flow_table_agrees_with_a_dict(seed):
             rows[flow] = table.add(flow, bytes(6), bytes(6), now=0)
         assert {table.flows.key(row): row for row in rows.values()} == rows
         assert len(table.sources) == len({each.source for each in rows})
-        assert +table.pools_at == Tally(each.port for each in rows if each.is_pool)
+        assert +table.aggregates_at == Tally(each.port for each in rows if each.is_aggregate)
         here = [row for each, row in rows.items() if each.port == flow.port]
         assert sorted(table.port_rows(flow.port)) == sorted(here)
 
@@ -40,23 +40,23 @@ def test_the_flow_table_agrees_with_a_dict(seed):
 def test_switches_measure_the_same_together_and_apart(seed):
     def rates(is_together):
         draw, table, found = random.Random(seed), FlowTable(limit=50), {}
-        meter, tickets, totals = RateMeter(table), defaultdict(list), defaultdict(float)
+        meter, handles, totals = RateMeter(table), defaultdict(list), defaultdict(float)
         for n in range(30):
             port = Port((2**64 - 1, 7, 2**63)[n % 3], draw.randint(1, 4))
             row = table.add(
                 Flow(port, Direction(bytes(4), bytes([n] * 4), UDP)), bytes(6), bytes(6), 0
             )
-            tickets[port.switch].append(table.ticket[row])
+            handles[port.switch].append(table.handle[row])
         for poll in range(1, 9):
             readings = {}
-            for switch in draw.sample(list(tickets), draw.randint(1, 3)):
+            for switch in draw.sample(list(handles), draw.randint(1, 3)):
                 totals[switch, "ports"] += np.array([draw.choice([0, 50, 900]) for _ in range(3)])
                 totals[switch] += np.array(
                     [draw.randrange(99) for _ in range(10)]
                 ) * draw.randrange(2)
                 counts, clock = totals[switch].copy(), poll / 5
                 flows = (
-                    np.array(tickets[switch]),
+                    np.array(handles[switch]),
                     np.zeros(10, int),
                     counts,
                     counts,

@@ -19,7 +19,7 @@ from sdn_guard.cli.main import main
 from sdn_guard.errors import UserError
 from sdn_guard.lab.sandbox import wait_for
 from sdn_guard.service import store
-from sdn_guard.service.gate import Gate
+from sdn_guard.service.authentication import Authentication
 from sdn_guard.settings import Settings
 
 CHECKOUT = Path(__file__).parents[1]
@@ -50,7 +50,9 @@ def test_who_may_ask(service, method, headers, status):
 
 
 def test_beyond_loopback_reading_needs_the_token_too():
-    gate = Gate(Response(), Settings(http="0.0.0.0:8470", http_names="guard.example"), "secret")
+    gate = Authentication(
+        Response(), Settings(http="0.0.0.0:8470", http_names="guard.example"), "secret"
+    )
 
     def status(path, token=b""):
         headers, sent = [(b"host", b"guard.example"), (b"authorization", token)], AsyncMock()

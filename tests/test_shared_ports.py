@@ -5,9 +5,9 @@ import random
 import numpy as np
 import pytest
 
-from sdn_guard.commands import Drop, Leftovers, Role, SetFlooding, SetHost
-from sdn_guard.features.flow_table import FlowTable
-from sdn_guard.identities import (
+from sdn_guard.core.commands import Drop, InstalledRules, Role, SetFlooding, SetHost
+from sdn_guard.core.flows.table import FlowTable
+from sdn_guard.core.identities import (
     ANY_V4,
     ANY_V6,
     ICMP,
@@ -22,9 +22,9 @@ from sdn_guard.identities import (
     Special,
     address_text,
 )
+from sdn_guard.core.mitigation.rate_limits import fair_share
+from sdn_guard.core.mitigation.samples import Samples
 from sdn_guard.openflow import matches
-from sdn_guard.response.samples import Samples
-from sdn_guard.response.throttles import fair_share
 from tests.frames import arp, frame, mac_of
 from tests.simulation import HOMES, PORTS, A, N, Simulation, Traffic, V
 
@@ -124,7 +124,7 @@ def test_a_repeat_offender_is_blocked_for_longer_up_to_a_limit(simulation):
 def test_a_block_found_in_a_switch_is_kept_while_its_flood_lasts(simulation):
     flood = Traffic(HOMES[A], A, V, UDP, plain=3000, size=1200)
     rule = Rule(HOMES[A], flood.flow.direction.source, ANY_V4, None)
-    found = Leftovers(blocks={rule: 1}, flows=[flood.flow])
+    found = InstalledRules(blocks={rule: 1}, flows=[flood.flow])
     commands = simulation.guard.switch_connected(1, PORTS, simulation.now, found)
     assert [c.rule for c in commands if isinstance(c, Drop)] == [rule]
     simulation.obey(commands)
@@ -188,7 +188,7 @@ def test_exemptions_last_as_long_as_their_rule_and_no_rule_outlasts_them():
 def test_a_switch_that_reconnects_first_goes_on_flooding_along_the_old_tree():
     simulation = Simulation()
     roles = {1: Role.EDGE, 7: Role.LINK, 8: Role.LINK}
-    found = Leftovers(roles=roles, spare_links={8})
+    found = InstalledRules(roles=roles, spare_links={8})
     commands = simulation.guard.switch_connected(3, roles, simulation.now, found)
     assert SetFlooding(3, frozenset({1, 7}), frozenset({8})) in commands
     simulation.obey(commands)

@@ -7,13 +7,13 @@ from types import SimpleNamespace
 import pytest
 
 from benchmarks.fake_switch import message, packet_in
-from sdn_guard.commands import CountFlow, ForgetFlow, ResetSwitch, Role, SetRole, SetRoute
-from sdn_guard.identities import ANY_V4, ANY_V6, Direction, Flow, Port, Special
+from sdn_guard.core.commands import CountFlow, ForgetFlow, ResetSwitch, Role, SetRole, SetRoute
+from sdn_guard.core.identities import ANY_V4, ANY_V6, Direction, Flow, Port, Special
 from sdn_guard.openflow import encoding
 from sdn_guard.openflow.framework import PROTOCOL, ofp, parser
+from sdn_guard.openflow.message_filter import MessageFilter
 from sdn_guard.openflow.packet_in import decode_packet_in
-from sdn_guard.openflow.pipeline import Report
-from sdn_guard.openflow.sieve import Sieve
+from sdn_guard.openflow.pipeline import Reason
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -26,16 +26,16 @@ def test_stencils_give_the_frameworks_own_bytes(seed):
         specials = [257, 258, Special.FRAGMENT, *([Special.ARP] if size == 4 else [259, 260])]
         protocol = draw.choice([1 if size == 4 else 58, 6, 17, draw.randrange(256), *specials])
         port = Port(draw.getrandbits(64), draw.choice([37, ofp.OFPP_LOCAL, draw.getrandbits(16)]))
-        ticket = draw.getrandbits(37)
+        handle = draw.getrandbits(37)
         for command in (
-            CountFlow(Flow(port, Direction(*ends, protocol)), ticket),
-            ForgetFlow(port.switch, ticket, protocol),
+            CountFlow(Flow(port, Direction(*ends, protocol)), handle),
+            ForgetFlow(port.switch, handle, protocol),
             draw.choice([SetRole(port, draw.choice(list(Role))), ResetSwitch(port.switch, 7)]),
             SetRoute(port.switch, draw.randbytes(6), draw.choice([None, port.number])),
         ):
             assert encoding.encode(command) == encoding._encode(command)
-        counting = encoding.encode(CountFlow(Flow(port, Direction(*ends, protocol)), ticket))
-        forgetting = encoding.encode(ForgetFlow(port.switch, ticket, protocol))
+        counting = encoding.encode(CountFlow(Flow(port, Direction(*ends, protocol)), handle))
+        forgetting = encoding.encode(ForgetFlow(port.switch, handle, protocol))
         assert {each[8:16] + b"\xff" * 8 for each in counting} <= {
             each[8:24] for each in forgetting
         }
@@ -49,7 +49,7 @@ def test_packet_ins_read_as_the_framework_reads_them_and_damage_is_harmless(seed
             draw.getrandbits(32), draw.randbytes(draw.randrange(80)), draw.randrange(64)
         )
         theirs = parser.msg_parser(PROTOCOL, 4, ofp.OFPT_PACKET_IN, len(data), 0, data)
-        is_uncounted = bool(theirs.match["metadata"] & Report.UNCOUNTED)
+        is_uncounted = bool(theirs.match["metadata"] & Reason.UNCOUNTED)
         assert decode_packet_in(data) == (theirs.match["in_port"], is_uncounted, theirs.data)
         damaged = bytearray(data[: draw.randint(8, len(data))])
         damaged[draw.randrange(len(damaged))] = draw.choice([0, 255, draw.getrandbits(8)])
@@ -72,7 +72,9 @@ def test_the_sieve_keeps_messages_whole_and_in_order_however_they_are_cut(seed):
             seen.append(messages.popleft())
         return None
 
-    sieve = Sieve(SimpleNamespace(recv=lambda _: chunks.popleft()), take_all_but_hellos, lambda: 0)
+    sieve = MessageFilter(
+        SimpleNamespace(recv=lambda _: chunks.popleft()), take_all_but_hellos, lambda: 0
+    )
     while left := sieve.recv(8):
         assert left[1] == ofp.OFPT_HELLO
         seen.append(left)

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdn_guard.captures.reader import Packets
-from sdn_guard.features.fields import Datagrams, Octets, number_at
-from sdn_guard.features.readings import Bools, Ints
-from sdn_guard.identities import RESOLUTION, TCP, Counter, Direction, Special, is_any, is_ipv6
-from sdn_guard.network.headers import (
+from sdn_guard.core.flows.readings import Bools, Ints
+from sdn_guard.core.identities import RESOLUTION, TCP, Counter, Direction, Special, is_any, is_ipv6
+from sdn_guard.core.network.fields import Datagrams, Octets, number_at
+from sdn_guard.core.network.headers import (
     ACK,
     ARP,
     ARP_FOR_IPV4,

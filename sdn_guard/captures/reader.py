@@ -14,11 +14,11 @@ from scapy.error import Scapy_Exception
 from scapy.utils import RawPcapReader
 
 from sdn_guard.captures.records import Damaged, Records, read_records
+from sdn_guard.core.flows.readings import Bools, Floats, Ints
+from sdn_guard.core.network.fields import Octets, cut_to, number_at, slices, windows
+from sdn_guard.core.network.headers import ARP, ETHERNET_BYTES, IPV4, IPV6, VLAN_TAGS
 from sdn_guard.errors import UserError
-from sdn_guard.features.fields import Octets, cut_to, number_at, slices, windows
-from sdn_guard.features.readings import Bools, Floats, Ints
-from sdn_guard.network.headers import ARP, ETHERNET_BYTES, IPV4, IPV6, VLAN_TAGS
-from sdn_guard.outputs import Progress, quietly
+from sdn_guard.output.text import Progress, quietly
 
 _PACKETS_PER_REPORT = 2_000_000
 KEPT_BYTES = 128  # enough for an ICMPv6 error and the headers that it quotes

@@ -12,12 +12,12 @@ from sdn_guard.captures.attackers import Labeller
 from sdn_guard.captures.matching import Sorted, sort_packets
 from sdn_guard.captures.reader import KEPT_BYTES, CaptureFile
 from sdn_guard.captures.tap import Tap
+from sdn_guard.core.features.window import Window
+from sdn_guard.core.flows.readings import Bools
+from sdn_guard.core.identities import TCP, UDP, Counter, address_text, packet_name
+from sdn_guard.core.network.fields import WIDTHS, Octets
 from sdn_guard.datasets.formats import PACKETS
 from sdn_guard.datasets.recording import NO_OPINION, Rows
-from sdn_guard.features.fields import WIDTHS, Octets
-from sdn_guard.features.readings import Bools
-from sdn_guard.features.window import Window
-from sdn_guard.identities import TCP, UDP, Counter, address_text, packet_name
 from sdn_guard.settings import Settings
 
 _WITH_PAYLOAD = 640
@@ -40,8 +40,8 @@ def flow_rows(path: Path | str, labeller: Labeller) -> Iterator[pd.DataFrame]:
     rows = Rows()
     parts: list[dict[str, Any]] = []
 
-    def record(window: Window, is_excused: Bools) -> None:
-        columns = rows.of(window, is_excused, window.now)
+    def record(window: Window, is_suppressed: Bools) -> None:
+        columns = rows.of(window, is_suppressed, window.now)
         share = tap.attack_packets[window.rows] / np.maximum(columns["pktcount"].round(), 1)
         kinds = labeller.kinds[tap.attack_kind[window.rows] * (share > 0)]
         tap.attack_packets[window.rows] = 0

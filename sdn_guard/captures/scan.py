@@ -9,11 +9,11 @@ import numpy as np
 from sdn_guard.captures.matching import sort_packets
 from sdn_guard.captures.reader import CaptureFile, Packets, joined
 from sdn_guard.captures.tap import PORT, Tap
+from sdn_guard.core.detection.detector import load_live_model
+from sdn_guard.core.mitigation.blocks import Block
+from sdn_guard.core.mitigation.records import record_of
 from sdn_guard.detectors.model import Model
-from sdn_guard.outputs import Progress, quietly
-from sdn_guard.response.blocks import Block
-from sdn_guard.response.judge import load_live_model
-from sdn_guard.response.records import record_of
+from sdn_guard.output.text import Progress, quietly
 from sdn_guard.settings import Settings
 
 MAX_BLOCKS = 10_000

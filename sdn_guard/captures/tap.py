@@ -9,18 +9,18 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from sdn_guard import commands as asks
 from sdn_guard.captures.matching import Keys, Sorted, continues_a_connection, key_of
-from sdn_guard.commands import REPORT_BURST, REPORT_RATE, Command, Leftovers, Role
+from sdn_guard.core import commands as asks
+from sdn_guard.core.commands import PACKET_IN_BURST, PACKET_IN_RATE, Command, InstalledRules, Role
+from sdn_guard.core.features.tracker import IDLE_SECONDS
+from sdn_guard.core.features.window import Window
+from sdn_guard.core.flows.polling import TICK_SECONDS
+from sdn_guard.core.flows.readings import Bools, FlowReading, Ints, PortReading
+from sdn_guard.core.flows.table import ROW_BITS, FlowTable
+from sdn_guard.core.guard import Guard
+from sdn_guard.core.identities import ICMP_ERRORS, RESOLUTION, Counter, Port, Special
+from sdn_guard.core.network.headers import ACK
 from sdn_guard.detectors.model import Model
-from sdn_guard.features.flow_table import ROW_BITS, FlowTable
-from sdn_guard.features.readings import Bools, FlowReading, Ints, PortReading
-from sdn_guard.features.tracker import IDLE_SECONDS
-from sdn_guard.features.window import Window
-from sdn_guard.guard import Guard
-from sdn_guard.identities import ICMP_ERRORS, RESOLUTION, Counter, Port, Special
-from sdn_guard.network.headers import ACK
-from sdn_guard.polling import TICK_SECONDS
 from sdn_guard.settings import Settings
 
 PORT = Port(1, 1)
@@ -41,16 +41,16 @@ class Tap:
         self.table = FlowTable(_MOST_FLOWS)
         self.guard = Guard(settings.model_copy(update=changed), model, record, self.table)
         self.now = math.nan
-        # By the row of the flow's ticket. Row 0 takes the packets that no entry counts.
+        # By the row of the flow's handle. Row 0 takes the packets that no entry counts.
         rows = _MOST_FLOWS + 1
-        self._tickets, self._installed_at = np.zeros(rows, np.int64), np.zeros(rows)
+        self._handles, self._installed_at = np.zeros(rows, np.int64), np.zeros(rows)
         self._packets, self._octets = np.zeros((2, rows, len(Counter)))
-        self._is_pool, self._is_sampled = np.zeros((2, rows), np.bool_)
+        self._is_aggregate, self._is_sampled = np.zeros((2, rows), np.bool_)
         self.attack_packets = np.zeros(rows)
         self.attack_kind = np.zeros(rows, np.int64)
         self._keys: dict[int, int] = {}  # by row
         self._index: tuple[Keys, Ints] | None = None
-        self._credit = np.full(3, float(REPORT_BURST))  # of each of the port's meters
+        self._credit = np.full(3, float(PACKET_IN_BURST))  # of each of the port's meters
         self._port_totals, self._began, self._last_packet_at = np.zeros(4), 0.0, 0.0
 
     def pass_through(self, found: Sorted, kinds: Ints | None = None) -> None:
@@ -75,12 +75,12 @@ class Tap:
                 0.0 if quiet < _QUIET_SECONDS else 1.0 if quiet < 2 * IDLE_SECONDS else math.inf
             )
             self.now += max(min(stride, moment - self.now - 4 * TICK_SECONDS), TICK_SECONDS)
-            self._credit = np.minimum(self._credit + REPORT_RATE * TICK_SECONDS, REPORT_BURST)
+            self._credit = np.minimum(self._credit + PACKET_IN_RATE * TICK_SECONDS, PACKET_IN_BURST)
             self._obey(self.guard.tick(self.now))
 
     def _connect(self, moment: float) -> None:
         self.now = self._began = self._last_packet_at = moment - 2 * TICK_SECONDS
-        known = Leftovers(roles={PORT.number: Role.EDGE}, hosts={_MAC: PORT.number})
+        known = InstalledRules(roles={PORT.number: Role.EDGE}, hosts={_MAC: PORT.number})
         self._obey(self.guard.switch_connected(PORT.switch, [PORT.number], self.now, known))
 
     def _switch(self, found: Sorted, part: slice, continues: Bools, kinds: Ints | None) -> None:
@@ -97,7 +97,7 @@ class Tap:
         np.add.at(self._octets.reshape(-1), cells, sizes.astype(float))
         self._port_totals += (len(rows), len(rows), sizes.sum(), sizes.sum())
         # A capture of one direction lacks the answers that would show a conversation.
-        talking = rows[continues[part] & ~self._is_pool[rows]]
+        talking = rows[continues[part] & ~self._is_aggregate[rows]]
         self.table.is_established[talking[talking > 0]] = True
         if kinds is not None:
             attacks = np.flatnonzero(kinds[part])
@@ -131,17 +131,17 @@ class Tap:
     def _obey(self, commands: Iterable[Command]) -> None:
         for command in commands:
             match command:
-                case asks.CountFlow(flow, ticket):
-                    row = ticket % 2**ROW_BITS
-                    self._tickets[row], self._installed_at[row] = ticket, self.now
+                case asks.CountFlow(flow, handle):
+                    row = handle % 2**ROW_BITS
+                    self._handles[row], self._installed_at[row] = handle, self.now
                     self._packets[row] = self._octets[row] = self.attack_packets[row] = 0
-                    self._is_pool[row] = self._is_sampled[row] = flow.is_pool
+                    self._is_aggregate[row] = self._is_sampled[row] = flow.is_aggregate
                     self._keys[row], self._index = key_of(flow.direction), None
-                case asks.ForgetFlow(_, ticket) if self._tickets[ticket % 2**ROW_BITS] == ticket:
-                    del self._keys[ticket % 2**ROW_BITS]
+                case asks.ForgetFlow(_, handle) if self._handles[handle % 2**ROW_BITS] == handle:
+                    del self._keys[handle % 2**ROW_BITS]
                     self._index = None
-                case asks.SampleFlow(_, ticket, is_on):
-                    self._is_sampled[ticket % 2**ROW_BITS] = is_on
+                case asks.SampleFlow(_, handle, is_on):
+                    self._is_sampled[handle % 2**ROW_BITS] = is_on
                 case asks.ReadCounters(switch, with_flows):
                     totals = np.append(self._port_totals, self.now - self._began)[None]
                     ports = PortReading(np.array([PORT.number]), totals)
@@ -151,7 +151,7 @@ class Tap:
     def _read_flows(self) -> FlowReading:
         rows, width = np.fromiter(self._keys, np.int64), len(Counter)
         return FlowReading(
-            ticket=self._tickets[rows].repeat(width),
+            handle=self._handles[rows].repeat(width),
             counter=np.tile(np.arange(width), len(rows)),
             packets=self._packets[rows].ravel(),
             octets=self._octets[rows].ravel(),

@@ -16,8 +16,8 @@ def register(commands: Commands) -> None:
 
 
 def _check(options: argparse.Namespace) -> None:
+    from sdn_guard.core.detection.detector import load_live_model
     from sdn_guard.openflow.tls import server_context
-    from sdn_guard.response.judge import load_live_model
     from sdn_guard.settings import SECTION, TLS_KEYS, parse_settings, read_sections
 
     if not (files := [*options.files, *options.config_file]):

@@ -16,7 +16,7 @@ from sdn_guard.cli.common import (
     within,
 )
 from sdn_guard.errors import UserError
-from sdn_guard.outputs import counted
+from sdn_guard.output.text import counted
 
 
 def register(commands: Commands) -> None:

@@ -19,7 +19,8 @@ from sdn_guard.cli.common import (
     within,
 )
 from sdn_guard.errors import UserError
-from sdn_guard.outputs import as_cell, check_writable, writing
+from sdn_guard.output.files import check_writable, writing
+from sdn_guard.output.text import as_cell
 from sdn_guard.places import DATABASE
 
 EVENTS = (

@@ -14,7 +14,7 @@ from sdn_guard.cli.common import (
     within,
 )
 from sdn_guard.errors import UserError
-from sdn_guard.outputs import check_writable, writing
+from sdn_guard.output.files import check_writable, writing
 
 
 def register(commands: Commands) -> None:

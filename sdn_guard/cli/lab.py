@@ -14,7 +14,7 @@ from sdn_guard.cli.common import (
     report,
     within,
 )
-from sdn_guard.outputs import check_writable, writing
+from sdn_guard.output.files import check_writable, writing
 
 if TYPE_CHECKING:
     from sdn_guard.lab.runner import Defence
@@ -59,7 +59,7 @@ def _defence(options: argparse.Namespace) -> "Defence":
     from sdn_guard.lab.runner import NO_DEFENCE, Defence
 
     if options.model:
-        from sdn_guard.response.judge import load_live_model
+        from sdn_guard.core.detection.detector import load_live_model
 
         load_live_model(options.model)
         return Defence({"model": options.model.resolve()})

@@ -10,7 +10,8 @@ from tempfile import SpooledTemporaryFile
 
 from sdn_guard.cli import learning
 from sdn_guard.cli.common import Commands, add_json_flag, add_overwrite_flag, progress
-from sdn_guard.outputs import check_writable, counted, writing
+from sdn_guard.output.files import check_writable, writing
+from sdn_guard.output.text import counted
 
 _LISTED_IN_MEMORY = 16 << 20
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sdn_guard.cli import learning
 from sdn_guard.cli.common import Commands, add_json_flag, progress, report
-from sdn_guard.outputs import counted
+from sdn_guard.output.text import counted
 
 
 def register(commands: Commands) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sdn_guard.cli import learning
 from sdn_guard.cli.common import Commands, add_json_flag, add_overwrite_flag, progress, report
-from sdn_guard.outputs import check_writable
+from sdn_guard.output.files import check_writable
 
 
 def register(commands: Commands) -> None:

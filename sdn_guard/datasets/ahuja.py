@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from sdn_guard.identities import ICMP, TCP, UDP
+from sdn_guard.core.identities import ICMP, TCP, UDP
 
 MEANINGS = {
     "dt": "Poll time in seconds. Runs lie over 60 s apart, as in the published data",

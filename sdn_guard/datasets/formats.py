@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from sdn_guard.core.features.columns import FEATURE_SET, LIVE_FEATURES
+from sdn_guard.core.identities import ICMP, TCP, UDP
 from sdn_guard.datasets import ahuja
 from sdn_guard.datasets.recording import TOTALS
 from sdn_guard.errors import UserError
-from sdn_guard.features.columns import FEATURE_SET, LIVE_FEATURES
-from sdn_guard.identities import ICMP, TCP, UDP
 
 ADDRESS, ID, TIME, ROW, LABEL = "address", "id", "timestamp", "row number", "tells the label"
 PROTOCOL_NUMBERS = {"icmp": ICMP, "tcp": TCP, "udp": UDP}

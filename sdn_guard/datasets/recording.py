@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sdn_guard.core.features.columns import FEATURE_SET, LIVE_FEATURES, feature_matrix
+from sdn_guard.core.features.window import Window
+from sdn_guard.core.flows.readings import RX_BYTES, TX_BYTES, Bools
+from sdn_guard.core.identities import address_text
 from sdn_guard.detectors.model import ATTACK, BENIGN
 from sdn_guard.detectors.tree_model import Leaf, TreeModel
 from sdn_guard.errors import UserError
-from sdn_guard.features.columns import FEATURE_SET, LIVE_FEATURES, feature_matrix
-from sdn_guard.features.readings import RX_BYTES, TX_BYTES, Bools
-from sdn_guard.features.window import Window
-from sdn_guard.identities import address_text
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Rows:
     def __init__(self) -> None:
         self._packet_ins = 0
 
-    def of(self, window: Window, is_excused: Bools, ended: float) -> dict[str, NDArray[Any]]:
+    def of(self, window: Window, is_suppressed: Bools, ended: float) -> dict[str, NDArray[Any]]:
         self._packet_ins += sum(window.packet_ins)
         table, rows, count = window.table, window.rows, len(window)
         directions = [table.flows.key(row).direction for row in rows.tolist()]
@@ -56,7 +56,7 @@ class Rows:
             ),
             np.full(count, self._packet_ins),
             *window.port_totals[window.port_slot][:, [TX_BYTES, RX_BYTES]].T,
-            is_excused.astype(np.int8),
+            is_suppressed.astype(np.int8),
             *feature_matrix(window, list(LIVE_FEATURES)).T,
         )
         return dict(zip(COLUMNS, columns, strict=True))
@@ -79,10 +79,10 @@ class Recorder:
         print(*COLUMNS, sep=",", file=self._file, flush=True)
         self._rows, self._failed = Rows(), False
 
-    def __call__(self, window: Window, is_excused: Bools) -> None:
+    def __call__(self, window: Window, is_suppressed: Bools) -> None:
         if self._failed:
             return
-        columns = self._rows.of(window, is_excused, time.time()).values()
+        columns = self._rows.of(window, is_suppressed, time.time()).values()
         lines = [f"{_LINE % row}\n" for row in zip(*(c.tolist() for c in columns), strict=True)]
         try:
             self._file.write("".join(lines))

@@ -15,7 +15,7 @@ from pyarrow import csv as arrow_csv
 from pyarrow import parquet
 
 from sdn_guard.errors import UserError
-from sdn_guard.outputs import check_writable, drafting, writing
+from sdn_guard.output.files import check_writable, drafting, writing
 
 CARD_FORMAT, CARD_VERSION = "sdn_guard dataset", 1
 LARGE_ROWS, GROWTH = 250_000, 0.2

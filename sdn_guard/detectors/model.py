@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from sdn_guard.errors import UserError
-from sdn_guard.outputs import writing
+from sdn_guard.output.files import writing
 
 BENIGN, ATTACK = 0, 1
 BENIGN_KIND = "benign"

@@ -21,7 +21,7 @@ from sdn_guard.detectors.model import (
 )
 from sdn_guard.detectors.projection import Points, Preparation, Projection
 from sdn_guard.errors import UserError, suggest
-from sdn_guard.outputs import counted
+from sdn_guard.output.text import counted
 
 Kernel = Literal["rbf", "linear", "poly", "sigmoid"]
 _MANY_VECTORS = 40  # from here on, single precision is worth its rounding

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import ConfigDict, Discriminator, NonNegativeInt, Tag, model_validator
 
 from sdn_guard.detectors.model import Condition, Model, Part, Rows, Shares
-from sdn_guard.outputs import counted
+from sdn_guard.output.text import counted
 
 # Fewer rows than this are quicker walked one by one than split as arrays.
 _FEW_ROWS = 24

@@ -17,7 +17,7 @@ from sdn_guard.errors import UserError
 from sdn_guard.evaluation.outcome import Outcome, Tested, put_to_test
 from sdn_guard.evaluation.splits import Fold, make_folds
 from sdn_guard.evaluation.training import Method, check_parameters, is_of_concern
-from sdn_guard.outputs import Progress, quietly
+from sdn_guard.output.text import Progress, quietly
 
 
 def evaluate(

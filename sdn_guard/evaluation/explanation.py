@@ -13,7 +13,7 @@ from sdn_guard.detectors.mixture_model import MixtureModel
 from sdn_guard.detectors.model import ATTACK, BENIGN, Model, benign_index
 from sdn_guard.detectors.modular_model import ModularModel
 from sdn_guard.detectors.tree_model import Leaf, Split, TreeModel
-from sdn_guard.outputs import counted
+from sdn_guard.output.text import counted
 
 
 def class_name(model: Model, index: int) -> str:

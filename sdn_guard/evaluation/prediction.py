@@ -12,7 +12,7 @@ from sdn_guard.datasets.formats import check_same_meanings
 from sdn_guard.datasets.layout import Layout
 from sdn_guard.detectors.model import Model
 from sdn_guard.errors import UserError
-from sdn_guard.outputs import as_cell
+from sdn_guard.output.text import as_cell
 
 
 def _parts(model: Model, path: Path | str) -> Iterator[pd.DataFrame]:

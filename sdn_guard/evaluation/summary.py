@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sdn_guard.datasets.formats import OURS
-from sdn_guard.outputs import counted
+from sdn_guard.output.text import counted
 
 Facts = Mapping[str, Any]
 _SHARES = {

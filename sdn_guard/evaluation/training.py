@@ -9,13 +9,18 @@ from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
 from sdn_guard import __version__
+from sdn_guard.core.features.columns import (
+    FEATURES,
+    LIVE_FEATURES,
+    SAMPLED_FEATURES,
+    UNWANTED_RATES,
+)
 from sdn_guard.datasets import formats
 from sdn_guard.datasets.table import Numbers, Table
 from sdn_guard.detectors import catalogue
 from sdn_guard.detectors.categories import category_of, known_categories
 from sdn_guard.detectors.model import ATTACK, BENIGN, Model
 from sdn_guard.errors import UserError, suggest
-from sdn_guard.features.columns import FEATURES, LIVE_FEATURES, SAMPLED_FEATURES, SIGNS
 
 # A recording has few runs, and a free tree would learn their packet sizes and other accidents.
 _SMALL_TREE = {
@@ -33,7 +38,7 @@ FOR_THE_CONTROLLER: dict[str, dict[str, Any]] = {
     "modular": {"benign_weight": 3, "sensitivity": 0},
 }
 # These two weigh every feature that they are given, so they get none that is an accident.
-_OFFERED = {"gmm": SIGNS, "modular": [*SIGNS, *SAMPLED_FEATURES]}
+_OFFERED = {"gmm": UNWANTED_RATES, "modular": [*UNWANTED_RATES, *SAMPLED_FEATURES]}
 
 
 @dataclass(frozen=True)

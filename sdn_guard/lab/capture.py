@@ -12,8 +12,8 @@ import dpkt
 import numpy as np
 from numpy.typing import NDArray
 
+from sdn_guard.core.flows.readings import Bools, Floats, Ints
 from sdn_guard.errors import UserError
-from sdn_guard.features.readings import Bools, Floats, Ints
 from sdn_guard.lab.network import Host
 from sdn_guard.lab.sandbox import SCRATCH, child_of
 
@@ -36,7 +36,7 @@ class Packets:
         )
 
     @property
-    def hop_limit(self) -> Ints:
+    def ttl(self) -> Ints:
         return self._field(22, 21)
 
     @property

@@ -22,7 +22,7 @@ from sdn_guard.datasets.writer import DatasetWriter
 from sdn_guard.lab.random_scenarios import random_scenario
 from sdn_guard.lab.recorded_run import record_run
 from sdn_guard.lab.sandbox import check_can_seal, end_all_sandboxes
-from sdn_guard.outputs import Progress
+from sdn_guard.output.text import Progress
 
 RUN_SECONDS = 20.0
 POLL_SECONDS = (

@@ -54,7 +54,7 @@ def _cut_off(run: Run) -> set[str]:
                 packets = run.delivered[receiver]
                 mine = packets.from_mac(run.macs[sent.host]) & packets.from_address(source)
                 span = sent.outcome.started, sent.outcome.ended
-                times = packets.time[mine & (packets.hop_limit != ATTACK_TTL)].clip(*span)
+                times = packets.time[mine & (packets.ttl != ATTACK_TTL)].clip(*span)
                 longest = np.diff(np.sort(np.concatenate([span, times]))).max()
                 if longest >= CUT_OFF_SECONDS + 2 * spacing:
                     names.add(_name(run, sent.host, source))

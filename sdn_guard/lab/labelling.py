@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from sdn_guard.features.admission import NEW_FLOW_BURST
-from sdn_guard.identities import Special
+from sdn_guard.core.flows.admission import NEW_FLOW_BURST
+from sdn_guard.core.identities import Special
+from sdn_guard.core.network.headers import SYN
 from sdn_guard.lab.generators import Sent
 from sdn_guard.lab.scenario import Scenario
-from sdn_guard.network.headers import SYN
 from traffic_gen.attacks import flags_of, protocol_of
 from traffic_gen.pacing import seconds_sending
 
@@ -50,14 +50,14 @@ def _carries(rows: pd.DataFrame, scenario: Scenario, attack: Sent) -> pd.Series:
     sources = stream.targets if stream.via or stream.kind == "land" else stream.sources or (own,)
     from_source = rows["src"] != own if "random" in sources else rows["src"].isin(sources)
     # A pool holds an attack's packets only while they have no entries of their own.
-    is_pool = (rows["src"] == "any") | (rows["dst"] == "any")
+    is_aggregate = (rows["src"] == "any") | (rows["dst"] == "any")
     is_pooled = "random" in sources or len(sources) * len(stream.targets) > NEW_FLOW_BURST
     return (
         (rows["switch"] == switch)
         & (rows["port_no"] == port)
         & (from_source | (rows["src"] == "any"))
         & rows["dst"].isin([*(stream.via or stream.targets), "any"])
-        & (~is_pool | is_pooled | (stream.kind == "discovery"))
+        & (~is_aggregate | is_pooled | (stream.kind == "discovery"))
         & rows["packet_kind"].isin(_packet_kinds(attack))
     )
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold
 
+from sdn_guard.core.features.columns import AHUJA_FEATURES
 from sdn_guard.datasets.reader import read_table
 from sdn_guard.datasets.table import Numbers, Table
 from sdn_guard.detectors.model_file import load_model
 from sdn_guard.evaluation.explanation import outline
 from sdn_guard.evaluation.training import Method
-from sdn_guard.features.columns import AHUJA_FEATURES
 from sdn_guard.settings import SHIPPED_MODEL
 
 FOLDS = 5

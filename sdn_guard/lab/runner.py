@@ -11,7 +11,7 @@ from sdn_guard.lab.generators import Generators, Sent, start_servers
 from sdn_guard.lab.network import Network
 from sdn_guard.lab.sandbox import Sandbox, sealed
 from sdn_guard.lab.scenario import Planned, Scenario
-from sdn_guard.outputs import Progress
+from sdn_guard.output.text import Progress
 from topologies import networks
 from traffic_gen.stream import Stream
 

@@ -7,7 +7,7 @@ from statistics import median
 
 import numpy as np
 
-from sdn_guard.features.readings import Bools, Floats
+from sdn_guard.core.flows.readings import Bools, Floats
 from sdn_guard.lab.capture import Packets
 from sdn_guard.lab.generators import Sent
 from sdn_guard.lab.innocence import (
@@ -118,7 +118,7 @@ def attack_arrivals(run: Run, attack: Sent) -> Floats:
         if attack.stream.kind != "discovery":  # a host may run two attacks at once
             is_carried &= np.isin(packets.protocol, (protocol_of(attack.stream), IPPROTO_FRAGMENT))
         in_time = (packets.time >= attack.outcome.started) & (packets.time <= attack.outcome.ended)
-        times.append(packets.time[is_carried & in_time & (packets.hop_limit == ATTACK_TTL)])
+        times.append(packets.time[is_carried & in_time & (packets.ttl == ATTACK_TTL)])
     return np.sort(np.concatenate(times))
 
 
@@ -170,7 +170,7 @@ def _delivered_one_way(run: Run, sent: Sent) -> int:
     owners, count = run.scenario.hosts_by_address(), 0
     for target in sent.stream.targets:
         packets = run.delivered[owners.get(target, run.scenario.victim)]
-        is_ours = packets.from_mac(run.macs[sent.host]) & (packets.hop_limit != ATTACK_TTL)
+        is_ours = packets.from_mac(run.macs[sent.host]) & (packets.ttl != ATTACK_TTL)
         count += int((is_ours & packets.begins_datagram).sum())
     return count
 
@@ -186,7 +186,7 @@ def _attack_span(run: Run) -> tuple[float, float]:
 
 def _is_benign(run: Run, packets: Packets) -> Bools:
     """Not the attack, nor the resets and errors that an attacker's own kernel adds to it."""
-    is_benign: Bools = packets.hop_limit != ATTACK_TTL
+    is_benign: Bools = packets.ttl != ATTACK_TTL
     for host in attackers(run) - {sent.host for sent in run.sent if not sent.stream.is_attack}:
         is_benign &= ~packets.from_mac(run.macs[host])
     return is_benign
@@ -227,7 +227,7 @@ def _timeline(run: Run) -> Timeline:
 
     return Timeline(
         seconds=edges[:-1].round(3).tolist(),
-        attack_packets_per_second=per_second((packets.hop_limit == ATTACK_TTL) * 1.0),
+        attack_packets_per_second=per_second((packets.ttl == ATTACK_TTL) * 1.0),
         benign_mbps=per_second(packets.size * _is_benign(run, packets) * 8e-6),
     )
 

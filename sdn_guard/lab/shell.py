@@ -10,7 +10,7 @@ from sdn_guard.lab.network import prepare_command, start_mininet
 from sdn_guard.lab.runner import Defence, topology_options
 from sdn_guard.lab.sandbox import SCRATCH, sealed
 from sdn_guard.lab.scenario import parse_topology
-from sdn_guard.outputs import Progress
+from sdn_guard.output.text import Progress
 from sdn_guard.places import DEFAULT_HTTP
 from topologies.networks import ipv6_of_host
 

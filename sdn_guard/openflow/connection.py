@@ -6,21 +6,25 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any
 
-from sdn_guard.commands import (
+from sdn_guard.core.commands import (
     Command,
     Drop,
-    Leftovers,
+    InstalledRules,
     ReadCounters,
     ReadDrops,
     ReadFirstTable,
     ReadRules,
 )
-from sdn_guard.features.readings import FlowReading, MeterReading, PortReading
+from sdn_guard.core.flows.readings import FlowReading, MeterReading, PortReading
 from sdn_guard.openflow.counters import MalformedReply, decode_flows, decode_meters, decode_ports
 from sdn_guard.openflow.encoding import encode
 from sdn_guard.openflow.framework import hang_up, ofp
-from sdn_guard.openflow.leftovers import count_rules_in_our_way, decode_drops, decode_leftovers
 from sdn_guard.openflow.pipeline import COUNTER_BITS, DETAIL_BITS, KIND_MASK, Kind, cookie
+from sdn_guard.openflow.reconciliation import (
+    count_rules_in_our_way,
+    decode_drops,
+    decode_installed_rules,
+)
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +60,7 @@ class BlockAnswer:
 
 @dataclass(frozen=True)
 class NoRoomToCount:
-    ticket: int
+    handle: int
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ class RulesInOurWay:
     count: int
 
 
-Answer = Counters | Drops | RulesInOurWay | Leftovers | BlockAnswer | NoRoomToCount | NoMeters
+Answer = Counters | Drops | RulesInOurWay | InstalledRules | BlockAnswer | NoRoomToCount | NoMeters
 
 
 @dataclass
@@ -140,7 +144,7 @@ class Connection:
         except MalformedReply as error:
             self._complain(f"sent a reply that is being ignored: {error}")
             self._readings.pop(type(request), None)
-            return Leftovers() if isinstance(request, ReadRules) else None
+            return InstalledRules() if isinstance(request, ReadRules) else None
 
     def _refused(self, request: Command | None, data: bytes) -> Answer | None:
         error = _TYPE_AND_FLAGS.unpack_from(data)
@@ -159,7 +163,7 @@ class Connection:
         self._complain(f"refused a message: {reason}")
         if is_full and marked & KIND_MASK == cookie(Kind.COUNT):
             return NoRoomToCount(marked % 2**DETAIL_BITS >> COUNTER_BITS)
-        return Leftovers() if isinstance(request, ReadRules) else None
+        return InstalledRules() if isinstance(request, ReadRules) else None
 
     def _join(self, reading: _Reading, data: bytes) -> Answer | None:
         reading.size += len(data)
@@ -181,7 +185,7 @@ class Connection:
         request = self._requests.pop(reading.xid)
         del self._readings[type(request)]
         if isinstance(request, ReadRules):
-            return decode_leftovers(self.datapath.id, bodies[ofp.OFPMP_FLOW])
+            return decode_installed_rules(self.datapath.id, bodies[ofp.OFPMP_FLOW])
         if isinstance(request, ReadFirstTable):
             return RulesInOurWay(count_rules_in_our_way(bodies[ofp.OFPMP_FLOW]))
         if isinstance(request, ReadDrops):

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from sdn_guard.features.readings import Floats, FlowReading, Ints, MeterReading, PortReading
+from sdn_guard.core.flows.readings import Floats, FlowReading, Ints, MeterReading, PortReading
 from sdn_guard.openflow.pipeline import (
     COUNTER_BITS,
     DETAIL_BITS,
@@ -19,7 +19,7 @@ from sdn_guard.openflow.pipeline import (
     METERED_APART,
     METERS_PER_PORT,
     Kind,
-    Report,
+    Reason,
     cookie,
 )
 
@@ -30,7 +30,7 @@ _SHORTEST_ENTRY_WORDS = 7
 _KIND_MASK, _COUNT_TAG = np.array([KIND_MASK, cookie(Kind.COUNT)], ">u8").view(np.uint64)
 _PORT_ENTRY = struct.Struct("!I4x4Q64xII")  # number, totals, seconds, nanoseconds
 _METER_ENTRY = struct.Struct("!IH10xQQ8x")  # id, length, packets, bytes; its bands follow
-_IS_OF_UNCOUNTED = {len(METERED_APART): True, METERED_APART.index(Report.SAMPLE): False}  # by slot
+_IS_OF_UNCOUNTED = {len(METERED_APART): True, METERED_APART.index(Reason.SAMPLE): False}  # by slot
 # OpenFlow marks an unavailable counter with all ones.
 _NO_COUNT, _NO_SECONDS = 2**64 - 1, 2**32 - 1
 
@@ -47,7 +47,7 @@ def decode_flows(body: bytes) -> FlowReading:
     starts = _find_entries(body)
     detail = (words[starts + _COOKIE] & np.uint64(2**DETAIL_BITS - 1)).astype(np.int64)
     return FlowReading(
-        ticket=detail >> COUNTER_BITS,
+        handle=detail >> COUNTER_BITS,
         counter=detail & (2**COUNTER_BITS - 1),
         packets=_available(words[starts + _PACKETS]),
         octets=_available(words[starts + _BYTES]),

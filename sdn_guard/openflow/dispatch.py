@@ -5,10 +5,10 @@ import time
 from collections import deque
 from typing import Any
 
-from sdn_guard.commands import Command, Leftovers
-from sdn_guard.guard import Guard
-from sdn_guard.identities import Port
-from sdn_guard.openflow import framework, screening
+from sdn_guard.core.commands import Command, InstalledRules
+from sdn_guard.core.guard import Guard
+from sdn_guard.core.identities import Port
+from sdn_guard.openflow import framework, validation
 from sdn_guard.openflow.connection import (
     Answer,
     BlockAnswer,
@@ -21,7 +21,7 @@ from sdn_guard.openflow.connection import (
 )
 from sdn_guard.openflow.framework import handler, ofp
 from sdn_guard.openflow.packet_in import decode_packet_in
-from sdn_guard.openflow.switchboard import Switchboard, turn_away
+from sdn_guard.openflow.registry import ConnectionRegistry, turn_away
 
 log = logging.getLogger("sdn_guard")
 
@@ -29,7 +29,7 @@ MESSAGES_PER_TURN = 64
 
 
 class Dispatcher:
-    def __init__(self, guard: Guard, switches: Switchboard) -> None:
+    def __init__(self, guard: Guard, switches: ConnectionRegistry) -> None:
         self._guard, self._switches = guard, switches
 
     def sift(self, datapath: Any, messages: deque[bytes]) -> bytes | None:
@@ -41,13 +41,13 @@ class Dispatcher:
             connection.heard_at = time.monotonic()
         for _ in range(min(len(messages), MESSAGES_PER_TURN)):
             data = messages.popleft()
-            if fault := screening.find_fault(data, has_said_hello):
+            if fault := validation.find_fault(data, has_said_hello):
                 turn_away(datapath, fault)
                 messages.clear()
                 break
             if connection and self._take(connection, data):
                 continue
-            if is_shared or screening.is_needed(data):
+            if is_shared or validation.is_needed(data):
                 return data
         return None
 
@@ -97,7 +97,7 @@ class Dispatcher:
                 if count > connection.rules_in_our_way:
                     _warn_of_rules_in_our_way(datapath.id, count)
                 connection.rules_in_our_way = count
-            case Leftovers():
+            case InstalledRules():
                 connection.is_ready, connection.rules_in_our_way = True, answer.foreign_in_our_way
                 ports_up = [p.port_no for p in list(datapath.ports.values()) if _is_usable(p)]
                 log.info("switch %d connected from %s", datapath.id, datapath.address[0])
@@ -105,13 +105,13 @@ class Dispatcher:
                 return guard.switch_connected(datapath.id, ports_up, now, answer)
             case BlockAnswer(serial, refusal, is_full):
                 guard.block_answered(serial, refusal, is_full)
-            case NoRoomToCount(ticket):
-                return guard.no_room_to_count(datapath.id, ticket, now)
+            case NoRoomToCount(handle):
+                return guard.no_room_to_count(datapath.id, handle, now)
             case NoMeters():
                 guard.lacks_meters(datapath.id)
         return []
 
-    def _mention_foreign_rules(self, switch: int, found: Leftovers) -> None:
+    def _mention_foreign_rules(self, switch: int, found: InstalledRules) -> None:
         if found.foreign and self._guard.settings.forwarding == "own":
             log.warning(
                 "switch %d holds %d rule(s) that are not ours, and they stay. If it has its own "

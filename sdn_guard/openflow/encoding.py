@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from sdn_guard import commands
-from sdn_guard.identities import Direction, Flow, Port, is_any
-from sdn_guard.openflow import guarding, pipeline, plumbing
+from sdn_guard.core import commands
+from sdn_guard.core.identities import Direction, Flow, Port, is_any
+from sdn_guard.openflow import base_entries, guard_entries, pipeline
 from sdn_guard.openflow.framework import PROTOCOL, ofp, parser
 from sdn_guard.openflow.messages import send
 from sdn_guard.openflow.pipeline import COUNTER_BITS, Kind, Table, cookie
@@ -16,9 +16,9 @@ _COOKIE_AT, _COOKIE_END = 8, 16  # in a flow-mod
 # Stand-ins that occur nowhere else in a message, nor in one another.
 _PORT, _SOURCE, _DESTINATION = (bytes(range(first, first + 16)) for first in (0xA0, 0xB0, 0xC0))
 
-# For each message: what comes before its cookie, the cookie without a ticket, and the rest as
+# For each message: what comes before its cookie, the cookie without a handle, and the rest as
 # a format string.
-_Stencil = list[tuple[bytes, int, bytes]]
+_Template = list[tuple[bytes, int, bytes]]
 
 
 def encode(command: commands.Command) -> list[bytes]:
@@ -29,11 +29,11 @@ def encode(command: commands.Command) -> list[bytes]:
     match command:
         case commands.CountFlow():
             (_, number), (source, destination, protocol) = command.flow
-            stencil = _counting(_like(source, _SOURCE), _like(destination, _DESTINATION), protocol)
+            template = _counting(_like(source, _SOURCE), _like(destination, _DESTINATION), protocol)
             fields = {b"port": number.to_bytes(4, "big"), b"from": source, b"to": destination}
-            return _fill(stencil, command.ticket, fields)
-        case commands.ForgetFlow(_, ticket, protocol):
-            return _fill(_forgetting(protocol), ticket, {})
+            return _fill(template, command.handle, fields)
+        case commands.ForgetFlow(_, handle, protocol):
+            return _fill(_forgetting(protocol), handle, {})
         case commands.RefreshCounters() | commands.ReadCounters() | commands.ReadDrops():
             return _encode_recurring(command)
         case commands.SendFrame(recurs=True):
@@ -73,7 +73,7 @@ def _like(address: bytes, stand_in: bytes) -> bytes:
 
 
 @lru_cache(maxsize=4096)
-def _counting(source: bytes, destination: bytes, protocol: int) -> _Stencil:
+def _counting(source: bytes, destination: bytes, protocol: int) -> _Template:
     flow = Flow(Port(0, int.from_bytes(_PORT[:4], "big")), Direction(source, destination, protocol))
     fields = {b"port": _PORT[:4], b"from": source, b"to": destination}
     stand_ins = {name: value for name, value in fields.items() if _is_particular(value)}
@@ -81,58 +81,58 @@ def _counting(source: bytes, destination: bytes, protocol: int) -> _Stencil:
 
 
 @lru_cache(maxsize=512)
-def _forgetting(protocol: int) -> _Stencil:
+def _forgetting(protocol: int) -> _Template:
     return _cut(commands.ForgetFlow(0, 0, protocol), {})
 
 
-def _cut(command: commands.Command, stand_ins: dict[bytes, bytes]) -> _Stencil:
-    stencil = []
+def _cut(command: commands.Command, stand_ins: dict[bytes, bytes]) -> _Template:
+    template = []
     for message in _encode(command):
         rest = message[_COOKIE_END:].replace(b"%", b"%%")
         for name, stand_in in stand_ins.items():
             rest = rest.replace(stand_in, b"%%(%b)b" % name)
         marked = int.from_bytes(message[_COOKIE_AT:_COOKIE_END], "big")
-        stencil.append((message[:_COOKIE_AT], marked, rest))
-    return stencil
+        template.append((message[:_COOKIE_AT], marked, rest))
+    return template
 
 
-def _fill(stencil: _Stencil, ticket: int, fields: dict[bytes, bytes]) -> list[bytes]:
+def _fill(template: _Template, handle: int, fields: dict[bytes, bytes]) -> list[bytes]:
     return [
-        head + (marked | ticket << COUNTER_BITS).to_bytes(8, "big") + rest % fields
-        for head, marked, rest in stencil
+        head + (marked | handle << COUNTER_BITS).to_bytes(8, "big") + rest % fields
+        for head, marked, rest in template
     ]
 
 
 def _messages(command: commands.Command) -> Iterable[Any]:
     match command:
         case commands.ResetSwitch(_, forwarding):
-            return plumbing.empty_pipeline(forwarding)
+            return base_entries.empty_pipeline(forwarding)
         case commands.SetAllowed():
-            return guarding.allowance_rules(command)
+            return guard_entries.allow_list_entries(command)
         case commands.SetRole(port, role):
-            return plumbing.port_rules(port.number, role)
+            return base_entries.port_rules(port.number, role)
         case commands.SetFlooding():
-            return plumbing.flooding_rules(command)
+            return base_entries.flooding_rules(command)
         case commands.SetHost():
-            return [plumbing.host_rule(command)]
+            return [base_entries.host_rule(command)]
         case commands.SetRoute():
-            return [plumbing.route_rule(command)]
+            return [base_entries.route_rule(command)]
         case commands.SendFrame(_, ports, frame):
             return [send(frame, *ports)]
         case commands.CountFlow():
-            return guarding.count_entries(command)
+            return guard_entries.count_entries(command)
         case commands.SampleFlow():
-            return guarding.sampling(command)
+            return guard_entries.sampling(command)
         case commands.ForgetFlow():
-            return guarding.forgetting(command)
+            return guard_entries.forgetting(command)
         case commands.Drop():
-            return guarding.block_rules(command)
+            return guard_entries.block_rules(command)
         case commands.Undrop(_, serial):
-            return [guarding.unblocking(serial)]
-        case commands.Throttle():
-            return guarding.throttle_rules(command)
+            return [guard_entries.unblocking(serial)]
+        case commands.RateLimit():
+            return guard_entries.rate_limit_entries(command)
         case commands.RefreshCounters():
-            return [plumbing.refresh()]
+            return [base_entries.refresh()]
         case commands.ReadRules():
             return [_flow_request(ofp.OFPTT_ALL, 0, 0)]
         case commands.ReadFirstTable():

@@ -12,7 +12,7 @@ from typing import Any
 
 from sdn_guard.openflow import tls
 from sdn_guard.openflow.choice import PACKAGE, TITLE
-from sdn_guard.openflow.sieve import Sieve
+from sdn_guard.openflow.message_filter import MessageFilter
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ def divert_messages(sift: Callable[[Any, deque[bytes]], bytes | None]) -> None:
         # os-ken's threads are real ones, and take turns unasked.
         give_way = functools.partial(hub.sleep, 0) if PACKAGE == "ryu" else lambda: None
         with closing(datapath.socket) as link:  # the framework leaves that to garbage collection
-            datapath.socket = Sieve(link, functools.partial(sift, datapath), give_way)
+            datapath.socket = MessageFilter(link, functools.partial(sift, datapath), give_way)
             serve(datapath)
             datapath.socket = link
 

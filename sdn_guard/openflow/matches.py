@@ -3,7 +3,7 @@
 from ipaddress import IPv4Network, IPv6Network, ip_address
 from typing import Any
 
-from sdn_guard.identities import (
+from sdn_guard.core.identities import (
     ANY_V4,
     ANY_V6,
     ICMP,
@@ -19,7 +19,7 @@ from sdn_guard.identities import (
     is_any,
     is_ipv6,
 )
-from sdn_guard.network.headers import (
+from sdn_guard.core.network.headers import (
     ACK,
     ARP,
     ARP_REQUEST,
@@ -31,7 +31,7 @@ from sdn_guard.network.headers import (
     SPECIAL_ICMP,
     SYN,
 )
-from sdn_guard.openflow.pipeline import Report
+from sdn_guard.openflow.pipeline import Reason
 
 Match = dict[str, Any]
 
@@ -96,7 +96,7 @@ def of_rule(rule: Rule) -> Match:
     fields = _PORT_FIELDS.get(match.get("ip_proto", 0), ())
     match |= {name: port for name, port in zip(fields, ports, strict=False) if port is not None}
     if is_any(rule.source):
-        match["metadata"] = (Report.STRANGER, Report.STRANGER)
+        match["metadata"] = (Reason.UNTRACKED, Reason.UNTRACKED)
     return match
 
 

@@ -17,13 +17,11 @@ def add(table: Table, priority: int, match: Match, *instructions: Any, **options
         # In our order: the framework's own would put Nicira fields before their prerequisites.
         match=parser.OFPMatch(_ordered_fields=list(match.items())),
         instructions=list(instructions),
-        **{"cookie": cookie(Kind.PLUMBING), **options},
+        **{"cookie": cookie(Kind.BASE), **options},
     )
 
 
-def delete(
-    table: int, match: Match, marked: int = cookie(Kind.PLUMBING), mask: int = KIND_MASK
-) -> Any:
+def delete(table: int, match: Match, marked: int = cookie(Kind.BASE), mask: int = KIND_MASK) -> Any:
     return parser.OFPFlowMod(
         PROTOCOL,
         cookie=marked,

@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from sdn_guard.commands import THROTTLES_PER_PORT
+from sdn_guard.core.commands import RATE_LIMITS_PER_PORT
 
 
 class Table(IntEnum):
@@ -10,18 +10,18 @@ class Table(IntEnum):
     COUNT = 1
     GUARD = 2
     FORWARD = 3
-    REPORT = 4
+    PACKET_IN = 4
 
 
 class Kind(IntEnum):
     """The second part of a cookie, after OUR_TAG."""
 
-    PLUMBING = 0
+    BASE = 0
     COUNT = 1
     BLOCK = 2
 
 
-class Report(IntEnum):
+class Reason(IntEnum):
     """Metadata bits: why the controller gets a copy of a packet once it has been forwarded."""
 
     NEW_HOST = 1
@@ -29,19 +29,19 @@ class Report(IntEnum):
     SIGNAL = 4  # probes, answers to enquiries and ICMP errors
     SAMPLE = 8
     EVEN_IF_DROPPED = 16
-    STRANGER = 32  # not a reason but a mark: what a rule against strangers matches
+    UNTRACKED = 32  # not a reason but a mark: what a rule against strangers matches
 
 
-class Plumbing(IntEnum):
-    """The detail of a PLUMBING cookie."""
+class Base(IntEnum):
+    """The detail of a BASE cookie."""
 
     OTHER = 0
     SPARE_LINK = 1
     EDGE_PORT = 2
     LINK_PORT = 3
     HOST = 4
-    THROTTLE = 5
-    ALLOWANCE = 6
+    RATE_LIMIT = 5
+    ALLOW_LIST = 6
 
 
 # A cookie is a 22-bit tag, a 2-bit Kind and 40 bits of detail.
@@ -50,7 +50,7 @@ DETAIL_BITS = 40
 TAG_MASK = (2**22 - 1) << 42
 KIND_MASK = (2**24 - 1) << DETAIL_BITS
 WHOLE_MASK = 2**64 - 1
-COUNTER_BITS = 3  # a count entry's detail is its flow's ticket, then its Counter
+COUNTER_BITS = 3  # a count entry's detail is its flow's handle, then its Counter
 # Adding a rule replaces any with the same match and priority. Ours keep off the usual numbers.
 BASE_PRIORITY, FIRST_METER = 41, 10_000
 SPECIAL_PRIORITY = 30  # in COUNT, where the packets of a Special escape all lower entries
@@ -61,9 +61,9 @@ def cookie(kind: Kind, detail: int = 0) -> int:
 
 
 # Each port has a meter for each of these reasons, one for the other reasons, and its throttles.
-METERED_APART = (Report.SIGNAL, Report.SAMPLE)
-REPORT_METERS = len(METERED_APART) + 1
-METERS_PER_PORT = REPORT_METERS + THROTTLES_PER_PORT
+METERED_APART = (Reason.SIGNAL, Reason.SAMPLE)
+PACKET_IN_METERS = len(METERED_APART) + 1
+METERS_PER_PORT = PACKET_IN_METERS + RATE_LIMITS_PER_PORT
 
 
 def meter_id(port_number: int, slot: int) -> int:

@@ -20,7 +20,7 @@ from pydantic import IPvAnyAddress, IPvAnyNetwork
 
 from sdn_guard import __version__
 from sdn_guard.service import schemas, store
-from sdn_guard.service.gate import Gate
+from sdn_guard.service.authentication import Authentication
 from sdn_guard.service.link import Message
 from sdn_guard.service.metrics import registry_for
 from sdn_guard.service.state import State
@@ -38,7 +38,7 @@ async def _state(request: Request) -> State:
 Ours = Annotated[State, Depends(_state)]
 BlockId = Annotated[int, InPath(ge=0, lt=2**53)]
 reading = APIRouter(prefix="/api/v1")
-# The Gate checks the token. This only puts it in the OpenAPI description.
+# The Authentication checks the token. This only puts it in the OpenAPI description.
 changing = APIRouter(prefix="/api/v1", dependencies=[Depends(HTTPBearer(auto_error=False))])
 
 
@@ -215,7 +215,7 @@ async def _invalid(_: Request, error: Exception) -> Response:
     return JSONResponse({"detail": f"{fault['loc'][-1]}: {fault['msg']}"}, 422)
 
 
-def make_app(state: State, token: str) -> Gate:
+def make_app(state: State, token: str) -> Authentication:
     # FastAPI's own documentation pages would load scripts from outside.
     app = FastAPI(title="sdn_guard", version=__version__, docs_url=None, redoc_url=None)
     app.state.guard, registry = state, registry_for(state)
@@ -230,4 +230,4 @@ def make_app(state: State, token: str) -> Gate:
         app.add_exception_handler(fault, _unreadable)
     app.add_exception_handler(RequestValidationError, _invalid)
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "dashboard", html=True))
-    return Gate(app, state.settings, token)
+    return Authentication(app, state.settings, token)

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import uvicorn
 
 from sdn_guard.errors import UserError
-from sdn_guard.outputs import writing
+from sdn_guard.output.files import writing
 from sdn_guard.places import ADDRESS, TOKEN, forget_address
 from sdn_guard.service.api import make_app
 from sdn_guard.service.state import State

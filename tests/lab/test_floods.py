@@ -56,7 +56,7 @@ def test_where_counters_are_slow_to_refresh_a_new_flood_is_stopped_by_its_meters
     never_refreshed = """
 from sdn_guard.openflow import launcher
 launcher._prepare_eventlet(patch_threads=True)
-from sdn_guard.polling import Poller
+from sdn_guard.core.flows.polling import Poller
 Poller._refresh_seconds = lambda *_: 60
 launcher.main(["sdn_guard.app"])
 """

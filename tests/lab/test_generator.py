@@ -47,7 +47,7 @@ def test_every_kind_arrives_at_its_rate_and_stops_by_itself(lab, family):
     (packets,) = finish([capture])
     for kind, outcome in sent.items():
         during = (packets.time >= outcome["started"]) & (packets.time <= outcome["ended"] + 0.05)
-        is_marked = packets.hop_limit == ATTACK_TTL
+        is_marked = packets.ttl == ATTACK_TTL
         assert (during & is_marked).sum() == outcome["sent"] * (kind in ATTACKS), kind
         assert during.sum() >= outcome["sent"], kind
 

@@ -1,0 +1,203 @@
+"""What the core asks of switches. The openflow package turns these into messages."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from ipaddress import IPv4Network, IPv6Network
+
+from sdn_guard.core.identities import Flow, Port, Rule
+
+RATE_LIMITS_PER_PORT = 5
+# Copies per second and per port, so that one port's flood cannot crowd out the others.
+# The burst, as long as Open vSwitch's own queue, takes forged sources to their pool at once.
+PACKET_IN_RATE, PACKET_IN_BURST = 300, 100
+
+
+class Role(Enum):
+    PROBING = "probing"  # closed until we know what is behind it
+    EDGE = "edge"
+    LINK = "link"
+    DOWN = "down"
+
+
+@dataclass(frozen=True)
+class ResetSwitch:
+    """Replace our rules, except running blocks, with the empty pipeline."""
+
+    switch: int
+    forwarding: str | int = "own"  # else "normal", or the table that we hand packets on to
+
+
+@dataclass(frozen=True)
+class SetRole:
+    port: Port
+    role: Role
+
+
+@dataclass(frozen=True)
+class SetAllowed:
+    """Start, or stop, letting these sources past every block."""
+
+    switch: int
+    network: IPv4Network | IPv6Network
+    is_allowed: bool
+
+
+@dataclass(frozen=True)
+class SetFlooding:
+    """Flood on these ports, and flood nothing that arrives by a link outside them."""
+
+    switch: int
+    ports: frozenset[int]
+    spare_links: frozenset[int]
+
+
+@dataclass(frozen=True)
+class SetHost:
+    """Stop, or resume, reporting frames from this address at this port."""
+
+    port: Port
+    mac: bytes
+    known: bool
+
+
+@dataclass(frozen=True)
+class SetRoute:
+    switch: int
+    mac: bytes
+    out_port: int | None
+
+
+@dataclass(frozen=True)
+class CountFlow:
+    flow: Flow
+    handle: int
+
+
+@dataclass(frozen=True)
+class ForgetFlow:
+    switch: int
+    handle: int
+    protocol: int
+
+
+@dataclass(frozen=True)
+class SampleFlow:
+    """Start, or stop, reporting a rate-limited share of a flow's packets."""
+
+    flow: Flow
+    handle: int
+    is_on: bool
+
+
+@dataclass(frozen=True)
+class Drop:
+    """Drop for this long from now, replacing any earlier block with the same rule."""
+
+    rule: Rule
+    seconds: int
+    serial: int
+
+
+@dataclass(frozen=True)
+class Undrop:
+    switch: int
+    serial: int
+
+
+@dataclass(frozen=True)
+class RateLimit:
+    """Meter a flow for this long from now, with one of its port's spare meters."""
+
+    flow: Flow
+    slot: int
+    kbps: int
+    seconds: int
+
+
+@dataclass(frozen=True)
+class SendFrame:
+    switch: int
+    ports: tuple[int, ...]
+    frame: bytes
+    recurs: bool = False
+
+
+@dataclass(frozen=True)
+class ReadRules:
+    """Find out what an earlier connection left in the switch."""
+
+    switch: int
+
+
+@dataclass(frozen=True)
+class ReadFirstTable:
+    """Find out whether somebody has since put rules ahead of ours."""
+
+    switch: int
+
+
+@dataclass(frozen=True)
+class ReadDrops:
+    """How many packets each block has dropped."""
+
+    switch: int
+
+
+@dataclass(frozen=True)
+class RefreshCounters:
+    switch: int
+
+
+@dataclass(frozen=True)
+class ReadCounters:
+    switch: int
+    with_flows: bool
+    with_meters: bool = False
+
+
+Command = (
+    ResetSwitch
+    | SetRole
+    | SetAllowed
+    | SetFlooding
+    | SetHost
+    | SetRoute
+    | CountFlow
+    | ForgetFlow
+    | SampleFlow
+    | Drop
+    | Undrop
+    | RateLimit
+    | SendFrame
+    | ReadRules
+    | ReadFirstTable
+    | ReadDrops
+    | RefreshCounters
+    | ReadCounters
+)
+
+
+@dataclass(frozen=True)
+class InstalledRules:
+    """The answer to ReadRules."""
+
+    roles: dict[int, Role] = field(default_factory=dict)
+    spare_links: set[int] = field(default_factory=set)
+    hosts: dict[bytes, int] = field(default_factory=dict)
+    blocks: dict[Rule, float] = field(default_factory=dict)  # seconds left
+    flows: list[Flow] = field(default_factory=list)  # at the ports that have blocks
+    foreign: int = 0  # rules that are not ours
+    foreign_in_our_way: int = 0  # of those, the ones in our tables that are no mere default
+
+
+def addressee(command: Command) -> int:
+    """The switch that a command is for."""
+    match command:
+        case CountFlow() | SampleFlow() | RateLimit():
+            return command.flow.port.switch
+        case SetRole() | SetHost():
+            return command.port.switch
+        case Drop():
+            return command.rule.port.switch
+        case _:
+            return command.switch

@@ -1,0 +1,1 @@
+"""From rates to the feature columns that a model reads."""

@@ -1,0 +1,57 @@
+"""What one switch's port counters say by themselves, between readings of its flows."""
+
+import math
+from typing import NamedTuple
+
+from sdn_guard.core.flows.readings import RX_PACKETS, SECONDS, TX_BYTES, TX_PACKETS, PortReading
+
+BUSY_PACKET_RATE = 150.0  # decides only how often a port's flows are read
+_LEAST_SECONDS = 0.025  # two readings that arrive together must not look like a burst
+_UNKNOWN = [math.nan] * 5
+
+
+class Activity(NamedTuple):
+    """Of the edge ports, since the last reading."""
+
+    packets_received: float
+    is_busy: bool
+    has_stirred: bool
+
+
+class PortTraffic:
+    """In plain Python: this runs for every reply, and on so few numbers NumPy is slower."""
+
+    def __init__(self) -> None:
+        self.edge_ports: set[int] = set()
+        self._totals: dict[int, list[float]] = {}
+        self._usual_rates: dict[int, float] = {}
+
+    def bytes_sent(self, number: int) -> float:
+        return self._totals.get(number, _UNKNOWN)[TX_BYTES]
+
+    def update(self, ports: PortReading) -> Activity:
+        earlier, usual_rates = self._totals, {}
+        packets, is_busy, has_stirred = 0.0, False, False
+        self._totals = dict(zip(ports.numbers.tolist(), ports.totals.tolist(), strict=True))
+        for number in self.edge_ports & self._totals.keys():
+            received, rate = _traffic(self._totals[number], earlier.get(number, _UNKNOWN))
+            packets += received
+            usual = self._usual_rates.get(number, 0.0)
+            usual_rates[number] = usual + 0.3 * (rate - usual)
+            if rate >= BUSY_PACKET_RATE:
+                is_busy = True
+                has_stirred |= rate >= 2 * usual + BUSY_PACKET_RATE
+        self._usual_rates = usual_rates
+        return Activity(packets, is_busy, has_stirred)
+
+
+def _traffic(totals: list[float], earlier: list[float]) -> tuple[float, float]:
+    """The packets that a port has received since, and the rate of its busier direction."""
+    received = totals[RX_PACKETS] - earlier[RX_PACKETS]
+    sent = totals[TX_PACKETS] - earlier[TX_PACKETS]
+    seconds = totals[SECONDS] - earlier[SECONDS]
+    if received >= 0 and seconds >= 0:
+        return received, max(received, sent) / max(seconds, _LEAST_SECONDS)
+    # A port with no counters cannot show that it is quiet. Otherwise it is new, or was reset.
+    has_none = math.isnan(totals[RX_PACKETS] + totals[SECONDS])
+    return received if received > 0 else 0, BUSY_PACKET_RATE * has_none

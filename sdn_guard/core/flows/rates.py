@@ -1,0 +1,150 @@
+"""Turn running totals into rates that survive what switches and networks do to them.
+
+Time comes from the switch's clock, so a late or lost reply only makes a longer window.
+Flow counters are cached and port counters are live, so the ports check the flows: where a port
+moved and none of its flows did, the reading is stale and is not a rate of zero; and the
+catch-up that follows a stale reading is cut down to what the port really carried.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sdn_guard.core.flows.index import NOBODY
+from sdn_guard.core.flows.readings import (
+    NO_PORTS,
+    RX_PACKETS,
+    SECONDS,
+    Bools,
+    Floats,
+    FlowReading,
+    Ints,
+    PortReading,
+    Readings,
+    port_among,
+)
+from sdn_guard.core.flows.table import FlowTable
+from sdn_guard.core.identities import Counter
+
+SHORTEST_WINDOW = 0.02  # the switch's clock ticks in milliseconds
+CACHE_SECONDS = 0.75  # Open vSwitch refreshes every 0.5 s: after this long, no change is real
+SLACK_PACKETS = 4  # ARP, and packets between the refresh and the read
+_UNKNOWN_PORT = np.full((1, 5), np.nan)
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The flows for which a poll gave a valid window."""
+
+    switches: list[int]
+    rows: Ints
+    switch_place: Ints  # of each flow's switch in `switches`
+    seconds: Floats
+    rates: Floats  # packets per second, one column per Counter
+    packet_rate: Floats
+    byte_rate: Floats
+    is_recounted: Bools
+    port_slot: Ints  # each flow's row in the next two
+    port_totals: Floats
+    port_gain: Floats
+
+
+class RateMeter:
+    def __init__(self, table: FlowTable) -> None:
+        self._table = table
+        self._ports: dict[int, PortReading] = {}
+
+    def forget_switch(self, switch: int) -> None:
+        self._ports.pop(switch, None)
+
+    def measure(self, readings: Readings) -> Measured:
+        table, switches = self._table, sorted(readings)
+        flows = FlowReading.joined([readings[switch][0] for switch in switches])
+        ports = PortReading.joined([readings[switch][1] for switch in switches])
+        earlier = PortReading.joined([self._ports.get(switch, NO_PORTS) for switch in switches])
+        rows, packets, octets, age, sum_of_ages = self._by_flow(flows)
+        last_age = table.age[rows]
+        gained = packets - table.packets.take(rows, axis=0)
+        gained_octets, seconds = octets - table.octets[rows], age - last_age
+
+        # A flow's entries are installed together, so a reset of any one spoils its window.
+        went_back = row_sums(np.fmin(gained, 0)) < 0
+        went_back |= (
+            np.fmin(np.fmin(gained_octets, seconds), sum_of_ages - table.sum_of_ages[rows]) < 0
+        )
+        total = row_sums(gained)
+        # Some switches count packets and not bytes, so only the packets must be there.
+        usable = ~went_back & ~np.isnan(total) & (seconds >= SHORTEST_WINDOW)
+
+        place = np.array(switches[:-1], np.uint64).searchsorted(table.switch[rows])
+        slot = ports.slots(port_among(place, table.port[rows]))
+        port_gain = np.concatenate([ports.since(earlier), _UNKNOWN_PORT])
+        port_seconds = port_gain[:, SECONDS][slot]
+        # A rule that was reinstalled unnoticed has restarted its clock. The port's has run on.
+        seconds = np.fmax(seconds, port_seconds * (last_age > 0))
+        in_port_window = total * np.fmin(1, port_seconds / np.maximum(seconds, SHORTEST_WINDOW))
+        counted = np.bincount(slot, np.where(usable, in_port_window, 0), minlength=len(port_gain))
+        carried = port_gain[:, RX_PACKETS]
+        stale = (counted == 0) & (carried > SLACK_PACKETS) & (port_gain[:, SECONDS] < CACHE_SECONDS)
+        scale = np.fmin(1.0, (carried + SLACK_PACKETS) / np.maximum(counted, 1))
+        held, start = np.where(stale[:-1, None], earlier.lookup(ports.numbers), ports.totals), 0
+        for switch in switches:
+            numbers = readings[switch][1].numbers
+            self._ports[switch] = PortReading(numbers, held[start : start + len(numbers)].copy())
+            start += len(numbers)
+        usable &= ~stale[slot]
+
+        moved_on = np.flatnonzero(usable | went_back)
+        moved_rows = rows[moved_on]
+        for state, reading in (
+            *((table.packets, packets), (table.octets, octets)),
+            *((table.age, age), (table.sum_of_ages, sum_of_ages)),
+        ):
+            state[moved_rows] = reading.take(moved_on, axis=0)
+
+        keep = np.flatnonzero(usable)
+        per_second = scale[slot[keep]] / seconds[keep]
+        is_recounted = table.was_judged_live[rows[keep]]
+        table.was_judged_live[rows[keep[is_recounted]]] = False
+        return Measured(
+            switches=switches,
+            rows=rows[keep],
+            switch_place=place[keep],
+            seconds=seconds[keep],
+            rates=gained.take(keep, axis=0) * per_second[:, None],
+            packet_rate=total[keep] * per_second,
+            byte_rate=gained_octets[keep] * per_second,
+            is_recounted=is_recounted,
+            port_slot=slot[keep],
+            port_totals=np.concatenate([ports.totals, _UNKNOWN_PORT]),
+            port_gain=port_gain,
+        )
+
+    def _by_flow(self, flows: FlowReading) -> tuple[Ints, Floats, Floats, Floats, Floats]:
+        """For each flow, in the table's order: its row, packets by Counter, bytes, age and ages.
+
+        A counter with no entry reads as zero.
+        """
+        entry_rows = self._table.rows_of(flows.handle)
+        entry_rows[flows.counter >= len(Counter)] = NOBODY
+        is_plain = (flows.counter == Counter.PLAIN) & (entry_rows != NOBODY)
+        # A switch dumps in no useful order, and in the table's order memory is read far faster.
+        rows = np.sort(entry_rows[is_plain])
+        count = len(rows) + 1  # place 0 collects the entries of no flow
+        self._table.scratch[rows] = np.arange(1, count)
+        places = self._table.scratch[entry_rows].astype(np.intp)
+        self._table.scratch[rows] = 0
+        packets, age = np.zeros((count, len(Counter))), np.zeros(count)
+        packets.reshape(-1)[places * len(Counter) + flows.counter % len(Counter)] = flows.packets
+        age[places * is_plain] = flows.age
+        octets, ages = (
+            np.bincount(places, each, count).astype(float, copy=False)
+            for each in (flows.octets, flows.age)
+        )
+        return rows, packets[1:], octets[1:], age[1:], ages[1:]
+
+
+def row_sums(matrix: Floats) -> Floats:
+    # Several times faster than sum(axis=1) on narrow matrices.
+    sums: Floats = np.einsum("ij->i", matrix)
+    return sums

@@ -1,0 +1,78 @@
+"""What a poll of a switch gives, as columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.signedinteger[Any]]
+Bools = NDArray[np.bool_]
+
+RX_PACKETS, TX_PACKETS, RX_BYTES, TX_BYTES, SECONDS = range(5)
+
+
+@dataclass(frozen=True)
+class FlowReading:
+    """Running totals, one element per count entry. NaN stands for an unavailable counter."""
+
+    handle: Ints
+    counter: Ints
+    packets: Floats
+    octets: Floats
+    age: Floats  # seconds, by the switch's clock
+
+    @classmethod
+    def joined(cls, readings: Sequence["FlowReading"]) -> "FlowReading":
+        columns = zip(*(vars(reading).values() for reading in readings), strict=True)
+        return readings[0] if len(readings) == 1 else cls(*map(np.concatenate, columns))
+
+
+@dataclass(frozen=True)
+class PortReading:
+    """Running totals, one row per port, with the columns named above."""
+
+    numbers: Ints  # ascending
+    totals: Floats
+
+    @classmethod
+    def joined(cls, readings: Sequence["PortReading"]) -> "PortReading":
+        """As if of one switch, with its ports numbered by `port_among`."""
+        if len(readings) == 1:
+            return readings[0]
+        places = np.repeat(np.arange(len(readings)), [len(each.numbers) for each in readings])
+        numbers = port_among(places, np.concatenate([each.numbers for each in readings]))
+        return cls(numbers, np.concatenate([each.totals for each in readings]))
+
+    def lookup(self, numbers: Ints) -> Floats:
+        """The totals of these ports; NaN for a port that this reading lacks."""
+        if np.array_equal(numbers, self.numbers):
+            return self.totals
+        slots = self.slots(numbers)
+        return np.vstack([self.totals, np.full(5, np.nan)])[slots]
+
+    def slots(self, numbers: Ints) -> Ints:
+        """The row of each port, or one past the last row."""
+        slots = np.searchsorted(self.numbers, numbers)
+        found = np.append(self.numbers, -1)[slots] == numbers
+        return np.where(found, slots, len(self.numbers))
+
+    def since(self, earlier: "PortReading") -> Floats:
+        """What each total has gained; NaN throughout for a port that was reset or is new."""
+        gained = self.totals - earlier.lookup(self.numbers)
+        gained[(gained < 0).any(axis=1)] = np.nan
+        return gained
+
+
+# The packets and bytes offered to a port's report meter: that of uncounted packets, or of samples.
+MeterReading = Mapping[tuple[int, bool], tuple[float, float]]
+NO_PORTS = PortReading(np.empty(0, np.int64), np.empty((0, 5)))
+Readings = Mapping[int, tuple[FlowReading, PortReading]]  # by switch
+
+
+def port_among(places: Ints, numbers: Ints) -> Ints:
+    """One number for a port, and for its switch's place in a list of switches."""
+    combined: Ints = places << 32 | numbers
+    return combined

@@ -1,0 +1,228 @@
+"""The controller without its I/O: observations and the time go in, commands come out."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from sdn_guard.core import overview
+from sdn_guard.core.commands import (
+    Command,
+    InstalledRules,
+    ReadDrops,
+    ResetSwitch,
+    Role,
+    SetAllowed,
+    SetHost,
+    SetRole,
+)
+from sdn_guard.core.detection.detector import FloodDetector
+from sdn_guard.core.features.columns import SAMPLED_FEATURES
+from sdn_guard.core.features.tracker import Tracker
+from sdn_guard.core.flows.polling import Poller
+from sdn_guard.core.flows.readings import FlowReading, MeterReading, PortReading
+from sdn_guard.core.flows.table import FlowTable
+from sdn_guard.core.identities import Flow, Port
+from sdn_guard.core.mitigation.blocks import Blocks
+from sdn_guard.core.mitigation.mitigator import Mitigator
+from sdn_guard.core.mitigation.operator_commands import OperatorCommands
+from sdn_guard.core.mitigation.policy import Policy
+from sdn_guard.core.mitigation.rate_limits import RateLimiter
+from sdn_guard.core.network.discovery import Discovery
+from sdn_guard.core.network.forwarding import Forwarding
+from sdn_guard.core.network.headers import read_headers
+from sdn_guard.core.network.host_probes import OUR_MAC
+from sdn_guard.core.network.hosts import Hosts
+from sdn_guard.core.network.lldp import LLDP
+from sdn_guard.core.packet_in_handler import PacketInHandler
+from sdn_guard.core.stats_handler import Record, StatsHandler
+from sdn_guard.detectors.model import Model
+from sdn_guard.settings import Network, Settings
+
+SWEEP_SECONDS = 0.5
+RECONNECTION_SECONDS = 20.0  # Open vSwitch backs off for up to 8 s
+
+
+class Guard:
+    def __init__(
+        self,
+        settings: Settings,
+        model: Model,
+        record: Record | None = None,
+        table: FlowTable | None = None,
+    ) -> None:
+        self._discovery = Discovery()
+        self._forwarding = Forwarding(self._discovery, settings.forwarding == "own")
+        self._hosts = Hosts(self._discovery, self._forwarding)
+        self._tracker = Tracker(table or FlowTable(), settings)
+        self._table, self._admission = self._tracker.table, self._tracker.admission
+        self._poller = Poller(settings, self._table.at_switch, self._tracker.cached_at_switch)
+        self._judge = FloodDetector(model, self._admission, self._table.limit)
+        self.blocks, self.policy = Blocks(settings), Policy(settings)
+        self.orders = OperatorCommands(self.blocks, self.policy, self._table)
+        self._mitigator = Mitigator(self.blocks, self.policy, self._tracker, self._hosts)
+        self._intake = PacketInHandler(
+            self._tracker, self._hosts, self._poller, self._mitigator, self.orders
+        )
+        self._throttles = RateLimiter(self.policy, self._delivered_to)
+        self._review = StatsHandler(
+            self._tracker,
+            self._hosts,
+            self._poller,
+            self._judge,
+            self._mitigator,
+            self._throttles,
+            record,
+        )
+        self._next_sweep = 0.0
+        self._allowed_in_switches: set[Network] = set()
+        self.reconfigure(settings, model, 0.0)
+
+    def reconfigure(self, settings: Settings, model: Model, now: float) -> list[Command]:
+        """Flows, evidence and running blocks carry over."""
+        was_observing = self.policy.settings.mode == "observe"
+        self.policy.use(settings)
+        self.settings = self.blocks.settings = settings
+        self._poller.settings = self._admission.settings = settings
+        self._hosts.uplinks = {*settings.uplink_ports, *settings.trusted_ports}
+        self._judge.use(model)
+        reads_samples = not SAMPLED_FEATURES.keys().isdisjoint(model.features)
+        self._mitigator.samples_every_suspect = reads_samples
+        self._intake.keeps_samples = reads_samples or self._review.record is not None
+        return self.orders.settings_changed(was_observing, now) + self.allow_list_changed()
+
+    def allow_list_changed(self) -> list[Command]:
+        switches, wanted = self._poller.switches, self.policy.allowed.networks
+        changed, self._allowed_in_switches = wanted ^ self._allowed_in_switches, set(wanted)
+        return [SetAllowed(switch, each, each in wanted) for switch in switches for each in changed]
+
+    def overview(self, now: float) -> dict[str, Any]:
+        return {
+            "topology": overview.topology(self._poller.switches, self._discovery, self._hosts),
+            "talkers": overview.top_talkers(self._table, now),
+            "flows": len(self._table.flows),
+            "packets_received": round(self._poller.packets_received),
+            "packets_dropped": self.blocks.packets_dropped,
+        }
+
+    def switch_connected(
+        self, switch: int, ports: Iterable[int], now: float, found: InstalledRules | None = None
+    ) -> list[Command]:
+        found = found or InstalledRules()
+        commands = self.switch_lost(switch) if switch in self._poller.switches else []
+        commands.append(ResetSwitch(switch, self.settings.forwarding))
+        commands += [SetAllowed(switch, each, True) for each in self.policy.allowed.networks]
+        self._poller.add(switch)
+        for number in ports:
+            commands += self._discovery.port_up(Port(switch, number), now, found.roles.get(number))
+        if links := {number for number, role in found.roles.items() if role is Role.LINK}:
+            # Its neighbours may take a while to reconnect, and their hosts are unknown till then.
+            self._forwarding.inherit_tree({Port(switch, n) for n in links - found.spare_links})
+            self._hosts.settling_until = now + RECONNECTION_SECONDS
+        for mac, number in found.hosts.items():
+            if self._discovery.role(Port(switch, number)) is Role.EDGE:
+                commands += self._forwarding.learn(mac, Port(switch, number))
+        commands = self._follow(commands) + self._mitigator.switch_connected(switch, found, now)
+        for flow in found.flows:
+            commands += self.orders.meet(flow.source, now)
+        return commands + self._forwarding.update()
+
+    def switch_lost(self, switch: int) -> list[Command]:
+        self._mitigator.switch_lost(switch)
+        commands: list[Command] = []
+        for port in self._discovery.roles():
+            if port.switch == switch:
+                commands += self._discovery.port_down(port)
+        commands = self._follow(commands) + self._forwarding.update()
+        self._forwarding.forget_switch(switch)
+        self._tracker.forget_switch(switch)
+        self._poller.remove(switch)
+        self._review.forget_switch(switch)
+        self._throttles.meterless.discard(switch)
+        return commands
+
+    def port_changed(self, port: Port, is_up: bool, now: float) -> list[Command]:
+        if is_up:
+            return self._follow(self._discovery.port_up(port, now))
+        return self._mitigator.port_down(port) + self._follow(self._discovery.port_down(port))
+
+    def packet_in(self, port: Port, frame: bytes, is_uncounted: bool, now: float) -> list[Command]:
+        headers = read_headers(frame)
+        if not (headers and headers.direction):
+            self._tracker.meter_counts.see_another(port, is_uncounted=True)
+        if headers is None:
+            return []
+        if headers.ethertype == LLDP:
+            return self._follow(self._discovery.hear(port, frame, now))
+        if self._discovery.role(port) is not Role.EDGE:
+            return []
+        self._tracker.count_packet_in(port.switch)
+        commands = self._follow(self._hosts.hear(port, headers, now))
+        if headers.refused and self._forwarding.location(headers.source_mac) in (port, None):
+            self._tracker.icmp_errors.report(headers, port, now, self._hosts.claims)
+        if headers.direction and headers.destination_mac != OUR_MAC:
+            commands += self._intake.take(
+                Flow(port, headers.direction), headers, frame, is_uncounted, now
+            )
+        return commands
+
+    def counters_read(
+        self,
+        switch: int,
+        ports: PortReading,
+        flows: FlowReading | None,
+        now: float,
+        meters: MeterReading | None = None,
+    ) -> list[Command]:
+        self._poller.replied(switch, ports, now)
+        commands = self._review.judge_meters(switch, ports, meters, now) if meters else []
+        if flows is not None:
+            self._poller.flows_replied(switch, now)
+            self._review.keep_flows(switch, flows, ports)
+        return commands if self._poller.awaits_flows() else commands + self._review.judge_flows(now)
+
+    def block_answered(self, serial: int, refusal: str | None, is_full: bool = False) -> None:
+        self._mitigator.block_answered(serial, refusal, is_full)
+
+    def drops_read(self, by_serial: Mapping[int, int]) -> None:
+        self.blocks.count_drops(by_serial)
+
+    def no_room_to_count(self, switch: int, handle: int, now: float) -> list[Command]:
+        return self._admission.table_is_full(switch, handle, now)
+
+    def lacks_meters(self, switch: int) -> None:
+        self._throttles.meterless.add(switch)
+        self._poller.lacks_meters(switch)
+
+    def tick(self, now: float) -> list[Command]:
+        commands = self._review.judge_flows(now)  # a slow switch holds up the others no longer
+        commands += self._follow(self._discovery.tick(now) + self._hosts.tick(now))
+        commands += self._forwarding.update()
+        if now >= self._next_sweep:
+            self._next_sweep = now + SWEEP_SECONDS
+            self._throttles.expire(now)
+            if now > self._hosts.settling_until:
+                self._forwarding.drop_inherited_tree()
+            commands += (
+                self.orders.sweep(now) + self._mitigator.sweep(now) + self._tracker.sweep(now)
+            )
+            if self.settings.mode != "observe":
+                commands += map(ReadDrops, self.blocks.switches())
+        return commands + self._poller.tick(now)
+
+    def _delivered_to(self, mac: bytes) -> float:
+        port = self._forwarding.location(mac)
+        return self._poller.delivered_to(port) if port else np.nan
+
+    def _follow(self, commands: list[Command]) -> list[Command]:
+        """Keep counting in step with the network: flows are counted at edge ports only."""
+        forgotten: list[Command] = []
+        for command in commands:
+            if isinstance(command, SetHost) and command.known:
+                self._tracker.locate_receiver(command.mac)
+            elif isinstance(command, SetRole):
+                self._poller.set_edge(*command.port, is_edge=command.role is Role.EDGE)
+                if command.role in (Role.LINK, Role.DOWN):
+                    self._hosts.forget(command.port)
+                    forgotten += self._admission.forget_port(command.port)
+        return commands + forgotten

@@ -1,0 +1,187 @@
+"""How ports, sources, flows and rules are named throughout the controller."""
+
+from enum import IntEnum
+from ipaddress import ip_address
+from typing import NamedTuple
+
+ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+
+# In place of an address: any of that family.
+ANY_V4, ANY_V6 = b"\4", b"\6"
+
+
+def is_any(address: bytes) -> bool:
+    return len(address) == 1
+
+
+def is_ipv6(address: bytes) -> bool:
+    return len(address) == 16 or address == ANY_V6
+
+
+def any_like(address: bytes) -> bytes:
+    return ANY_V6 if is_ipv6(address) else ANY_V4
+
+
+def unspecified_like(address: bytes) -> bytes:
+    """What a host sends from before it has an address."""
+    return bytes(16 if is_ipv6(address) else 4)
+
+
+def address_text(address: bytes) -> str:
+    return "any" if is_any(address) else str(ip_address(address))
+
+
+class Special(IntEnum):
+    """Packets that form flows of their own, numbered above the IP protocols."""
+
+    FRAGMENT = 256  # any but a datagram's first
+    ODD_TCP = 257  # none of SYN, ACK and RST
+    UNREACHABLE = 258
+    BAD_HEADER = 259  # ICMPv6 parameter problem: how IPv6 refuses a protocol
+    SOLICITATION = 260  # IPv6 neighbour solicitation
+    ARP = 261
+
+
+ICMP_ERRORS = (Special.UNREACHABLE, Special.BAD_HEADER)
+RESOLUTION = (Special.SOLICITATION, Special.ARP)  # counted per source, whoever is asked for
+_PROTOCOL_NAMES: dict[int, str] = {
+    ICMP: "ICMP",
+    TCP: "TCP",
+    UDP: "UDP",
+    ICMPV6: "ICMP",
+    Special.FRAGMENT: "fragment",
+    Special.ODD_TCP: "odd-flag TCP",
+    Special.UNREACHABLE: "ICMP error",
+    Special.BAD_HEADER: "ICMP error",
+    Special.SOLICITATION: "neighbour discovery",
+    Special.ARP: "ARP",
+}
+
+
+class Counter(IntEnum):
+    """The kinds of packet that a flow counts apart, each with its own switch entry."""
+
+    PLAIN = 0
+    REQUEST = 1  # TCP SYN without ACK; ICMP echo request; ARP or solicitation to a group
+    ACCEPT = 2  # TCP SYN with ACK
+    RESET = 3  # TCP RST without ACK: "I know of no such connection"
+    CLOSE = 4  # TCP FIN with ACK
+
+
+def packet_name(protocol: int, counter: Counter) -> str:
+    if protocol == TCP:
+        return ("TCP", "SYN", "SYN-ACK", "RST", "FIN")[counter]
+    return _PROTOCOL_NAMES.get(protocol, f"IP protocol {protocol}")
+
+
+class Port(NamedTuple):
+    switch: int
+    number: int
+
+    def __str__(self) -> str:
+        return f"switch {self.switch} port {self.number}"
+
+
+class Source(NamedTuple):
+    """An address as seen at one port. The same address at another port is another source."""
+
+    port: Port
+    address: bytes
+
+    def __str__(self) -> str:
+        who = "strangers" if is_any(self.address) else ip_address(self.address)
+        return f"{who} at {self.port}"
+
+
+class Direction(NamedTuple):
+    """One way of a conversation, wherever it enters the network."""
+
+    source: bytes
+    destination: bytes
+    protocol: int  # an IP protocol, or a Special
+
+    def reverse(self) -> "Direction":
+        return Direction(self.destination, self.source, self.protocol)
+
+
+class Flow(NamedTuple):
+    """With an ANY address, a flow is a pool: it takes the packets that no narrower flow counts.
+
+    The sources in a pool whose source is ANY are called strangers.
+    """
+
+    port: Port
+    direction: Direction
+
+    @property
+    def source(self) -> Source:
+        return Source(self.port, self.direction.source)
+
+    @property
+    def is_aggregate(self) -> bool:
+        source, destination, protocol = self.direction
+        return is_any(source) or (is_any(destination) and protocol not in RESOLUTION)
+
+    def aggregates(self) -> list["Flow"]:
+        """The pools that this flow's packets would fall into, narrowest first."""
+        source, destination, protocol = self.direction
+        anyone = any_like(source)
+        if anyone in (source, destination):
+            ends = [(anyone, anyone)] * (source != destination)
+        else:
+            ends = [(source, anyone), (anyone, destination), (anyone, anyone)]
+        return [Flow(self.port, Direction(near, far, protocol)) for near, far in ends]
+
+
+class Signature(NamedTuple):
+    """What a packet looks like, or what a rule requires of one. PLAIN and None require nothing."""
+
+    counter: Counter = Counter.PLAIN
+    source_port: int | None = None
+    destination_port: int | None = None
+
+    def covers(self, other: "Signature") -> bool:
+        return self.counter in (Counter.PLAIN, other.counter) and all(
+            mine in (None, theirs) for mine, theirs in zip(self[1:], other[1:], strict=True)
+        )
+
+
+class Rule(NamedTuple):
+    """What a block drops. An ANY source means strangers, so known flows are let through."""
+
+    port: Port
+    source: bytes
+    destination: bytes
+    protocol: int | None  # None: every IP packet
+    signature: Signature = Signature()
+
+    def covers(self, other: "Rule") -> bool:
+        is_arp = other.protocol == Special.ARP
+        return (
+            (self.port, self.source) == (other.port, other.source)
+            and (is_any(self.destination) or self.destination == other.destination)
+            and (self.protocol == other.protocol or (self.protocol is None and not is_arp))
+            and self.signature.covers(other.signature)
+        )
+
+    def __str__(self) -> str:
+        if self.protocol is None:
+            return "all it sends"
+        counter, source_port, destination_port = self.signature
+        words = [packet_name(self.protocol, counter)]
+        words += [f"from port {source_port}"] * (source_port is not None)
+        words += [f"to {address_text(self.destination)}"] * (not is_any(self.destination))
+        words += [f"on port {destination_port}"] * (destination_port is not None)
+        return " ".join(words)
+
+
+class Packet(NamedTuple):
+    """A reported packet, as far as counting and sampling care."""
+
+    flow: Flow
+    signature: Signature
+    sender_mac: bytes
+    receiver_mac: bytes
+    is_flooded: bool  # it is copied to every port, and is not for a group that hosts join
+    headers: bytes = b""
+    size: int = 0

@@ -1,0 +1,1 @@
+"""From alerts and the commands of an operator to blocks and rate limits."""

@@ -1,0 +1,1 @@
+"""Links, host locations, loop-free forwarding, and packet headers."""

@@ -1,0 +1,182 @@
+"""Decide what to believe about hosts. Anyone can write any address into a frame."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from sdn_guard.core.commands import Command, Role, SendFrame
+from sdn_guard.core.identities import Port, any_like
+from sdn_guard.core.network.discovery import Discovery
+from sdn_guard.core.network.forwarding import Forwarding
+from sdn_guard.core.network.headers import Headers
+from sdn_guard.core.network.host_probes import OUR_MAC, host_probe
+from sdn_guard.core.token_bucket import TokenBucket
+
+ENQUIRIES_BEFORE_A_MOVE, ENQUIRY_SECONDS = 5, 0.1
+CONFIRMED_SECONDS = 1.0
+EXPECTED_BACK_SECONDS = 30.0
+MAX_CHALLENGES = 256
+CLAIMS_PER_PORT = 16
+_INITIAL_TTLS = (None, 1, 32, 64, 128, 255)
+_BROADCAST, _ALL_NODES = b"\xff" * 6, b"\xff\x02" + bytes(13) + b"\1"
+_LINK_LOCAL = (b"\xfe\x80", b"\xa9\xfe")
+
+
+def receiver_of(mac: bytes, address: bytes) -> bytes:
+    """IPv6's all-nodes address is a broadcast, though ordinary groups share its MAC address."""
+    return _BROADCAST if address == _ALL_NODES else mac
+
+
+@dataclass
+class _Residents:
+    """What is known of those behind one edge port."""
+
+    learning: TokenBucket = field(default_factory=lambda: TokenBucket(per_second=50, burst=100))
+    enquiries: dict[bytes, tuple[bytes, bytes]] = field(default_factory=dict)  # MAC: address, tag
+    claims: list[bytes] = field(default_factory=list)
+    first_address: dict[bytes, bytes] = field(default_factory=dict)  # by family
+    is_shared: bool = False
+
+
+@dataclass
+class _Challenge:
+    claimant: Port
+    guess: tuple[bytes, bytes] | None  # what to ask for, if the owner has been silent so far
+    next_step: float
+    asked: int = 0
+    is_answered: bool = False
+
+
+class Hosts:
+    def __init__(self, discovery: Discovery, forwarding: Forwarding) -> None:
+        self._discovery, self._forwarding = discovery, forwarding
+        self.uplinks: Collection[Port] = ()
+        self._residents: dict[Port, _Residents] = {}
+        self._challenges: dict[bytes, _Challenge] = {}
+        self.settling_until = -math.inf  # till then, hosts that we know nothing of may be real
+        self._expected_until: dict[bytes, float] = {}  # hosts whose ports went down, oldest first
+        self._searches: dict[bytes, tuple[bytes, float]] = {}  # oldest first
+        self._searching = TokenBucket(per_second=50, burst=50)
+
+    def is_shared(self, port: Port) -> bool:
+        """Whether several hosts may be behind this port. Any sign of it is enough."""
+        return port in self.uplinks or (port in self._residents and self._residents[port].is_shared)
+
+    def addresses(self, port: Port) -> list[bytes]:
+        """Those that the port first sent from, IPv4 first, and then those that it has claimed."""
+        residents = self._residents.get(port) or _Residents()
+        claimed = (each for each in residents.claims if not each.startswith(_LINK_LOCAL))
+        return list(dict.fromkeys([*sorted(residents.first_address.values(), key=len), *claimed]))
+
+    def claims(self, port: Port) -> list[bytes]:
+        return self._residents[port].claims if port in self._residents else []
+
+    def is_flooded(self, mac: bytes, now: float) -> bool:
+        """Whether frames to it go everywhere, and not because hosts have joined its group."""
+        if mac[0] & 1:
+            return mac == _BROADCAST
+        if self._forwarding.location(mac):
+            return False
+        self._note_departures(now)
+        return now >= max(self.settling_until, self._expected_until.get(mac, -math.inf))
+
+    def forget(self, port: Port) -> None:
+        self._residents.pop(port, None)
+
+    def hear(self, port: Port, headers: Headers, now: float) -> list[Command]:
+        residents = self._residents.get(port) or self._residents.setdefault(port, _Residents())
+        mac, commands = headers.source_mac, []
+        known_at = self._forwarding.location(mac)
+        if known_at == port:
+            if challenge := self._challenges.get(mac):
+                challenge.is_answered = True
+        elif known_at:
+            if len(self._challenges) < MAX_CHALLENGES:
+                guess = (headers.direction.source, headers.vlan_tag) if headers.direction else None
+                self._challenges.setdefault(mac, _Challenge(port, guess, next_step=now))
+        elif headers.destination_mac == OUR_MAC or residents.learning.take(now):
+            commands = self._forwarding.learn(mac, port)
+        if headers.direction:
+            self._note(port, residents, headers, headers.direction.source)
+        return commands
+
+    def claim(self, port: Port, address: bytes) -> bool:
+        """Note that the port gives this address as its own, and say if that is news."""
+        claims = self._residents[port].claims
+        if address in claims:
+            return False
+        if len(claims) >= CLAIMS_PER_PORT:
+            del claims[CLAIMS_PER_PORT // 2]  # the first few are kept whatever follows
+        claims.append(address)
+        return True
+
+    def search(
+        self, mac: bytes, address: bytes, vlan_tag: bytes | None, now: float
+    ) -> list[Command]:
+        """Ask everywhere for a receiver that has never spoken: it may be silent, not absent.
+
+        With no tag given, ask as last time.
+        """
+        last_tag, asked_at = self._searches.get(mac, (b"", -math.inf))
+        if mac[0] & 1 or now - asked_at < ENQUIRY_SECONDS / 2 or not self._searching.take(now):
+            return []
+        vlan_tag = last_tag if vlan_tag is None else vlan_tag
+        self._searches.pop(mac, None)
+        self._searches[mac] = vlan_tag, now
+        if len(self._searches) > MAX_CHALLENGES:
+            del self._searches[next(iter(self._searches))]
+        edges: dict[int, list[int]] = {}
+        for port, role in self._discovery.roles().items():
+            if role is Role.EDGE:
+                edges.setdefault(port.switch, []).append(port.number)
+        frame = host_probe(mac, address, vlan_tag)
+        return [SendFrame(switch, tuple(numbers), frame) for switch, numbers in edges.items()]
+
+    def tick(self, now: float) -> list[Command]:
+        """A host has moved only if it no longer answers where it was."""
+        self._note_departures(now)
+        commands: list[Command] = []
+        for mac, challenge in list(self._challenges.items()):
+            if now < challenge.next_step:
+                continue
+            home = self._forwarding.location(mac)
+            asking = self._residents[home].enquiries.get(mac) if home in self._residents else None
+            asking = asking or challenge.guess
+            if challenge.is_answered and challenge.asked:
+                challenge.asked, challenge.next_step = 0, now + CONFIRMED_SECONDS
+            elif challenge.is_answered:
+                del self._challenges[mac]
+            elif home and asking and challenge.asked < ENQUIRIES_BEFORE_A_MOVE:
+                commands.append(SendFrame(home.switch, (home.number,), host_probe(mac, *asking)))
+                challenge.asked, challenge.next_step = challenge.asked + 1, now + ENQUIRY_SECONDS
+            else:
+                del self._challenges[mac]
+                if home in self._residents:
+                    self._residents[home].enquiries.pop(mac, None)
+                if self._discovery.role(challenge.claimant) is Role.EDGE:
+                    commands += self._forwarding.learn(mac, challenge.claimant)
+        return commands
+
+    def _note_departures(self, now: float) -> None:
+        expected = self._expected_until
+        for mac in self._forwarding.take_departed():
+            expected.pop(mac, None)
+            expected[mac] = now + EXPECTED_BACK_SECONDS
+        while expected and expected[oldest := next(iter(expected))] < now:
+            del expected[oldest]
+
+    def _note(self, port: Port, residents: _Residents, headers: Headers, address: bytes) -> None:
+        mac, enquiries = headers.source_mac, residents.enquiries
+        if not any(address):
+            return
+        # A router sends from many addresses, and answers only for those that it claims.
+        if (headers.claim or mac not in enquiries) and self._forwarding.location(mac) == port:
+            enquiries[mac] = address, headers.vlan_tag
+            if len(enquiries) > 2 * self._forwarding.host_count(port):
+                residents.enquiries = {
+                    m: e for m, e in enquiries.items() if self._forwarding.location(m) == port
+                }
+        if not address.startswith(_LINK_LOCAL):
+            is_another = residents.first_address.setdefault(any_like(address), address) != address
+            was_routed = headers.ttl not in _INITIAL_TTLS
+            residents.is_shared |= is_another or was_routed

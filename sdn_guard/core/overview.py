@@ -1,0 +1,52 @@
+"""The network at a glance, for the dashboard and the metrics. Every list in it is bounded."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from sdn_guard.core.commands import Role
+from sdn_guard.core.flows.table import FlowTable
+from sdn_guard.core.identities import Counter, address_text, packet_name
+from sdn_guard.core.network.discovery import Discovery
+from sdn_guard.core.network.hosts import Hosts
+
+MOST_PORTS, MOST_TALKERS = 1000, 10
+
+
+def topology(switches: Iterable[int], discovery: Discovery, hosts: Hosts) -> dict[str, Any]:
+    roles = discovery.roles()
+    edges = (port for port, role in roles.items() if role is Role.EDGE and hosts.addresses(port))
+    return {
+        "switches": sorted(switches),
+        "links": [[near.switch, far.switch] for near, far in discovery.links()][:MOST_PORTS],
+        "ports": [
+            {
+                "switch": port.switch,
+                "port": port.number,
+                "addresses": list(map(address_text, hosts.addresses(port))),
+                "shared": hosts.is_shared(port),
+            }
+            for port in itertools.islice(edges, MOST_PORTS)
+        ],
+    }
+
+
+def top_talkers(table: FlowTable, now: float) -> list[dict[str, Any]]:
+    rows = table.live_rows()
+    if len(rows) > MOST_TALKERS:
+        rows = rows[np.argpartition(-table.packet_rate[rows], MOST_TALKERS)[:MOST_TALKERS]]
+    rows = rows[np.argsort(-table.packet_rate[rows])]
+    return [
+        {
+            "source": address_text(source),
+            "destination": address_text(destination),
+            "protocol": packet_name(protocol, Counter.PLAIN),
+            "packet_rate": round(float(table.packet_rate[row]), 1),
+            "blocked": bool(until > now),
+        }
+        for row, until in zip(rows.tolist(), table.blocked_until(rows), strict=True)
+        if table.packet_rate[row] > 0
+        for source, destination, protocol in [table.flows.key(row).direction]
+    ]

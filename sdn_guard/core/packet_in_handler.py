@@ -1,0 +1,68 @@
+"""What becomes of a host's packet that a switch has reported: it is sampled, and gets counted."""
+
+from sdn_guard.core.commands import Command
+from sdn_guard.core.features.formulas import is_misdirected_answer
+from sdn_guard.core.features.tracker import Tracker
+from sdn_guard.core.flows.index import NOBODY
+from sdn_guard.core.flows.meter_counts import SPELL_SECONDS
+from sdn_guard.core.flows.polling import Poller
+from sdn_guard.core.identities import Counter, Flow, Packet, Source, Special, is_any
+from sdn_guard.core.mitigation.mitigator import Mitigator
+from sdn_guard.core.mitigation.operator_commands import OperatorCommands
+from sdn_guard.core.network.headers import ETHERNET_BYTES, Headers
+from sdn_guard.core.network.hosts import Hosts, receiver_of
+
+_MOST_HEADER_BYTES = 128
+
+
+class PacketInHandler:
+    def __init__(
+        self,
+        tracker: Tracker,
+        hosts: Hosts,
+        poller: Poller,
+        mitigator: Mitigator,
+        orders: OperatorCommands,
+    ) -> None:
+        self._table, self._admission, self._hosts = tracker.table, tracker.admission, hosts
+        self._poller, self._mitigator, self._orders = poller, mitigator, orders
+        self._meter_counts = tracker.meter_counts
+        self.keeps_samples = False
+
+    def take(
+        self, flow: Flow, headers: Headers, frame: bytes, is_uncounted: bool, now: float
+    ) -> list[Command]:
+        table, (port, (_, destination, protocol)) = self._table, flow
+        receiver = receiver_of(headers.destination_mac, destination)
+        is_flooded = not is_any(destination) and self._hosts.is_flooded(receiver, now)
+        kept = frame[: min(headers.length, _MOST_HEADER_BYTES)]
+        packet = Packet(
+            flow, headers.signature, headers.source_mac, receiver, is_flooded, kept, len(frame)
+        )
+        row = table.flows.number(flow)
+        counted_in = row or self._admission.aggregate_of(flow)
+        may_begin = counted_in != NOBODY and self._poller.wants_meters(port.switch)
+        commands: list[Command] = []
+        if self._meter_counts.see(packet, counted_in, is_uncounted, may_begin, now):
+            self._poller.read_meters(port.switch, now, until=now + SPELL_SECONDS)
+            commands += self._mitigator.watch(counted_in, now, SPELL_SECONDS)
+        self._mitigator.sample(packet, counted_in, now)
+        if changes := self._admission.see(packet, row, is_uncounted, now):
+            commands += changes
+            row = table.flows.number(flow)
+            self._poller.flow_added(port.switch, now)
+            if is_flooded:
+                commands += self._hosts.search(receiver, destination, headers.vlan_tag, now)
+        if not (row or counted_in):  # a pool is about to form
+            self._poller.expect_meters(port.switch, now)
+        table.is_misdirected[row] = is_misdirected_answer(protocol, packet.signature)
+        if self.keeps_samples and protocol != Special.ARP:
+            datagram = kept[ETHERNET_BYTES + len(headers.vlan_tag) :]
+            table.keep_sample(row or counted_in, datagram)
+        if self._orders.bans:
+            commands += self._orders.meet(flow.source, now)
+        # A host that wants to talk asks for its peer. One that asks too fast to count is flooding.
+        is_credible = headers.signature.counter is Counter.REQUEST and row
+        if headers.claim and is_credible and self._hosts.claim(port, headers.claim):
+            commands += self._mitigator.address_claimed(Source(port, headers.claim), now)
+        return commands

@@ -1,0 +1,19 @@
+"""Limit how often the controller does something."""
+
+# Share of the burst (lab): a bucket that is asked too often goes this far into debt, so that a
+# steady excess gets nothing, not a trickle.
+DEEPEST_DEBT = 0.1
+
+
+class TokenBucket:
+    """Gives `burst` tokens at once, and then `per_second` of them."""
+
+    def __init__(self, per_second: float, burst: float) -> None:
+        self._per_second, self._burst = per_second, burst
+        self._tokens, self._counted_at = burst, float("-inf")
+
+    def take(self, now: float) -> bool:
+        """Take a token, and say whether there was one."""
+        refilled = min(self._tokens + (now - self._counted_at) * self._per_second, self._burst)
+        self._tokens, self._counted_at = max(refilled - 1, -self._burst * DEEPEST_DEBT), now
+        return refilled >= 1

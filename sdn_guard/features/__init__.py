@@ -1,1 +1,0 @@
-"""From switch counters to feature columns."""

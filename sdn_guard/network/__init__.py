@@ -1,1 +1,0 @@
-"""Links, host locations and loop-free forwarding."""

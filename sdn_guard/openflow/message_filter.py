@@ -1,0 +1,54 @@
+"""Stands in for a connection's socket, so that the framework reads only what we leave for it.
+
+The framework makes two system calls, an object and an event for each message. This reads many
+messages at once, and hands them over as bytes.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+HEADER_BYTES = 8
+_READ_BYTES = 1 << 16
+_TURN_SECONDS = 0.002
+
+# Takes some messages from the left. It stops at one for the framework, and returns that.
+Sift = Callable[[deque[bytes]], bytes | None]
+
+
+class MessageFilter:
+    def __init__(self, socket: Any, sift: Sift, give_way: Callable[[], None]) -> None:
+        self._socket, self._sift, self._give_way = socket, sift, give_way
+        self._messages: deque[bytes] = deque()
+        self._partial = b""
+        self._worked = 0.0  # seconds, since it last gave way
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._socket, name)
+
+    def recv(self, _: int) -> bytes:
+        """One whole message, or nothing once the peer has gone."""
+        while True:
+            if self._worked > _TURN_SECONDS:  # a green thread with data to read never yields
+                self._worked = 0.0
+                self._give_way()
+            if self._messages:
+                began, left = time.monotonic(), self._sift(self._messages)
+                self._worked += time.monotonic() - began
+                if left:
+                    return left
+            elif chunk := self._socket.recv(_READ_BYTES):
+                self._split(self._partial + chunk)
+            else:
+                return b""
+
+    def _split(self, data: bytes) -> None:
+        start, size = 0, len(data)
+        while size - start >= HEADER_BYTES:
+            end = start + max(data[start + 2] << 8 | data[start + 3], HEADER_BYTES)
+            if end > size:
+                break
+            self._messages.append(data[start:end])
+            start = end
+        self._partial = data[start:]

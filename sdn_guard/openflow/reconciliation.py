@@ -1,0 +1,106 @@
+"""Read back rules: those that an earlier connection left in a switch, and running blocks."""
+
+import struct
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from sdn_guard.core.commands import InstalledRules, Role
+from sdn_guard.core.identities import Direction, Flow
+from sdn_guard.openflow import matches
+from sdn_guard.openflow.counters import walk_entries
+from sdn_guard.openflow.framework import parser
+from sdn_guard.openflow.guard_entries import DROP_PRIORITY
+from sdn_guard.openflow.pipeline import (
+    BASE_PRIORITY,
+    COUNTER_BITS,
+    DETAIL_BITS,
+    KIND_MASK,
+    OUR_TAG,
+    TAG_MASK,
+    Base,
+    Kind,
+    Table,
+    cookie,
+)
+
+_HEADER = struct.Struct("!HBxI4xH2xH6xQQ8x")
+_UNAVAILABLE = 2**64 - 1
+_ROLES = {
+    cookie(Kind.BASE, Base.EDGE_PORT): Role.EDGE,
+    cookie(Kind.BASE, Base.LINK_PORT): Role.LINK,
+}
+# A rule that we did not write, whatever its cookie says, is not adopted.
+_NOT_OURS = (KeyError, ValueError, TypeError, AttributeError, AssertionError, struct.error)
+
+
+class _Entry(NamedTuple):
+    table: int
+    age: int
+    priority: int
+    hard_timeout: int
+    cookie: int
+    packets: int
+    data: bytes
+
+    @property
+    def is_foreign(self) -> bool:
+        return self.cookie & TAG_MASK != OUR_TAG
+
+    @property
+    def is_in_our_way(self) -> bool:
+        return self.is_foreign and self.table <= Table.PACKET_IN and self.priority > 0
+
+    def match(self) -> matches.Match:
+        return dict(parser.OFPMatch.parser(self.data, _HEADER.size).items())
+
+
+def decode_installed_rules(switch: int, body: bytes) -> InstalledRules:
+    entries = list(_entries(body))
+    foreign = sum(entry.is_foreign for entry in entries)
+    found = InstalledRules(
+        foreign=foreign, foreign_in_our_way=sum(e.is_in_our_way for e in entries)
+    )
+    for entry in entries:
+        with suppress(*_NOT_OURS):
+            if entry.cookie in _ROLES:
+                found.roles[entry.match()["in_port"]] = _ROLES[entry.cookie]
+            elif entry.cookie == cookie(Kind.BASE, Base.SPARE_LINK):
+                found.spare_links.add(entry.match()["in_port"])
+            elif entry.cookie == cookie(Kind.BASE, Base.HOST):
+                match = entry.match()
+                found.hosts[bytes.fromhex(match["eth_src"].replace(":", ""))] = match["in_port"]
+            elif (
+                entry.cookie & KIND_MASK == cookie(Kind.BLOCK)
+                and entry.priority == BASE_PRIORITY + DROP_PRIORITY
+            ):
+                found.blocks[matches.to_rule(switch, entry.match())] = (
+                    entry.hard_timeout - entry.age
+                )
+    blocked_ports = {rule.port for rule in found.blocks}
+    for entry in entries if blocked_ports else ():
+        if entry.cookie & KIND_MASK == cookie(Kind.COUNT) and not entry.cookie % 2**COUNTER_BITS:
+            with suppress(*_NOT_OURS):
+                port, source, destination, protocol, _ = matches.to_rule(switch, entry.match())
+                if port in blocked_ports and protocol is not None:
+                    found.flows.append(Flow(port, Direction(source, destination, protocol)))
+    return found
+
+
+def count_rules_in_our_way(body: bytes) -> int:
+    return sum(entry.is_in_our_way for entry in _entries(body))
+
+
+def decode_drops(body: bytes) -> dict[int, int]:
+    """By serial, over each block's rules."""
+    drops: dict[int, int] = defaultdict(int)
+    for entry in _entries(body):
+        drops[entry.cookie % 2**DETAIL_BITS] += entry.packets * (entry.packets != _UNAVAILABLE)
+    return drops
+
+
+def _entries(body: bytes) -> Iterator[_Entry]:
+    for word in walk_entries(body):
+        length, *fields = _HEADER.unpack_from(body, word * 8)
+        yield _Entry._make([*fields, body[word * 8 : word * 8 + length]])

@@ -1,0 +1,1 @@
+"""What the program writes: files, text for people, and the log."""

@@ -1,1 +1,0 @@
-"""Evidence per source, and the blocks that follow from it."""

@@ -1,0 +1,79 @@
+"""Who may ask what of the HTTP service."""
+
+import secrets
+import socket
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from sdn_guard.settings import Settings
+
+MAX_BODY_BYTES = 16 << 10
+# The page holds no data, and sends the token itself.
+_PAGE = ("/", "/dashboard.js", "/drawings.js", "/dashboard.css")
+_PRECAUTIONS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def _host_of(authority: str) -> str:
+    try:
+        return urlsplit(f"//{authority}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _is_loopback(host: str) -> bool | None:
+    """None if it is a name."""
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return None
+
+
+class Authentication:
+    def __init__(self, app: ASGIApp, settings: Settings, token: str) -> None:
+        self._app, self._token = app, f"Bearer {token}".encode()
+        self._is_private = _is_loopback(_host_of(settings.http))
+        self._names = {
+            *settings.http_names,
+            *[socket.gethostname().lower()] * (not self._is_private),
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_precautions(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_PRECAUTIONS)
+            await send(message)
+
+        app = self._app
+        if refusal := self._refusal(scope):
+            challenge = {"WWW-Authenticate": "Bearer"} if refusal[0] == 401 else {}
+            app = JSONResponse({"detail": refusal[1]}, refusal[0], challenge)
+        await app(scope, receive, send_with_precautions)
+
+    def _refusal(self, scope: Scope) -> tuple[int, str] | None:
+        headers = Headers(scope=scope)
+        authority = headers.get("host", "").lower()
+        is_local = _is_loopback(host := _host_of(authority))
+        # A foreign site can point its own name at us, but cannot make a browser send our address.
+        is_our_address = is_local or (not self._is_private and host == scope["server"][0])
+        if not (is_our_address or host in self._names):
+            return 403, "foreign Host header: add this name to the http_names setting"
+        if headers.get("origin", f"//{authority}").lower().partition("//")[2] != authority:
+            return 403, "foreign Origin header"
+        if "transfer-encoding" in headers:
+            return 411, "a body needs a Content-Length"
+        if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            return 413, f"a body may have at most {MAX_BODY_BYTES} bytes"
+        is_reading = scope["method"] in ("GET", "HEAD")
+        if is_reading and (scope["path"] in _PAGE or (self._is_private and is_local)):
+            return None
+        if not secrets.compare_digest(headers.get("authorization", "").encode(), self._token):
+            return 401, "this needs the token: `sdn-guard status` prints a link that has it"
+        return None
