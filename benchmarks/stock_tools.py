@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from sdn_guard.core.flows.readings import Floats
+from sdn_guard.core.arrays import Floats
 from sdn_guard.lab.capture import Capture, finish
 from sdn_guard.lab.generators import start_servers
 from sdn_guard.lab.network import Host, Network

@@ -1,26 +1,28 @@
 """The Ryu application: events in, messages out. Run it with `ryu-manager sdn_guard.app`."""
 
+import atexit
 import gc
 import logging
+import os
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from sdn_guard import __version__
-from sdn_guard.core.detection.detector import load_live_model
 from sdn_guard.core.flows.polling import TICK_SECONDS
-from sdn_guard.core.guard import Guard
-from sdn_guard.datasets.recording import Recorder
+from sdn_guard.core.guard import Guard, Listeners
 from sdn_guard.detectors.model import Model
+from sdn_guard.detectors.model_file import load_live_model
 from sdn_guard.errors import UserError
-from sdn_guard.openflow import framework, hangup
+from sdn_guard.openflow import framework, hangup, server
 from sdn_guard.openflow.dispatch import Dispatcher
 from sdn_guard.openflow.framework import App, events, handler, hub, ofp
-from sdn_guard.openflow.registry import ConnectionRegistry
+from sdn_guard.openflow.turns import Turns
 from sdn_guard.output import logs
-from sdn_guard.service.bridge import ServiceBridge
+from sdn_guard.service.bridge import ServiceBridge, announce_block, announce_withdrawal
+from sdn_guard.service.link import Link
+from sdn_guard.service.recorder import Recorder
 from sdn_guard.settings import NEED_A_RESTART, SECTION, Settings, parse_settings, read_sections
 
 log = logging.getLogger("sdn_guard")
@@ -33,27 +35,39 @@ _CONNECTION_STATES = [
 
 
 class SdnGuard(App):
-    """The clock, the event loop and each connection have a thread, and take turns at the state."""
+    """Joins the Guard to the switches, the clock, the service and the recorder.
+
+    The clock, the event loop and each connection have a thread, and take turns under one lock.
+    """
 
     OFP_VERSIONS = (ofp.OFP_VERSION,)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         try:
-            settings, self._model = _read_settings_and_model()
-            framework.listen_safely(self._announce)
-            recorder = Recorder(settings.record) if settings.record else None
+            settings, model = _read_settings_and_model()
+            logs.set_format(settings.log_format)
+            server.listen_safely(self._announce)
+            server.divert_messages(self._take_messages)
+            self._recorder = Recorder(settings.record) if settings.record else None
         except UserError as error:
             raise SystemExit(f"sdn_guard: {error}") from None
-        logs.set_format(settings.log_format)
         hangup.listen()
-        self._guard = Guard(settings, self._model, recorder)
-        self._bridge = ServiceBridge(self._guard, self._about())
-        self._switches = ConnectionRegistry()
-        self._dispatcher = Dispatcher(self._guard, self._switches)
+        link = Link()
+        listeners = Listeners(
+            on_block=partial(announce_block, link),
+            on_withdrawal=partial(announce_withdrawal, link),
+            on_window=self._recorder.record if self._recorder else None,
+        )
+        self._guard = Guard(settings, model, listeners)
+        self._model_title = _title(model)
+        self._bridge = ServiceBridge(self._guard, link)
+        self._dispatcher = Dispatcher(self._guard, time.monotonic)
+        # A worker thread's exceptions are swallowed, so only this ends the process.
+        self._turns = Turns(self._dispatcher, time.monotonic, lambda: os._exit(os.EX_SOFTWARE))
         self._is_listening = False
         self._lock = hub.Semaphore()
-        framework.divert_messages(self._sift)
+        atexit.register(self._finish_recording)
 
     def start(self) -> None:
         super().start()
@@ -70,10 +84,10 @@ class SdnGuard(App):
 
     def _in_force(self) -> str:
         settings = self._guard.settings
-        return f"in {settings.mode} mode, with model {settings.model} ({self._about()['model']})"
+        return f"in {settings.mode} mode, with model {settings.model} ({self._model_title})"
 
-    def _about(self) -> dict[str, str]:
-        return {"version": __version__, "model": f"{self._model.detector}, {self._model.size}"}
+    def _about(self) -> dict[str, Any]:
+        return {"version": __version__, "model": self._model_title, "faults": self._turns.faults}
 
     def _reload(self, now: float) -> None:
         try:
@@ -85,49 +99,49 @@ class SdnGuard(App):
             log.error("NOT RELOADED, so the old settings and model stay: %s", error)
             return
         logs.set_format(settings.log_format)
-        self._model = model
-        self._switches.queue(self._guard.reconfigure(settings, model, now))
-        self._bridge.about = self._about()
+        self._model_title = _title(model)
+        self._dispatcher.queue(self._guard.reconfigure(settings, model, now))
         self._bridge.settings_changed()
         log.info("RELOADED: %s", self._in_force())
-
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        with self._lock:
-            try:
-                yield
-                self._switches.flush()
-            except Exception:  # one fault must not end a connection, or stop the clock
-                log.exception("internal error")
 
     def _keep_time(self) -> None:
         while self.is_active:
             hub.sleep(TICK_SECONDS - time.monotonic() % TICK_SECONDS)
-            with self._turn():
+            with self._lock, self._turns.turn():
                 self._tick(time.monotonic())
 
     def _tick(self, now: float) -> None:
-        self._switches.queue(self._guard.tick(now))
-        self._switches.tick(now)
-        if hangup.has_come():
+        self._dispatcher.tick(now)
+        if self._recorder:
+            self._recorder.tick()
+        if hangup.take():
             self._reload(now)
         if self._is_listening:  # a second controller, about to exit, must not start a service
-            self._switches.queue(self._bridge.tick(now))
+            self._dispatcher.queue(self._bridge.tick(now, self._about()))
 
-    def _sift(self, datapath: Any, messages: deque[bytes]) -> bytes | None:
-        with self._turn():
-            return self._dispatcher.sift(datapath, messages)
+    def _finish_recording(self) -> None:
+        if self._recorder:
+            with self._lock:
+                self._recorder.close()
+
+    def _take_messages(self, datapath: Any, messages: deque[bytes]) -> bytes | None:
+        with self._lock, self._turns.turn():
+            return self._dispatcher.take(datapath, messages)
         return None  # after a fault
 
     @handler.set_ev_cls(events.EventOFPStateChange, _CONNECTION_STATES)
     def _on_state_change(self, event: Any) -> None:
-        with self._turn():
+        with self._lock, self._turns.turn():
             self._dispatcher.state_changed(event.datapath, event.state)
 
     @handler.set_ev_cls(events.EventOFPPortStatus, handler.MAIN_DISPATCHER)
     def _on_port_status(self, event: Any) -> None:
-        with self._turn():
+        with self._lock, self._turns.turn():
             self._dispatcher.port_changed(event.msg)
+
+
+def _title(model: Model) -> str:
+    return f"{model.detector}, {model.size}"
 
 
 def _read_settings_and_model() -> tuple[Settings, Model]:

@@ -19,7 +19,6 @@ from pydantic import (
     model_validator,
 )
 
-from sdn_guard.core.identities import Port
 from sdn_guard.errors import UserError, describe_invalid, suggest
 from sdn_guard.places import DEFAULT_HTTP, default_state_directory
 
@@ -40,16 +39,16 @@ def _listed(read: Any) -> BeforeValidator:
     return BeforeValidator(validate)
 
 
-def _port(text: str) -> Port:
+def _port(text: str) -> tuple[int, int]:
     switch, _, number = text.partition(":")
     try:
-        return Port(int(switch, 16 if len(switch) == 16 or "x" in switch else 10), int(number))
+        return int(switch, 16 if len(switch) == 16 or "x" in switch else 10), int(number)
     except ValueError:
         raise ValueError(f"{text} is not SWITCH:PORT, such as 1:4") from None
 
 
 Networks = Annotated[tuple[Network, ...], _listed(ip_network), Field(max_length=MAX_PREFIXES)]
-Ports = Annotated[tuple[Port, ...], _listed(_port)]
+Ports = Annotated[tuple[tuple[int, int], ...], _listed(_port)]
 Names = Annotated[tuple[str, ...], _listed(str.lower)]
 
 

@@ -27,6 +27,8 @@ def frame(source, destination, protocol, payload=None, sender=None, receiver=Non
 def unreachable(source, destination, protocol, quoting=None, code=0, **options):
     """What `destination` sends back on refusing a packet from `source`."""
     icmp, kind = (58, 1) if ":" in source else (1, 3)
+    if quoting is None and protocol == 17:
+        quoting = dpkt.udp.UDP(dport=80)
     quoted = bytes(ip_packet(source, destination, protocol, quoting))
     return frame(destination, source, icmp, bytes([kind, code]) + bytes(6) + quoted, **options)
 

@@ -1,36 +1,34 @@
-"""A Guard joined to imaginary switches that count traffic and obey its commands."""
+"""The controller without its framework, joined to fake switches on a simulated clock.
 
-import itertools
-from collections import defaultdict
-from dataclasses import dataclass, field
-from ipaddress import ip_address
+The switches execute the bytes that the controller sends, so a test can ask where a packet goes.
+"""
 
-import dpkt
-import numpy as np
+import random
+from collections import Counter as Tally
+from collections import deque
+from types import SimpleNamespace
 
-from sdn_guard.core.commands import (
-    CountFlow,
-    Drop,
-    ForgetFlow,
-    ReadCounters,
-    SampleFlow,
-    SendFrame,
-    Undrop,
-)
+from sdn_guard.core.commands import ReadRules
 from sdn_guard.core.flows.polling import TICK_SECONDS
-from sdn_guard.core.flows.readings import FlowReading, PortReading
 from sdn_guard.core.flows.table import FlowTable
-from sdn_guard.core.guard import Guard
-from sdn_guard.core.identities import Direction, Flow, Port, address_text
+from sdn_guard.core.guard import Guard, Listeners
+from sdn_guard.core.identities import Counter, Port, address_text
 from sdn_guard.detectors import load_model
 from sdn_guard.detectors.tree_model import Leaf, Split, TreeModel
+from sdn_guard.openflow import pipeline
+from sdn_guard.openflow.dispatch import Dispatcher
+from sdn_guard.openflow.encoding import encode
+from sdn_guard.openflow.framework import handler, ofp
+from sdn_guard.openflow.pipeline import COUNTER_BITS, KIND_MASK, Kind, Table, cookie
+from sdn_guard.openflow.reconciliation import decode_installed_rules
 from sdn_guard.settings import SHIPPED_MODEL, Settings
-from tests.frames import arp, frame, mac_of
+from tests.frames import arp, mac_of
+from tests.switch import FakeSwitch
 
-SOURCE_PORTS = itertools.cycle(range(1024, 60000))
-PORTS = range(1, 9)
+PORTS = range(1, 10)
 A, V, N = "10.0.0.1", "10.0.0.2", "10.0.0.3"
 HOMES = {A: Port(1, 1), V: Port(2, 1), N: Port(1, 3)}
+_MOST_HOPS = 1000
 
 
 def rate_model(threshold):
@@ -42,139 +40,188 @@ def rate_model(threshold):
     )
 
 
-@dataclass
-class Traffic:
-    """Packets per second, by Counter."""
+class Datapath:
+    """What the framework gives us for a connection."""
 
-    port: Port
-    source: str
-    destination: str
-    protocol: int
-    plain: float = 0
-    requests: float = 0
-    accepts: float = 0
-    resets: float = 0
-    closes: float = 0
-    size: int = 60
-    service: int = 80
-    macs: dict = field(default_factory=dict)
-
-    def frame(self):
-        segment = None
-        if self.protocol == 6:
-            flags = 0x02 if self.requests > self.plain else 0x10
-            segment = dpkt.tcp.TCP(sport=next(SOURCE_PORTS), dport=self.service, flags=flags)
-        elif self.protocol == 17 and self.service != 80:
-            segment = dpkt.udp.UDP(sport=5000, dport=self.service)
-        return frame(self.source, self.destination, self.protocol, segment, **self.macs).ljust(
-            self.size, b"\0"
-        )
-
-    @property
-    def rates(self):
-        return np.array([self.plain, self.requests, self.accepts, self.resets, self.closes], float)
-
-    @property
-    def flow(self):
-        ends = (ip_address(each).packed for each in (self.source, self.destination))
-        return Flow(self.port, Direction(*ends, self.protocol))
+    def __init__(self, number, switch):
+        self.id, self.xid, self.send = number, 0, switch.receive
+        self.state, self.address = handler.MAIN_DISPATCHER, ("simulation", 0)
+        self.ports = {n: SimpleNamespace(port_no=n, state=0, config=0) for n in switch.ports}
+        self.send_q = SimpleNamespace(full=lambda: False)
+        self.socket = SimpleNamespace(shutdown=lambda _: None)
 
 
-class Simulation:
-    def __init__(self, model=None, switches=(1, 2), per_port=1000, record=None, **settings):
-        self.table = FlowTable(limit=5000)
-        self.settings = Settings(flows_per_port=per_port, **settings)
-        self.guard = Guard(self.settings, model or load_model(SHIPPED_MODEL), record, self.table)
-        self.now = 100.0
-        self.entries = {}  # flow: [handle, installed at, packets, bytes]
-        self.port_packets = defaultdict(float)
-        self.drops = []  # (time, command)
+class Fabric:
+    """Switches, the cables between them, and one controller."""
+
+    def __init__(self, model=None, listeners=None, **settings):
+        self.table, self.settings = FlowTable(limit=5000), Settings(**settings)
+        model, listeners = model or load_model(SHIPPED_MODEL), listeners or Listeners()
+        self.guard = Guard(self.settings, model, listeners, self.table)
+        self.now, self._draw = 100.0, random.Random(0)
+        self.dispatcher = Dispatcher(self.guard, lambda: self.now)
+        self.switches, self.datapaths, self.cables = {}, {}, {}
+        self.mute_switches = set()  # whose statistics are lost
+        self.answering = {}  # the hosts that answer ARP probes, and their ports
+        self.packet_ins_per_tick = 1  # for each kind of packet in a flow, if its meter allows
+
+    def cable(self, near, far):
+        self.cables |= {near: far, far: near}
+
+    def connect(self, number, ports=PORTS):
+        """A new switch, or one that comes back with its entries."""
+        switch = self.switches.setdefault(number, FakeSwitch(ports, lambda: self.now))
+        self.datapaths[number] = Datapath(number, switch)
+        self.dispatcher.state_changed(self.datapaths[number], handler.MAIN_DISPATCHER)
+        self.settle()
+
+    def disconnect(self, number):
+        self.dispatcher.state_changed(self.datapaths.pop(number), handler.DEAD_DISPATCHER)
+        self.settle()
+
+    def obey(self, commands):
+        self.dispatcher.queue(commands)
+        self.settle()
+
+    def send(self, port, frame, count=1, most_packet_ins=None):
+        """How many copies reach each port that has no cable."""
+        delivered = self._carry(port, frame, count, most_packet_ins)
+        self.settle()
+        return delivered
+
+    def burst(self, port, frames):
+        """Frames that all arrive before the controller can react to the first."""
+        for frame in frames:
+            self._carry(port, frame)
+        self.settle()
+
+    def run(self, seconds, *traffic):
+        """For each of the traffic, the share of its packets that reached any host."""
+        sent, arrived = [0] * len(traffic), [0] * len(traffic)
+        for _ in range(round(seconds / TICK_SECONDS)):
+            flows = self._draw.sample(range(len(traffic)), len(traffic))
+            left = {
+                (at, kind): rate * TICK_SECONDS
+                for at in flows
+                for kind, rate in traffic[at].rates.items()
+            }
+            # Single packets go first, so that a port's flows share its meters as on a wire.
+            for rounds_left in range(self.packet_ins_per_tick, -1, -1):
+                for (at, kind), packets in left.items():
+                    if count := min(packets, 1) if rounds_left else packets:
+                        each = traffic[at]
+                        copies = self._carry(
+                            each.port, each.frame(kind), count, min(rounds_left, 1)
+                        )
+                        left[at, kind] -= count
+                        sent[at] += count
+                        arrived[at] += max(copies.values(), default=0)
+            self.settle()
+            self.tick()
+        return [got / max(all_of_it, 1e-9) for got, all_of_it in zip(arrived, sent, strict=True)]
+
+    def tick(self):
+        self.now += TICK_SECONDS
+        self.take_turn(self.dispatcher.tick, self.now)
+        self.settle()
+
+    def take_turn(self, event, *arguments):
+        event(*arguments)
+        self.dispatcher.flush()
+
+    def settle(self):
+        """Pass messages and packet-outs on, until there are no more."""
+        self.dispatcher.flush()
+        while busy := [n for n, s in self.switches.items() if s.to_controller or s.packet_outs]:
+            for number in busy:
+                switch = self.switches[number]
+                if number not in self.datapaths:
+                    switch.to_controller.clear()
+                elif number in self.mute_switches:
+                    kept = (m for m in switch.to_controller if m[1] != ofp.OFPT_MULTIPART_REPLY)
+                    switch.to_controller = deque(kept)
+                while switch.to_controller:
+                    self.take_turn(
+                        self.dispatcher.take, self.datapaths[number], switch.to_controller
+                    )
+                while switch.packet_outs:
+                    out, frame = switch.packet_outs.popleft()
+                    self._leave(Port(number, out), frame)
+
+    def _leave(self, port, frame):
+        if port in self.cables:
+            self._carry(self.cables[port], frame)
+        for address, home in self.answering.items():
+            if home == port and frame[:6] == mac_of(address):
+                self._carry(port, arp(address, to=frame[6:12]))
+
+    def _carry(self, port, frame, count=1, most_packet_ins=None):
+        arriving, delivered = deque([(port, count)]), Tally()
+        for _ in range(_MOST_HOPS):
+            if not arriving:
+                return delivered
+            port, count = arriving.popleft()
+            if switch := self.switches.get(port.switch):
+                fate = switch.send(port.number, frame, count, most_packet_ins)
+                for number, packets in fate.outputs.items():
+                    if far := self.cables.get(out := Port(port.switch, number)):
+                        arriving.append((far, packets))
+                    else:
+                        delivered[out] += packets
+        raise AssertionError("a storm")
+
+
+class Simulation(Fabric):
+    """Two linked switches, with the hosts of HOMES."""
+
+    def __init__(self, model=None, switches=(1, 2), per_port=1000, listeners=None, **settings):
+        super().__init__(model, listeners, flows_per_port=per_port, **settings)
+        self._drops = {}
         self.answering = dict(HOMES)
-        self.capacity = float("inf")  # flows per switch
-        self.mute_switches, self.sampled = set(), set()
-        self.reports_per_tick = 1
-        self.offered = defaultdict(lambda: np.zeros(2))  # to each port's two report meters
-        for switch in switches:
-            self.obey(self.guard.switch_connected(switch, PORTS, self.now))
+        self.cable(Port(1, 9), Port(2, 9))
+        for number in switches:
+            self.connect(number)
         self.run(1)
         for address, port in HOMES.items():
-            self.packet_in(port, arp(address))
+            self.send(port, arp(address))
+
+    @property
+    def drops(self):
+        """The hard timeout of each block that a switch has taken, renewals included."""
+        return list(self._drops.values())
 
     def rules(self):
-        return {drop.rule for time, drop in self.drops if self.now < time + drop.seconds}
+        """The blocks that the switches hold now."""
+        return {rule for number in self.switches for rule in self._installed(number).blocks}
 
     def blocked(self):
         return {(rule.port, address_text(rule.source)) for rule in self.rules()}
 
-    def packet_in(self, port, data, is_uncounted=True):
-        self.obey(self.guard.packet_in(port, data, is_uncounted, self.now))
+    def counted(self):
+        """The flows that have entries in a switch, each with its PLAIN entry."""
+        entries = {
+            entry.cookie: entry
+            for each in self.switches.values()
+            for entry in each.entries(Table.COUNT)
+        }
+        table, found = self.table, {}
+        for row in table.live_rows().tolist():
+            marked = cookie(Kind.COUNT, int(table.handle[row]) << COUNTER_BITS | Counter.PLAIN)
+            if marked in entries:
+                found[table.flows.key(row)] = entries[marked]
+        return found
 
-    def run(self, seconds, *traffic):
-        for _ in range(round(seconds / TICK_SECONDS)):
-            for each in traffic:
-                counted = [
-                    flow for flow in (each.flow, *each.flow.aggregates()) if flow in self.entries
-                ]
-                packets = each.rates * TICK_SECONDS
-                if counted[:1] != [each.flow] or each.flow in self.sampled:
-                    for _ in range(self.reports_per_tick):
-                        self.packet_in(each.port, data := each.frame(), is_uncounted=not counted)
-                    self.offered[each.port, not counted] += packets.sum() * np.array([1, len(data)])
-                self.port_packets[each.port] += packets.sum()
-                if entry := counted and self.entries.get(counted[0]):
-                    entry[2] += packets
-                    entry[3] += packets * each.size
-            self.now += TICK_SECONDS
-            self.obey(self.guard.tick(self.now))
+    def settle(self):
+        super().settle()
+        for switch in self.switches.values():
+            for entry in switch.entries(Table.GUARD):
+                is_block = entry.cookie & KIND_MASK == cookie(Kind.BLOCK)
+                if is_block and entry.priority == pipeline.GUARD_DROP.number:
+                    self._drops[entry.cookie, entry.added_at] = entry.hard_timeout
 
-    def obey(self, commands):
-        for command in commands:
-            match command:
-                case CountFlow(flow, handle) if self._is_full(flow):
-                    self.obey(self.guard.no_room_to_count(flow.port.switch, handle, self.now))
-                case CountFlow(flow, handle):
-                    self.entries[flow] = [handle, self.now, np.zeros(5), np.zeros(5)]
-                case ForgetFlow(_, handle):
-                    self.entries = {f: e for f, e in self.entries.items() if e[0] != handle}
-                case SampleFlow(flow, _, is_on):
-                    (self.sampled.add if is_on else self.sampled.discard)(flow)
-                case Undrop(_, serial):
-                    self.drops = [drop for drop in self.drops if drop[1].serial != serial]
-                case SendFrame(switch, numbers, data):
-                    for address, port in self.answering.items():
-                        if (
-                            port.switch == switch
-                            and port.number in numbers
-                            and data[:6] == mac_of(address)
-                        ):
-                            self.packet_in(port, arp(address, to=data[6:12]))
-                case Drop():
-                    self.drops.append((self.now, command))
-                    self.guard.block_answered(command.serial, None)
-                case ReadCounters(switch, with_flows) if switch not in self.mute_switches:
-                    flows = self._flows(switch) if with_flows else None
-                    meters = self._meters(switch) if command.with_meters else None
-                    ports = self._ports(switch)
-                    self.obey(self.guard.counters_read(switch, ports, flows, self.now, meters))
-
-    def _is_full(self, flow):
-        held = sum(each.port.switch == flow.port.switch for each in self.entries.keys() - {flow})
-        return held >= self.capacity
-
-    def _ports(self, switch):
-        totals = [[self.port_packets[Port(switch, n)] // 1, 0, 0, 0, self.now] for n in PORTS]
-        return PortReading(np.array(PORTS), np.array(totals, float))
-
-    def _meters(self, switch):
-        keys = itertools.product(PORTS, (True, False))
-        return {(n, kind): tuple(self.offered[Port(switch, n), kind]) for n, kind in keys}
-
-    def _flows(self, switch):
-        rows = [
-            (handle, counter, packets[counter] // 1, octets[counter] // 1, self.now - installed)
-            for flow, (handle, installed, packets, octets) in self.entries.items()
-            if flow.port.switch == switch
-            for counter in range(5)
-        ]
-        handle, counter, *totals = np.array(rows, float).reshape(-1, 5).T
-        return FlowReading(handle.astype(np.int64), counter.astype(np.int64), *totals)
+    def _installed(self, number):
+        switch = self.switches[number]
+        switch.receive(*encode(ReadRules(number)))
+        body = b"".join(part[16:] for part in switch.to_controller)
+        switch.to_controller.clear()
+        return decode_installed_rules(number, body)

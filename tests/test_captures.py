@@ -14,7 +14,7 @@ from sdn_guard.captures.matching import key_of, sort_packets
 from sdn_guard.captures.reader import CaptureFile
 from sdn_guard.captures.scan import scan
 from sdn_guard.cli.main import main
-from sdn_guard.core.identities import TCP, UDP, Counter
+from sdn_guard.core.identities import TCP, UDP
 from sdn_guard.core.network.headers import read_headers
 from sdn_guard.datasets.reader import read_table
 from sdn_guard.errors import UserError
@@ -157,7 +157,7 @@ def test_the_imaginary_switch_sorts_packets_as_the_controller_reads_them(tmp_pat
         is_whole = headers.direction and headers.length < 120
         if is_whole and headers.direction.protocol != 260:  # which is told by its MAC address
             assert key == key_of(headers.direction)
-            assert counter % Counter.CLOSE == headers.signature.counter
+            assert counter == headers.signature.counter
 
 
 def test_what_is_not_a_capture_is_named_and_damage_never_crashes(tmp_path):

@@ -18,11 +18,11 @@ REPLY = ofp.OFPT_MULTIPART_REPLY
 TAILS = [tail for p in (1, 6, 17, 256) for size in (4, 16) for tail in replies.entry_tails(p, size)]
 
 
-def random_entries(draw, count, strangers):
+def random_entries(draw, count, has_foreign):
     def odd(usual):  # counters that look like our cookies, and cookies that are not ours
         return (
             draw.choice([usual, cookie(Kind.COUNT, 5), draw.getrandbits(63)])
-            if strangers
+            if has_foreign
             else usual
         )
 
@@ -144,7 +144,7 @@ def test_a_switch_that_refuses_to_read_its_meters_has_none():
 
 def test_a_reply_of_many_parts_reads_as_its_joined_bodies_do():
     connection = Connection(replies.recording_datapath())
-    xid, entries = ask(connection), random_entries(random.Random(0), 20_000, strangers=False)
+    xid, entries = ask(connection), random_entries(random.Random(0), 20_000, has_foreign=False)
     parts = replies.multipart(ofp.OFPMP_FLOW, xid, entries)
     assert len(parts) > 32
     for part in (*parts, *replies.multipart(ofp.OFPMP_PORT_STATS, xid, [])):

@@ -5,16 +5,18 @@ import pandas as pd
 import pytest
 
 from benchmarks import public_data
+from sdn_guard.core.guard import Listeners
 from sdn_guard.core.identities import TCP, UDP, Port
 from sdn_guard.datasets import ahuja
 from sdn_guard.datasets.meanings import MEANINGS
-from sdn_guard.datasets.recording import Recorder
 from sdn_guard.datasets.writer import DatasetWriter, card_path
 from sdn_guard.errors import UserError
 from sdn_guard.lab.generators import Sent
 from sdn_guard.lab.labelling import label_rows
 from sdn_guard.lab.scenario import Scenario
-from tests.simulation import Simulation, Traffic
+from sdn_guard.service.recorder import Recorder
+from tests.simulation import Simulation
+from tests.traffic import Traffic
 from traffic_gen.stream import Outcome
 
 PUBLISHED = public_data.FOLDER / public_data.AHUJA
@@ -23,13 +25,17 @@ SCENARIO = Scenario.model_validate({"traffic": [{"kind": "syn", "from": "h2", "s
 
 def recorded(tmp_path, seconds, **settings):
     """h2 floods h1, which resets; h2 also makes a call."""
-    simulation = Simulation(record=Recorder(tmp_path / "rows.csv"), mode="observe", **settings)
+    recorder = Recorder(tmp_path / "rows.csv")
+    simulation = Simulation(
+        listeners=Listeners(on_window=recorder.record), mode="observe", **settings
+    )
     simulation.run(
         seconds,
         Traffic(Port(1, 2), "10.0.0.2", "10.0.0.1", TCP, requests=1000),
         Traffic(Port(1, 1), "10.0.0.1", "10.0.0.2", TCP, plain=1000),
         Traffic(Port(1, 2), "10.0.0.2", "10.0.0.1", UDP, plain=200, size=214),
     )
+    recorder.close()
     rows = pd.read_csv(tmp_path / "rows.csv")
     return rows.assign(dt=rows["dur"])
 
@@ -49,7 +55,7 @@ def test_a_recording_has_the_features_and_no_label(tmp_path):
     assert "label" not in rows
     first = (tmp_path / "rows.csv").read_text()
     for number in (2, 3):  # as after a restart
-        Recorder(tmp_path / "rows.csv")
+        Recorder(tmp_path / "rows.csv").close()
         assert (tmp_path / f"rows-{number}.csv").read_text() == first.splitlines(True)[0]
     assert (tmp_path / "rows.csv").read_text() == first
 

@@ -10,9 +10,9 @@ import pytest
 from sklearn import metrics
 
 from sdn_guard.cli.main import main
-from sdn_guard.core.detection.detector import load_live_model
 from sdn_guard.datasets.reader import read_table
 from sdn_guard.detectors.catalogue import BASELINES, OURS
+from sdn_guard.detectors.model_file import load_live_model
 from sdn_guard.detectors.scores import Confusion
 from sdn_guard.errors import UserError
 from sdn_guard.evaluation.evaluate import evaluate

@@ -1,110 +1,82 @@
-"""Discovery and forwarding on random graphs, judged by where frames would go."""
+"""Discovery and forwarding on random graphs, by where frames go."""
 
 import random
-from collections import Counter
 
 import networkx as nx
 import pytest
 
-from sdn_guard.core.commands import Role, SendFrame, SetFlooding, SetRole, SetRoute
+from sdn_guard.core.commands import Role, SendFrame
 from sdn_guard.core.identities import Port
 from sdn_guard.core.network.discovery import Discovery
 from sdn_guard.core.network.forwarding import HOSTS_PER_PORT, Forwarding
 from sdn_guard.core.network.lldp import LldpProbes
+from tests.simulation import Fabric
 
-HOST_PORT = 1
+HOST_PORT, EVERYONE, EXPERIMENTAL = 1, b"\xff" * 6, b"\x88\xb5"
 
 
 def mac(number):
     return b"\x02" + number.to_bytes(5, "big")
 
 
-class Fabric:
+class Graph(Fabric):
     """Each switch has a host on port 1, and reaches switch N by port 100 + N."""
 
     def __init__(self, graph):
-        self.graph, self.now = graph, 0.0
-        self.discovery = Discovery()
-        self.forwarding = Forwarding(self.discovery)
-        self.roles, self.flooding, self.routes = {}, {}, {}
+        super().__init__()
+        self.graph = graph
+        for near, far in graph.edges:
+            self.cable(Port(near, 100 + far), Port(far, 100 + near))
 
-    def connect(self, switch):
-        for number in (HOST_PORT, *(100 + other for other in self.graph[switch])):
-            self.obey(self.discovery.port_up(Port(switch, number), self.now))
+    def cut(self, near, far):
+        self.graph.remove_edge(near, far)
+        # Frames still leave by both ports, and arrive nowhere.
+        self.cables |= dict.fromkeys([Port(near, 100 + far), Port(far, 100 + near)], Port(-1, 0))
 
-    def far_end(self, port):
-        if self.graph.has_edge(port.switch, port.number - 100):
-            return Port(port.number - 100, 100 + port.switch)
-        return None
+    def tick(self):
+        super().tick()
+        self.send_from(min(self.graph), EVERYONE)  # never a storm, even in passing
 
-    def obey(self, commands):
-        for command in commands:
-            match command:
-                case SetRole(port, role):
-                    self.roles[port] = role
-                case SetFlooding():
-                    self.flooding[command.switch] = command
-                case SetRoute(switch, address, out_port):
-                    self.routes[switch, address] = out_port
-                case SendFrame(switch, (number,), frame) if (
-                    self.far_end(port := Port(switch, number)) in self.roles
-                ):
-                    self.obey(self.discovery.hear(self.far_end(port), frame, self.now))
-
-    def run(self, seconds):
-        for _ in range(round(seconds / 0.025)):
-            self.now += 0.025
-            self.obey(self.discovery.tick(self.now))
-            self.obey(self.forwarding.update())
-            self.send(min(self.graph), b"\xff" * 6)  # never a storm, even in passing
-
-    def send(self, switch, destination):
-        """How many copies each host gets, and how many switches were crossed."""
-        arriving, received, hops = [Port(switch, HOST_PORT)], Counter(), 0
-        while arriving:
-            port = arriving.pop()
-            flooding = self.flooding.get(port.switch)
-            if self.roles.get(port) not in (Role.EDGE, Role.LINK) or not flooding:
-                continue
-            hops += 1
-            assert hops < 1000, "a storm"
-            route = self.routes.get((port.switch, destination))
-            flooded = set() if port.number in flooding.spare_links else flooding.ports
-            for out in ({route} if route else flooded) - {port.number}:
-                if out == HOST_PORT:
-                    received[port.switch] += 1
-                elif far := self.far_end(Port(port.switch, out)):
-                    arriving.append(far)
-        return received, hops
+    def send_from(self, switch, destination):
+        """How many copies each switch's host gets, and how many switches were crossed."""
+        frame, ports = destination + mac(switch) + EXPERIMENTAL, self._all_ports()
+        before = sum(port.rx_bytes for port in ports)
+        copies = self._carry(Port(switch, HOST_PORT), frame)
+        crossed = (sum(port.rx_bytes for port in ports) - before) / len(frame)
+        self.settle()
+        return {port.switch: count for port, count in copies.items()}, crossed
 
     def check(self):
         for here in self.graph:
-            assert self.send(here, b"\xff" * 6)[0] == Counter(set(self.graph) - {here})
+            others = set(self.graph) - {here}
+            assert self.send_from(here, EVERYONE)[0] == dict.fromkeys(others, 1)
+        for here in self.graph:
             for there in set(self.graph) - {here}:
                 shortest = nx.shortest_path_length(self.graph, here, there) + 1
-                assert self.send(here, mac(there)) == (Counter([there]), shortest)
+                assert self.send_from(here, mac(there)) == ({there: 1}, shortest)
+
+    def _all_ports(self):
+        return [port for switch in self.switches.values() for port in switch.ports.values()]
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_every_host_is_reached_once_by_a_shortest_path_through_failures(seed):
     draw = random.Random(seed)
-    fabric = Fabric(nx.connected_watts_strogatz_graph(draw.randint(5, 9), 4, 0.5, seed=seed))
+    fabric = Graph(nx.connected_watts_strogatz_graph(draw.randint(5, 9), 4, 0.5, seed=seed))
     for switch in draw.sample(list(fabric.graph), len(fabric.graph)):
-        fabric.connect(switch)
+        fabric.connect(switch, [HOST_PORT, *(100 + other for other in fabric.graph[switch])])
         fabric.run(draw.choice([0, 0.05, 0.5]))
     fabric.run(0.5)
-    for switch in fabric.graph:
-        fabric.obey(fabric.forwarding.learn(mac(switch), Port(switch, HOST_PORT)))
     fabric.check()
     for is_silent in (True, False, True):
         bridges = {frozenset(edge) for edge in nx.bridges(fabric.graph)}
         near, far = draw.choice([e for e in fabric.graph.edges if frozenset(e) not in bridges])
-        fabric.graph.remove_edge(near, far)
+        fabric.cut(near, far)
         if not is_silent:
-            fabric.obey(fabric.discovery.port_down(Port(near, 100 + far)))
+            fabric.obey(fabric.guard.port_changed(Port(near, 100 + far), False, fabric.now))
         fabric.run(1.5 if is_silent else 0.05)
         fabric.check()
-        assert fabric.roles[Port(far, 100 + near)] is Role.LINK
+        assert fabric.guard._discovery.role(Port(far, 100 + near)) is Role.LINK
 
 
 def test_a_host_cannot_pass_its_port_off_as_a_link():

@@ -2,10 +2,13 @@
 
 import pytest
 
+from sdn_guard.core.commands import SampleFlow
 from sdn_guard.core.flows.polling import Poller
 from sdn_guard.core.identities import ICMP, TCP, UDP
-from tests.frames import frame, mac_of, unreachable
-from tests.simulation import HOMES, A, N, Simulation, Traffic, V
+from sdn_guard.openflow.pipeline import PACKET_IN_METERS, Reason, meter_id
+from tests.frames import mac_of, unreachable
+from tests.simulation import HOMES, A, N, Simulation, V
+from tests.traffic import Traffic
 
 AT_A, AT_V, _ = HOMES.values()
 SYNS = Traffic(AT_A, A, V, TCP, requests=3000)
@@ -15,20 +18,34 @@ SYNS = Traffic(AT_A, A, V, TCP, requests=3000)
 def full(monkeypatch):
     monkeypatch.setattr(Poller, "_refresh_seconds", lambda *_: 0.16)
     simulation = Simulation()
-    simulation.reports_per_tick = 8
+    simulation.packet_ins_per_tick = 8
     return simulation
+
+
+def is_sampled(simulation, traffic):
+    switch = simulation.switches[traffic.port.switch]
+    return switch.send(traffic.port.number, traffic.frame()).packet_ins == 1
+
+
+def inflate(simulation, reason, packets, size, is_carried):
+    """Add packets to one of the meters of A's port, without a packet-in."""
+    switch = simulation.switches[AT_A.switch]
+    meter = switch.meters[meter_id(AT_A.number, list(PACKET_IN_METERS).index(reason))]
+    meter.packets_in += packets
+    meter.bytes_in += packets * size
+    switch.ports[AT_A.number].receive(packets * is_carried, size)
 
 
 @pytest.mark.parametrize("flood", [SYNS, Traffic(AT_A, A, V, UDP, plain=3000)])
 def test_a_new_flood_is_blocked_before_two_refreshes_could_end(full, flood):
     for _ in range(6):
-        full.packet_in(AT_V, unreachable(A, V, UDP))
+        full.send(AT_V, unreachable(A, V, UDP))
     full.run(0.25, flood)
     assert full.blocked() == {(AT_A, A)}
 
 
 def test_without_meters_it_is_blocked_later(full):
-    full.guard.lacks_meters(AT_A.switch)
+    full.switches[AT_A.switch].has_meters = False
     full.run(0.25, SYNS)
     assert not full.drops
     full.run(1, SYNS)
@@ -38,7 +55,7 @@ def test_without_meters_it_is_blocked_later(full):
 def test_a_burst_is_not_counted_both_by_meters_and_by_its_entries(full):
     burst = Traffic(AT_A, A, V, UDP, plain=9000)
     for _ in range(6):
-        full.packet_in(AT_V, unreachable(A, V, UDP))
+        full.send(AT_V, unreachable(A, V, UDP))
     full.run(0.075, burst)
     full.run(2)
     assert not full.drops
@@ -55,25 +72,26 @@ def test_a_client_that_completes_its_handshakes_is_left_alone(full):
 def test_a_conversation_is_remembered_when_other_new_flows_interrupt_it(full, has_talked):
     talk = Traffic(AT_A, A, V, TCP, plain=100) if has_talked else SYNS
     lookup = Traffic(AT_A, A, N, UDP, plain=1)
-    for each in (SYNS, talk, lookup, lookup, *[SYNS] * 8):
-        full.packet_in(AT_A, each.frame())
-    assert (SYNS.flow in full.sampled) != has_talked
+    full.burst(AT_A, [each.frame() for each in (SYNS, talk, lookup, lookup, *[SYNS] * 8)])
+    assert is_sampled(full, SYNS) != has_talked
 
 
 def test_a_slow_flow_is_not_charged_with_others_that_share_its_meter(full):
     checks = Traffic(AT_A, A, V, TCP, requests=200)
     full.run(0.025, checks)
-    full.sampled.add((upload := Traffic(AT_A, A, N, TCP, plain=20_000)).flow)
+    upload = Traffic(AT_A, A, N, TCP, plain=20_000)
+    full.send(AT_A, upload.frame())
+    handle = full.table.handle[full.table.flows.number(upload.flow)]
+    full.obey([SampleFlow(upload.flow, int(handle), is_on=True)])
     full.run(2, checks, upload, Traffic(HOMES[N], N, A, TCP, plain=9000))
     assert not full.drops
 
 
 @pytest.mark.parametrize(("size", "is_carried"), [(60, False), (1400, True)])
-def test_nor_with_packets_that_its_port_or_its_reports_belie(full, size, is_carried):
+def test_nor_with_packets_that_its_port_or_its_packet_ins_belie(full, size, is_carried):
     for _ in range(20):
         full.run(0.025, Traffic(AT_A, A, V, TCP, requests=200))
-        full.offered[AT_A, False] += 100, 100 * size
-        full.port_packets[AT_A] += 100 * is_carried
+        inflate(full, Reason.SAMPLE, 100, size, is_carried)
     assert not full.drops
 
 
@@ -88,12 +106,10 @@ def test_new_flows_cannot_keep_a_flood_in_an_old_one_from_being_read(full):
 
 def test_nor_with_frames_that_are_of_no_flow(full):
     pings = Traffic(AT_A, A, V, ICMP, requests=200)
-    pings.frame = lambda: frame(A, V, ICMP, b"\x08" + bytes(25))
     for _ in range(20):
         full.run(0.025, pings)
-        full.packet_in(AT_A, (mac_of(V) + mac_of(N) + b"\x88\xcc").ljust(60, b"\0"), False)
-        full.offered[AT_A, True] += 50, 50 * 60
-        full.port_packets[AT_A] += 50
+        full.send(AT_A, (mac_of(V) + mac_of(N) + b"\x88\xcc").ljust(60, b"\0"))
+        inflate(full, 0, 50, 60, is_carried=True)
     assert not full.drops
 
 
@@ -101,22 +117,22 @@ def test_nor_with_frames_that_are_of_no_flow(full):
 def test_a_stream_whose_viewer_soon_leaves_is_no_flood_although_its_count_was_spoilt(full, viewed):
     video = Traffic(AT_A, A, V, UDP, plain=5000, size=1300)
     full.run(0.025, video)
-    full.packet_in(AT_A, unreachable(N, A, UDP), is_uncounted=False)
+    full.send(AT_A, unreachable(N, A, UDP))
     full.run(viewed, video)
     for _ in range(6):
-        full.packet_in(AT_V, unreachable(A, V, UDP))
+        full.send(AT_V, unreachable(A, V, UDP))
     full.run(2, video)
     assert not full.drops
 
 
-def test_reports_are_still_heeded_when_the_switch_has_emptied(full, monkeypatch):
+def test_packet_ins_are_still_heeded_when_the_switch_has_emptied(full, monkeypatch):
     full.run(0.05, Traffic(AT_A, A, V, TCP, requests=200))
     monkeypatch.undo()
     full.run(1, Traffic(AT_A, A, V, TCP, plain=5000), Traffic(AT_V, V, A, TCP, plain=5000))
     assert not full.drops
 
 
-def test_an_upload_whose_acknowledgements_are_reported_late_is_left_alone(full):
+def test_an_upload_whose_acknowledgements_are_seen_late_is_left_alone(full):
     upload = Traffic(AT_A, A, V, TCP, plain=5000, size=1400)
     full.run(0.3, upload)
     full.run(1, upload, Traffic(AT_V, V, A, TCP, plain=2500))
@@ -124,10 +140,10 @@ def test_an_upload_whose_acknowledgements_are_reported_late_is_left_alone(full):
 
 
 @pytest.mark.parametrize("completes", [False, True])
-def test_a_new_pool_is_counted_by_meters_unless_its_clients_complete_their_handshakes(
+def test_a_new_aggregate_is_counted_by_meters_unless_its_clients_complete_their_handshakes(
     full, completes
 ):
-    full.reports_per_tick = 1
+    full.packet_ins_per_tick = 1
     for tick in range(14):
         sources = [f"10.7.{tick}.{n}" for n in range(1, 101)]
         traffic = [Traffic(AT_A, source, V, TCP, requests=40) for source in sources]

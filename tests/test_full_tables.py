@@ -4,14 +4,18 @@ import pytest
 
 from sdn_guard.core.commands import CountFlow, ForgetFlow
 from sdn_guard.core.identities import TCP, UDP, Port
+from sdn_guard.openflow.pipeline import Table
 from tests.frames import frame
-from tests.simulation import HOMES, A, N, Simulation, Traffic, V
+from tests.simulation import HOMES, A, N, Simulation, V
+from tests.traffic import Traffic
 
 
 def crowded(capacity):
     """A neighbour keeps more flows going than the switch can count."""
     simulation = Simulation()
-    simulation.capacity = capacity
+    switch = simulation.switches[1]
+    # A UDP flow takes one entry, and a TCP flow five.
+    switch.table_limits[Table.COUNT] = len(switch.entries(Table.COUNT)) + capacity
     chatter = [Traffic(HOMES[N], N, f"10.9.0.{n}", UDP, plain=1) for n in range(1, 2 * capacity)]
     simulation.run(0.5, *chatter)
     return simulation, chatter

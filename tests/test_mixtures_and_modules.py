@@ -21,8 +21,9 @@ from sdn_guard.detectors.module_search import (
     fit_module,
 )
 from sdn_guard.errors import UserError
-from tests.simulation import HOMES, A, N, Simulation, Traffic, V
+from tests.simulation import HOMES, A, N, Simulation, V
 from tests.tables import blobs
+from tests.traffic import Traffic
 
 STORED = Path(__file__).parent / "stored"
 

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sdn_guard.core.detection.detector import load_live_model
 from sdn_guard.core.features.columns import FEATURES
-from sdn_guard.detectors.model_file import load_model
+from sdn_guard.detectors.model_file import load_live_model, load_model
 from sdn_guard.errors import UserError
 from sdn_guard.settings import SHIPPED_MODEL
 

@@ -16,7 +16,7 @@ class OneFlow:
     def __init__(self):
         self.table = FlowTable(limit=4)
         self.meter = RateMeter(self.table)
-        self.row = self.table.add(FLOW, bytes(6), bytes(6), now=0)
+        self.row = self.table.add(FLOW, None, now=0)
         self.handle = self.table.handle[self.row]
 
     def rate(self, packets, age, port=NAN, clock=NAN):
@@ -67,9 +67,9 @@ def test_a_port_that_was_reset_does_not_spoil_its_flows(flow):
     assert flow.rate(2000, 2.0, port=3, clock=0.1) == 1000
 
 
-def test_a_reply_about_a_rows_last_tenant_is_ignored(flow):
+def test_a_reply_about_the_last_flow_in_a_row_is_ignored(flow):
     flow.table.remove(flow.row)
-    assert flow.table.add(FLOW, bytes(6), bytes(6), now=2) == flow.row
+    assert flow.table.add(FLOW, None, now=2) == flow.row
     assert flow.rate(9000, 2.0) is None
 
 

@@ -6,10 +6,11 @@ import random
 import dpkt
 import pytest
 
-from sdn_guard.core.commands import Drop
 from sdn_guard.core.identities import ICMP, TCP, UDP
+from sdn_guard.openflow.pipeline import Table
 from tests.frames import frame, mac_of, unreachable
-from tests.simulation import HOMES, PORTS, A, N, Simulation, Traffic, V, rate_model
+from tests.simulation import HOMES, A, N, Simulation, V, rate_model
+from tests.traffic import Traffic
 
 AT_A, AT_V, AT_N = HOMES.values()
 SYN_FLOOD = Traffic(AT_A, A, V, TCP, requests=2000)
@@ -19,12 +20,14 @@ VIDEO = Traffic(AT_A, A, V, UDP, plain=3000, size=1300)
 
 def refuse(simulation, source=A, port=AT_V, **options):
     for _ in range(6):
-        simulation.packet_in(port, unreachable(source, V, UDP, **options))
+        simulation.send(port, unreachable(source, V, UDP, **options))
 
 
 def test_a_flood_is_blocked_at_its_port_and_explained_once(caplog):
     simulation = Simulation()
-    simulation.run(8, SYN_FLOOD)
+    (flood, bystander) = simulation.run(8, SYN_FLOOD, Traffic(AT_N, N, V, ICMP, requests=5))
+    assert flood < 0.05
+    assert bystander == 1
     assert simulation.blocked() == {(AT_A, A)}
     (line,) = [message for message in caplog.messages if "BLOCKED" in message]
     assert line.startswith(f"BLOCKED {A} at switch 1 port 1: SYN flood on {V} at 2,000 packets/s")
@@ -68,7 +71,7 @@ def test_a_flood_is_blocked_although_other_packets_used_up_the_victims_errors(de
     simulation.run(1, Traffic(AT_A, A, V, UDP, plain=200))
     simulation.run(delay, flood)
     assert not simulation.drops
-    simulation.packet_in(AT_V, unreachable(A, V, 253, code=2))
+    simulation.send(AT_V, unreachable(A, V, 253, code=2))
     simulation.run(0.7, flood)
     assert simulation.blocked() == {(AT_A, A)}
 
@@ -77,7 +80,7 @@ def test_a_tunnel_whose_far_end_closes_is_no_flood():
     simulation, tunnel = Simulation(), Traffic(AT_A, A, V, 47, plain=3000)
     for second in range(8):
         if second > 2:
-            simulation.packet_in(AT_V, unreachable(A, V, 47, code=2))
+            simulation.send(AT_V, unreachable(A, V, 47, code=2))
         simulation.run(1, tunnel)
     assert not simulation.drops
 
@@ -86,18 +89,18 @@ def test_a_tunnel_whose_far_end_closes_is_no_flood():
 def test_a_refused_connection_does_not_count_against_a_later_stream(errors, protocol):
     simulation, stream = Simulation(), Traffic(AT_A, A, V, protocol, plain=2000)
     for _ in range(errors):
-        simulation.packet_in(AT_V, unreachable(A, V, TCP, code=2))
+        simulation.send(AT_V, unreachable(A, V, TCP, code=2))
     simulation.run(1, Traffic(AT_A, A, V, TCP, requests=1))
     simulation.run(1.2, stream)
     for _ in range(6):
-        simulation.packet_in(AT_V, unreachable(A, V, protocol))
+        simulation.send(AT_V, unreachable(A, V, protocol))
     simulation.run(2, stream)
     assert not simulation.drops
 
 
 def test_one_refused_probe_does_not_count_against_a_tunnel_that_then_comes_up():
     simulation = Simulation()
-    simulation.packet_in(AT_V, unreachable(A, V, 47, code=2))
+    simulation.send(AT_V, unreachable(A, V, 47, code=2))
     simulation.run(1, Traffic(AT_A, A, V, 47, plain=1))
     simulation.run(2, Traffic(AT_A, A, V, 47, plain=2000))
     assert not simulation.drops
@@ -144,7 +147,7 @@ def test_not_even_a_careless_model_blocks_a_victim_for_its_replies(flood, replie
     assert (AT_V, V) not in simulation.blocked()
 
 
-def test_replies_are_not_judged_while_the_requests_cannot_be_read():
+def test_replies_are_not_scored_while_the_requests_cannot_be_read():
     simulation = Simulation(rate_model(500))
     simulation.mute_switches.add(AT_A.switch)
     simulation.run(3, SYN_FLOOD, RESETS)
@@ -152,7 +155,7 @@ def test_replies_are_not_judged_while_the_requests_cannot_be_read():
 
 
 @pytest.mark.parametrize("mac", [mac_of(A), mac_of(N)])
-def test_a_client_is_not_blamed_for_the_resets_that_its_forger_provokes(mac):
+def test_a_client_is_not_blamed_for_the_resets_that_its_spoofer_provokes(mac):
     simulation = Simulation()
     client = Traffic(AT_N, N, V, TCP, plain=4000, requests=1000, size=200)
     server = Traffic(AT_V, V, N, TCP, plain=3000, accepts=1000, size=400)
@@ -179,8 +182,7 @@ def test_observing_reports_and_drops_nothing(caplog):
 
 def test_a_rule_that_the_switch_refuses_is_reported_as_failed(caplog):
     simulation = Simulation()
-    answer = simulation.guard.block_answered
-    simulation.guard.block_answered = lambda serial, _: [answer(serial, r) for r in ("FULL", None)]
+    simulation.switches[1].table_limits[Table.GUARD] = 0
     with caplog.at_level(logging.INFO):
         simulation.run(2, SYN_FLOOD)
     assert "FAILED to block" in caplog.text
@@ -190,19 +192,19 @@ def test_a_rule_that_the_switch_refuses_is_reported_as_failed(caplog):
 def test_a_switch_that_reconnects_gets_its_blocks_back():
     simulation = Simulation()
     simulation.run(1, SYN_FLOOD)
-    commands = simulation.guard.switch_connected(1, PORTS, simulation.now)
-    assert [c.rule.source for c in commands if isinstance(c, Drop)] == [
-        SYN_FLOOD.flow.direction.source
-    ]
+    simulation.disconnect(1)
+    del simulation.switches[1]  # it restarts with empty tables
+    simulation.connect(1)
+    assert simulation.blocked() == {(AT_A, A)}
 
 
 def test_flows_are_bounded_and_leave_nothing_behind():
     simulation = Simulation(per_port=10)
     simulation.run(0.5, *[Traffic(AT_A, A, f"10.1.0.{n}", UDP, plain=40) for n in range(30)])
-    assert 0 < sum(f.port == AT_A and not f.is_aggregate for f in simulation.entries) <= 10
+    assert 0 < sum(f.port == AT_A and not f.is_aggregate for f in simulation.counted()) <= 10
     simulation.run(35)
     table = simulation.table
-    assert not simulation.entries
+    assert not simulation.counted()
     assert not any(
         map(len, (table.flows, table.sources, table.directions, table.targets, table.pairs))
     )
@@ -226,7 +228,7 @@ def test_connections_that_close_and_then_reset_are_no_flood():
 @pytest.mark.parametrize("first_receiver", [mac_of("10.0.0.99"), bytes(6)])
 def test_a_stream_that_began_at_a_stale_mac_address_is_not_astray_for_ever(first_receiver):
     simulation = Simulation()
-    simulation.packet_in(AT_A, frame(A, V, UDP, receiver=first_receiver))
+    simulation.send(AT_A, frame(A, V, UDP, receiver=first_receiver))
     simulation.run(3, VIDEO)
     assert not simulation.drops
 
@@ -238,11 +240,11 @@ def test_a_stream_outlasts_its_receivers_port_going_down():
     assert not simulation.drops
 
 
-def test_a_third_party_cannot_pass_a_streamer_off_as_a_forger():
+def test_a_third_party_cannot_pass_a_streamer_off_as_a_spoofer():
     simulation, invented = Simulation(), mac_of("10.0.0.99")
     for _ in range(90):
-        simulation.packet_in(AT_N, frame(V, A, UDP, sender=mac_of(N), receiver=invented))
-        simulation.packet_in(AT_N, unreachable(V, A, UDP, sender=invented))
+        simulation.send(AT_N, frame(V, A, UDP, sender=mac_of(N), receiver=invented))
+        simulation.send(AT_N, unreachable(V, A, UDP, sender=invented))
         simulation.run(0.5, VIDEO)
     assert not simulation.drops
 
@@ -279,10 +281,10 @@ def test_jitter_round_a_harmless_rate_is_not_a_flood_and_a_steady_excess_is(seed
 
 
 @pytest.mark.parametrize(("port", "is_blocked"), [(9, True), (5006, False)])
-def test_errors_convict_only_the_stream_that_drew_them(port, is_blocked):
+def test_errors_block_only_the_stream_that_drew_them(port, is_blocked):
     simulation = Simulation()
     for _ in range(6):
         simulation.run(0.1, Traffic(HOMES[A], A, V, UDP, plain=50, size=200, service=9))
-        simulation.packet_in(HOMES[V], unreachable(A, V, UDP, dpkt.udp.UDP(dport=9)))
+        simulation.send(HOMES[V], unreachable(A, V, UDP, dpkt.udp.UDP(dport=9)))
     simulation.run(1, Traffic(HOMES[A], A, V, UDP, plain=3000, size=1300, service=port))
     assert bool(simulation.drops) == is_blocked

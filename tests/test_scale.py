@@ -8,13 +8,15 @@ import numpy as np
 import pytest
 
 from sdn_guard.core.commands import ReadCounters, RefreshCounters
+from sdn_guard.core.configuration import Configuration
 from sdn_guard.core.flows.polling import SECONDS_PER_CACHED_FLOW, TICK_SECONDS, Poller
 from sdn_guard.core.flows.rates import RateMeter
 from sdn_guard.core.flows.readings import NO_PORTS, FlowReading, PortReading
 from sdn_guard.core.flows.table import FlowTable
 from sdn_guard.core.identities import ANY_V4, ICMP, UDP, Direction, Flow, Port
 from sdn_guard.settings import Settings
-from tests.simulation import HOMES, A, Simulation, Traffic, V
+from tests.simulation import HOMES, A, Simulation, V
+from tests.traffic import Traffic
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -28,7 +30,7 @@ def test_the_flow_table_agrees_with_a_dict(seed):
         if len(rows) == table.limit or (rows and draw.random() < 0.4):
             table.remove(rows.pop(draw.choice(list(rows))))
         elif flow not in rows:
-            rows[flow] = table.add(flow, bytes(6), bytes(6), now=0)
+            rows[flow] = table.add(flow, None, now=0)
         assert {table.flows.key(row): row for row in rows.values()} == rows
         assert len(table.sources) == len({each.source for each in rows})
         assert +table.aggregates_at == Tally(each.port for each in rows if each.is_aggregate)
@@ -43,9 +45,7 @@ def test_switches_measure_the_same_together_and_apart(seed):
         meter, handles, totals = RateMeter(table), defaultdict(list), defaultdict(float)
         for n in range(30):
             port = Port((2**64 - 1, 7, 2**63)[n % 3], draw.randint(1, 4))
-            row = table.add(
-                Flow(port, Direction(bytes(4), bytes([n] * 4), UDP)), bytes(6), bytes(6), 0
-            )
+            row = table.add(Flow(port, Direction(bytes(4), bytes([n] * 4), UDP)), None, 0)
             handles[port.switch].append(table.handle[row])
         for poll in range(1, 9):
             readings = {}
@@ -86,7 +86,7 @@ def test_a_switch_that_does_not_answer_holds_up_no_other():
 def polls(switches, seconds, cached=0, suspect=None):
     """When each switch is refreshed and read, with every port busy."""
     counts = dict.fromkeys(range(switches), cached + 1)
-    poller, times = Poller(Settings(), counts, counts), defaultdict(list)
+    poller, times = Poller(Configuration(Settings()), counts, counts), defaultdict(list)
     for switch in counts:
         poller.add(switch)
         poller.set_edge(switch, 1, is_edge=True)
@@ -121,7 +121,7 @@ def test_a_full_switch_is_never_read_in_the_middle_of_a_refresh():
 
 @pytest.mark.parametrize("has_new_flows", [False, True])
 def test_a_full_switch_with_new_rules_rests_for_as_long_as_its_reply_took(has_new_flows):
-    poller, asked = Poller(Settings(), {0: 10_000}, {0: 10_000}), []
+    poller, asked = Poller(Configuration(Settings()), {0: 10_000}, {0: 10_000}), []
     poller.add(0)
     poller.set_edge(0, 1, is_edge=True)
     for tick in range(200):

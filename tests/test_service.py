@@ -50,14 +50,14 @@ def test_who_may_ask(service, method, headers, status):
 
 
 def test_beyond_loopback_reading_needs_the_token_too():
-    gate = Authentication(
+    authentication = Authentication(
         Response(), Settings(http="0.0.0.0:8470", http_names="guard.example"), "secret"
     )
 
     def status(path, token=b""):
         headers, sent = [(b"host", b"guard.example"), (b"authorization", token)], AsyncMock()
         scope = {"type": "http", "method": "GET", "path": path, "server": ("", 0)}
-        asyncio.run(gate({**scope, "headers": headers}, None, sent))
+        asyncio.run(authentication({**scope, "headers": headers}, None, sent))
         return sent.call_args_list[0].args[0]["status"]
 
     assert list(map(status, ("/", "/metrics", "/api/v1/blocks"))) == [200, 401, 401]
@@ -131,7 +131,7 @@ def test_a_version_1_database_opens_and_a_newer_one_is_left_alone(tmp_path):
     path = tmp_path / "events.sqlite"
     with closing(sqlite3.connect(path)) as database:
         database.executescript((CHECKOUT / "tests/stored/events-v1.sql").read_text())
-        assert store.read_orders(path) == [("allow", "10.0.0.0/24", None, "office")]
+        assert store.read_commands(path) == [("allow", "10.0.0.0/24", None, "office")]
         assert store.read_events(path)[0]["block"] == {"id": 7}
         assert store.read_sample(path, 7) == [[1.5, 60, "00ff"]]
         database.execute("PRAGMA user_version = 2")

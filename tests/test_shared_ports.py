@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from sdn_guard.core.commands import Drop, InstalledRules, Role, SetFlooding, SetHost
+from sdn_guard.core.commands import Drop, InstalledRules, Role, SetFlooding
 from sdn_guard.core.flows.table import FlowTable
 from sdn_guard.core.identities import (
     ANY_V4,
@@ -26,7 +26,8 @@ from sdn_guard.core.mitigation.rate_limits import fair_share
 from sdn_guard.core.mitigation.samples import Samples
 from sdn_guard.openflow import matches
 from tests.frames import arp, frame, mac_of
-from tests.simulation import HOMES, PORTS, A, N, Simulation, Traffic, V
+from tests.simulation import HOMES, PORTS, A, N, Simulation, V
+from tests.traffic import Traffic
 
 UPLINK, AT_V = Port(1, 5), HOMES[V]
 ROUTER = {"sender": mac_of("10.0.0.5")}
@@ -44,7 +45,7 @@ def conversation(number):
     return [client, Traffic(AT_V, V, client.source, TCP, plain=200, size=300, macs=answers)]
 
 
-def forge(simulation, seconds, *others, port=UPLINK):
+def spoof(simulation, seconds, *others, port=UPLINK):
     """2,400 SYNs a second, each sampled one from a new source."""
     for _ in range(round(seconds * 40)):
         fresh = [outside(1000 + next(simulation.numbers), requests=400) for _ in range(6)]
@@ -75,21 +76,21 @@ def test_a_flood_in_a_peers_name_is_told_from_the_peer_by_its_signature(simulati
     assert all(rule.signature.counter is Counter.REQUEST for rule in simulation.rules())
 
 
-def test_forged_sources_cost_one_rule_and_a_few_entries(simulation):
+def test_spoofed_sources_cost_one_rule_and_a_few_entries(simulation):
     simulation.run(2, *conversation(1))
-    forge(simulation, 5, *conversation(1))
+    spoof(simulation, 5, *conversation(1))
     (rule,) = simulation.rules()
     assert (rule.source, rule.signature) == (ANY_V4, Signature(Counter.REQUEST, None, 80))
-    assert conversation(1)[0].flow in simulation.entries
-    assert len(simulation.entries) < 15
+    assert conversation(1)[0].flow in simulation.counted()
+    assert len(simulation.counted()) < 15
 
 
 def test_a_bound_port_keeps_its_address_can_ask_for_one_and_can_gain_one(simulation):
-    forge(simulation, 1, port=HOMES[A])
-    simulation.packet_in(HOMES[A], arp("10.0.0.77", sender=mac_of(A)))
+    spoof(simulation, 1, port=HOMES[A])
+    simulation.send(HOMES[A], arp("10.0.0.77", sender=mac_of(A)))
     passing = {
         address_text(flow.direction.source)
-        for flow in simulation.entries
+        for flow in simulation.counted()
         if flow.port == HOMES[A] and flow.direction.protocol == TCP
     }
     assert simulation.blocked() == {(HOMES[A], "any")}
@@ -115,9 +116,8 @@ def test_a_repeat_offender_is_blocked_for_longer_up_to_a_limit(simulation):
     lengths = []
     for _ in range(6):
         simulation.run(0.6, Traffic(HOMES[A], A, V, TCP, requests=1000))
-        lengths.append(simulation.drops[-1][1].seconds)
-        simulation.now += lengths[-1]
-        simulation.run(1)
+        lengths.append(simulation.drops[-1])
+        simulation.run(lengths[-1] + 1)
     assert lengths == [10, 20, 40, 80, 160, 160]
 
 
@@ -135,14 +135,13 @@ def test_a_block_found_in_a_switch_is_kept_while_its_flood_lasts(simulation):
 
 @pytest.mark.parametrize("owner_answers", [True, False])
 def test_a_mac_address_moves_only_when_its_owner_has_gone(simulation, owner_answers):
-    moves, obey = [], simulation.obey
-    simulation.obey = lambda commands: [moves.extend(commands), obey(commands)]
     if not owner_answers:
         del simulation.answering[N]
     for _ in range(30):
-        simulation.packet_in(HOMES[A], frame(N, V, UDP))
+        simulation.send(HOMES[A], frame(N, V, UDP))
         simulation.run(0.1)
-    assert (SetHost(HOMES[A], mac_of(N), known=True) in moves) != owner_answers
+    (reached,) = simulation.send(AT_V, frame(V, N, UDP))
+    assert reached == HOMES[N if owner_answers else A]
 
 
 @pytest.mark.parametrize("is_there", [True, False])
@@ -178,9 +177,9 @@ def test_every_rule_can_be_read_back_from_its_match(seed):
 def test_exemptions_last_as_long_as_their_rule_and_no_rule_outlasts_them():
     simulation = Simulation(block_seconds=100)
     simulation.numbers = iter(range(60000))
-    forge(simulation, 1, port=HOMES[A])
+    spoof(simulation, 1, port=HOMES[A])
     simulation.run(40)
-    assert Traffic(HOMES[A], A, V, TCP).flow in simulation.entries
+    assert Traffic(HOMES[A], A, V, TCP).flow in simulation.counted()
     simulation.obey(simulation.guard.port_changed(HOMES[A], False, simulation.now))
     assert not simulation.rules()
 
@@ -199,7 +198,7 @@ def test_a_switch_that_reconnects_first_goes_on_flooding_along_the_old_tree():
 def test_two_innocent_packets_in_a_small_sample_do_not_widen_the_signature():
     table, flow = FlowTable(10), outside(1, UDP).flow
     samples = Samples(table)
-    samples.watch(table.add(flow, bytes(6), bytes(6), 0), 0)
+    samples.watch(table.add(flow, None, 0), 0)
     call, answers = (
         Signature(Counter.PLAIN, 40000, 5004),
         (Signature(Counter.PLAIN, 53, n) for n in range(2000, 2040)),

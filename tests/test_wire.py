@@ -17,7 +17,7 @@ from sdn_guard.openflow.pipeline import Reason
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_stencils_give_the_frameworks_own_bytes(seed):
+def test_templates_give_the_frameworks_own_bytes(seed):
     draw = random.Random(seed)
     for _ in range(150):
         size, anyone = draw.choice([(4, ANY_V4), (16, ANY_V6)])
@@ -58,7 +58,7 @@ def test_packet_ins_read_as_the_framework_reads_them_and_damage_is_harmless(seed
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_the_sieve_keeps_messages_whole_and_in_order_however_they_are_cut(seed):
+def test_the_message_filter_keeps_messages_whole_and_in_order_however_they_are_cut(seed):
     draw, seen = random.Random(seed), []
     sent = [message(draw.randrange(3), n, bytes(draw.choice([0, 5, 65527]))) for n in range(40)]
     stream = b"".join(sent)
@@ -72,10 +72,10 @@ def test_the_sieve_keeps_messages_whole_and_in_order_however_they_are_cut(seed):
             seen.append(messages.popleft())
         return None
 
-    sieve = MessageFilter(
+    messages_in = MessageFilter(
         SimpleNamespace(recv=lambda _: chunks.popleft()), take_all_but_hellos, lambda: 0
     )
-    while left := sieve.recv(8):
+    while left := messages_in.recv(8):
         assert left[1] == ofp.OFPT_HELLO
         seen.append(left)
     assert seen == sent

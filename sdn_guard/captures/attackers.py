@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sdn_guard.captures.matching import Sorted
-from sdn_guard.core.flows.readings import Ints
+from sdn_guard.core.arrays import Ints
 from sdn_guard.detectors.model import BENIGN_KIND
 from sdn_guard.errors import UserError
 from sdn_guard.settings import Network

@@ -1,4 +1,4 @@
-"""Sort captured packets as a switch's count table would. network/headers.py must agree."""
+"""Sort captured packets as a switch's count table would."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,22 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdn_guard.captures.reader import Packets
-from sdn_guard.core.flows.readings import Bools, Ints
-from sdn_guard.core.identities import RESOLUTION, TCP, Counter, Direction, Special, is_any, is_ipv6
+from sdn_guard.core.arrays import Bools, Ints
+from sdn_guard.core.identities import RESOLUTION, TCP, Counter, Direction, is_any, is_ipv6
 from sdn_guard.core.network.fields import Datagrams, Octets, number_at
-from sdn_guard.core.network.headers import (
-    ACK,
-    ARP,
-    ARP_FOR_IPV4,
-    ARP_REQUEST,
-    ECHO_REQUEST,
-    FIN,
-    IPV4,
-    IPV6,
-    RST,
-    SPECIAL_ICMP,
-    SYN,
-)
+from sdn_guard.core.network.headers import ARP_BYTES, ARP_FOR_IPV4, IPV4_BYTES, IPV6_BYTES
+from sdn_guard.core.network.packet_classes import ACK, ARP, IPV4, IPV6, Facts, classify_many
 
 Keys = NDArray[np.uint64]
 _MIXERS = np.random.default_rng(0).integers(2**63, size=8, dtype=np.uint64) * np.uint64(
@@ -66,7 +55,7 @@ class Sorted:
     destinations: Octets
     protocol: Ints
     counter: Ints
-    keys: Keys  # for each packet its flow's, then its three pools', narrowest first
+    keys: Keys  # for each packet its flow's, then its three aggregates', narrowest first
 
 
 def sort_packets(packets: Packets) -> Sorted:
@@ -74,11 +63,12 @@ def sort_packets(packets: Packets) -> Sorted:
     is_arp = (kind == ARP) & (number_at(octets, 0, 6) == int.from_bytes(ARP_FOR_IPV4, "big"))
     version = octets[:, 0] >> 4
     is_ipv4 = (kind == IPV4) & (version == 4) & (octets[:, 0] & 0xF >= 5)
-    least = np.select([is_arp, is_ipv4, (kind == IPV6) & (version == 6)], [28, 20, 40], np.inf)
+    is_ipv6 = (kind == IPV6) & (version == 6)
+    least = np.select([is_arp, is_ipv4, is_ipv6], [ARP_BYTES, IPV4_BYTES, IPV6_BYTES], np.inf)
     if not (is_flow := captured >= least).all():
         packets, is_arp = packets[is_flow], is_arp[is_flow]
     octets, datagrams = packets.octets, Datagrams(packets.octets)
-    protocol, counter = _classify(packets, datagrams, is_arp)
+    protocol, counter = _classify(packets, datagrams)
 
     sources, destinations = np.zeros((2, len(packets), 16), np.uint8)
     sources[:, :4], destinations[:, :4] = octets[:, 12:16], octets[:, 16:20]
@@ -92,33 +82,23 @@ def sort_packets(packets: Packets) -> Sorted:
     return Sorted(packets, datagrams, sources, destinations, protocol, counter, keys)
 
 
-def _classify(packets: Packets, datagrams: Datagrams, is_arp: Bools) -> tuple[Ints, Ints]:
-    protocol = np.where(datagrams.is_later, Special.FRAGMENT, datagrams.protocol)
-    protocol[is_arp] = Special.ARP
-    first = datagrams.whole("icmp_type")
-    for (family, icmp, icmp_type), special in SPECIAL_ICMP.items():
-        protocol[(protocol == icmp) & (first == icmp_type) & (packets.ethertype == family)] = (
-            special
-        )
+def _classify(packets: Packets, datagrams: Datagrams) -> tuple[Ints, Ints]:
     # A short snap length hides the flags. They are not odd for that.
     has_flags = packets.captured >= datagrams.header_length + 14
-    flags = np.where(has_flags, datagrams.whole("tcp_flags"), ACK)
-    protocol[(protocol == TCP) & (flags & (SYN | RST | ACK) == 0)] = Special.ODD_TCP
-
-    counter, is_tcp = np.zeros(len(protocol), np.int64), protocol == TCP
-    for kind, value, mask in (
-        (Counter.CLOSE, FIN | ACK, FIN | ACK | SYN),
-        (Counter.RESET, RST, RST | SYN | ACK),
-        (Counter.ACCEPT, SYN | ACK, SYN | ACK),
-        (Counter.REQUEST, SYN, SYN | ACK),
-    ):
-        counter[is_tcp & (flags & mask == value)] = kind
-    asks = is_arp & packets.is_broadcast & (number_at(packets.octets, 6, 2) == ARP_REQUEST)
-    asks |= (protocol == Special.SOLICITATION) & (packets.octets[:, 24] == 0xFF)
-    for icmp, icmp_type in ECHO_REQUEST.items():
-        asks |= (protocol == icmp) & (first == icmp_type)
-    counter[asks] = Counter.REQUEST
-    return protocol, counter
+    is_first = ~datagrams.is_later
+    facts = Facts(
+        ethertype=packets.ethertype,
+        ip_proto=datagrams.protocol,
+        is_later_fragment=datagrams.is_later,
+        icmp_type=datagrams.whole("icmp_type") * is_first,
+        tcp_flags=np.where(has_flags, datagrams.whole("tcp_flags"), ACK) * is_first,
+        arp_op=number_at(packets.octets, 6, 2),
+        # Not every capture has MAC addresses, but an IPv6 group's address begins with all ones.
+        is_to_a_group=np.where(
+            datagrams.is_ipv6, packets.octets[:, 24] == 0xFF, packets.is_broadcast
+        ),
+    )
+    return classify_many(facts)
 
 
 def continues_a_connection(found: Sorted) -> Bools:

@@ -14,9 +14,10 @@ from scapy.error import Scapy_Exception
 from scapy.utils import RawPcapReader
 
 from sdn_guard.captures.records import Damaged, Records, read_records
-from sdn_guard.core.flows.readings import Bools, Floats, Ints
+from sdn_guard.core.arrays import Bools, Floats, Ints
 from sdn_guard.core.network.fields import Octets, cut_to, number_at, slices, windows
-from sdn_guard.core.network.headers import ARP, ETHERNET_BYTES, IPV4, IPV6, VLAN_TAGS
+from sdn_guard.core.network.headers import ETHERNET_BYTES, VLAN_TAGS
+from sdn_guard.core.network.packet_classes import ARP, IPV4, IPV6
 from sdn_guard.errors import UserError
 from sdn_guard.output.text import Progress, quietly
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scapy.utils import RawPcapNgReader
 
-from sdn_guard.core.flows.readings import Floats, Ints
+from sdn_guard.core.arrays import Floats, Ints
 from sdn_guard.core.network.fields import Octets, windows
 
 _BATCH_BYTES, _BATCH_PACKETS = 8 << 20, 1 << 13

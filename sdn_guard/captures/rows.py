@@ -12,12 +12,13 @@ from sdn_guard.captures.attackers import Labeller
 from sdn_guard.captures.matching import Sorted, sort_packets
 from sdn_guard.captures.reader import KEPT_BYTES, CaptureFile
 from sdn_guard.captures.tap import Tap
+from sdn_guard.core.arrays import Bools
 from sdn_guard.core.features.window import Window
-from sdn_guard.core.flows.readings import Bools
+from sdn_guard.core.guard import Listeners
 from sdn_guard.core.identities import TCP, UDP, Counter, address_text, packet_name
 from sdn_guard.core.network.fields import WIDTHS, Octets
 from sdn_guard.datasets.formats import PACKETS
-from sdn_guard.datasets.recording import NO_OPINION, Rows
+from sdn_guard.datasets.recording import NO_OPINION, Records, columns_of
 from sdn_guard.settings import Settings
 
 _WITH_PAYLOAD = 640
@@ -37,23 +38,24 @@ def _labelled(
 
 def flow_rows(path: Path | str, labeller: Labeller) -> Iterator[pd.DataFrame]:
     """The controller's own rows. `attack_overlap` is the attackers' share of a row's packets."""
-    rows = Rows()
+    records = Records()
     parts: list[dict[str, Any]] = []
 
     def record(window: Window, is_suppressed: Bools) -> None:
-        columns = rows.of(window, is_suppressed, window.now)
-        share = tap.attack_packets[window.rows] / np.maximum(columns["pktcount"].round(), 1)
-        kinds = labeller.kinds[tap.attack_kind[window.rows] * (share > 0)]
-        tap.attack_packets[window.rows] = 0
+        columns = columns_of(records.of(window, is_suppressed, window.now))
+        attack_packets, kind_numbers = tap.take_attacks(window.rows)
+        share = attack_packets / np.maximum(columns["pktcount"].round(), 1)
+        kinds = labeller.kinds[kind_numbers * (share > 0)]
         labels = {"attack_overlap": share.clip(0, 1).round(3), "attack_kind": kinds}
-        parts.extend([columns | labels | {"label": (share > 0) * 1}] * bool(len(window)))
+        if window:
+            parts.append(columns | labels | {"label": (share > 0) * 1})
 
     def taken() -> Iterator[pd.DataFrame]:
         if parts:
             yield pd.DataFrame({key: np.concatenate([p[key] for p in parts]) for key in parts[0]})
         parts.clear()
 
-    tap = Tap(NO_OPINION, Settings(fast_poll_seconds=_POLL_SECONDS), record)
+    tap = Tap(NO_OPINION, Settings(fast_poll_seconds=_POLL_SECONDS), Listeners(on_window=record))
     for found, numbers in _labelled(path, labeller, KEPT_BYTES):
         tap.pass_through(found, numbers)
         yield from taken()

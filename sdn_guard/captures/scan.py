@@ -9,10 +9,11 @@ import numpy as np
 from sdn_guard.captures.matching import sort_packets
 from sdn_guard.captures.reader import CaptureFile, Packets, joined
 from sdn_guard.captures.tap import PORT, Tap
-from sdn_guard.core.detection.detector import load_live_model
+from sdn_guard.core.guard import Listeners
 from sdn_guard.core.mitigation.blocks import Block
 from sdn_guard.core.mitigation.records import record_of
 from sdn_guard.detectors.model import Model
+from sdn_guard.detectors.model_file import load_live_model
 from sdn_guard.output.text import Progress, quietly
 from sdn_guard.settings import Settings
 
@@ -32,9 +33,7 @@ def scan(
     progress: Progress = quietly,
 ) -> dict[str, Any]:
     settings, capture = settings or Settings(), CaptureFile(path, progress=progress)
-    tap = Tap(
-        model or load_live_model(settings.model, settings.services, settings.categories), settings
-    )
+    model = model or load_live_model(settings.model, settings.services, settings.categories)
     blocks: dict[int, dict[str, Any]] = {}
     state, began, ended, unlisted = "confirmed", None, 0.0, 0
 
@@ -54,7 +53,7 @@ def scan(
             record["reason"] = record["reason"].replace(f" at {PORT}", "")  # there is no such port
             blocks[block.serial] = when | {key: record[key] for key in _REPORTED}
 
-    tap.guard.blocks.listener = note
+    tap = Tap(model, settings, Listeners(on_block=note))
     tail: list[Packets] = []
     for packets in capture:
         began = float(packets.time[0]) if began is None else began

@@ -5,9 +5,9 @@ from collections import OrderedDict
 import numpy as np
 
 from sdn_guard.captures.matching import Sorted, address_keys, mixed
-from sdn_guard.core.flows.readings import Floats
+from sdn_guard.core.arrays import Floats
 from sdn_guard.core.identities import TCP
-from sdn_guard.core.network.headers import FIN, RST, SYN
+from sdn_guard.core.network.packet_classes import FIN, RST, SYN
 
 FIELDS = tuple(
     f"session_{name}"

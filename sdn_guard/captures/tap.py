@@ -1,25 +1,25 @@
 """An imaginary switch with one uplink port, through which a capture passes on its own clock.
 
-It counts, reports and answers the Guard as a real one would. It drops nothing: the replies in
-the capture show that the flood went on.
+It counts, sends packet-ins and answers the Guard as a real one would, but with NumPy over many
+packets at once. It drops nothing: the replies in the capture show that the flood went on.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
 from sdn_guard.captures.matching import Keys, Sorted, continues_a_connection, key_of
 from sdn_guard.core import commands as asks
+from sdn_guard.core.arrays import Bools, Floats, Ints
 from sdn_guard.core.commands import PACKET_IN_BURST, PACKET_IN_RATE, Command, InstalledRules, Role
 from sdn_guard.core.features.tracker import IDLE_SECONDS
-from sdn_guard.core.features.window import Window
 from sdn_guard.core.flows.polling import TICK_SECONDS
-from sdn_guard.core.flows.readings import Bools, FlowReading, Ints, PortReading
+from sdn_guard.core.flows.readings import FlowReading, PortReading
 from sdn_guard.core.flows.table import ROW_BITS, FlowTable
-from sdn_guard.core.guard import Guard
+from sdn_guard.core.guard import Guard, Listeners
 from sdn_guard.core.identities import ICMP_ERRORS, RESOLUTION, Counter, Port, Special
-from sdn_guard.core.network.headers import ACK
+from sdn_guard.core.network.packet_classes import ACK
 from sdn_guard.detectors.model import Model
 from sdn_guard.settings import Settings
 
@@ -31,23 +31,20 @@ _MOST_FLOWS = 1 << 16
 
 
 class Tap:
-    def __init__(
-        self,
-        model: Model,
-        settings: Settings,
-        record: Callable[[Window, Bools], None] | None = None,
-    ) -> None:
+    """Passes a capture's packets by a Guard in `observe` mode, a tick's worth at a time."""
+
+    def __init__(self, model: Model, settings: Settings, listeners: Listeners) -> None:
         changed = {"mode": "observe", "uplink_ports": (PORT,), "forwarding": "own"}
-        self.table = FlowTable(_MOST_FLOWS)
-        self.guard = Guard(settings.model_copy(update=changed), model, record, self.table)
+        table = FlowTable(_MOST_FLOWS)
+        self.guard = Guard(settings.model_copy(update=changed), model, listeners, table)
         self.now = math.nan
         # By the row of the flow's handle. Row 0 takes the packets that no entry counts.
         rows = _MOST_FLOWS + 1
         self._handles, self._installed_at = np.zeros(rows, np.int64), np.zeros(rows)
         self._packets, self._octets = np.zeros((2, rows, len(Counter)))
         self._is_aggregate, self._is_sampled = np.zeros((2, rows), np.bool_)
-        self.attack_packets = np.zeros(rows)
-        self.attack_kind = np.zeros(rows, np.int64)
+        self._attack_packets = np.zeros(rows)
+        self._attack_kind = np.zeros(rows, np.int64)
         self._keys: dict[int, int] = {}  # by row
         self._index: tuple[Keys, Ints] | None = None
         self._credit = np.full(3, float(PACKET_IN_BURST))  # of each of the port's meters
@@ -78,6 +75,11 @@ class Tap:
             self._credit = np.minimum(self._credit + PACKET_IN_RATE * TICK_SECONDS, PACKET_IN_BURST)
             self._obey(self.guard.tick(self.now))
 
+    def take_attacks(self, rows: Ints) -> tuple[Floats, Ints]:
+        """Each flow's attack packets since this was last asked, and the latest one's kind."""
+        packets, self._attack_packets[rows] = self._attack_packets[rows], 0
+        return packets, self._attack_kind[rows]
+
     def _connect(self, moment: float) -> None:
         self.now = self._began = self._last_packet_at = moment - 2 * TICK_SECONDS
         known = InstalledRules(roles={PORT.number: Role.EDGE}, hosts={_MAC: PORT.number})
@@ -98,11 +100,11 @@ class Tap:
         self._port_totals += (len(rows), len(rows), sizes.sum(), sizes.sum())
         # A capture of one direction lacks the answers that would show a conversation.
         talking = rows[continues[part] & ~self._is_aggregate[rows]]
-        self.table.is_established[talking[talking > 0]] = True
+        self.guard.conversations_shown(talking[talking > 0])
         if kinds is not None:
             attacks = np.flatnonzero(kinds[part])
-            np.add.at(self.attack_packets, rows[attacks], 1)
-            self.attack_kind[rows[attacks]] = kinds[part][attacks]
+            np.add.at(self._attack_packets, rows[attacks], 1)
+            self._attack_kind[rows[attacks]] = kinds[part][attacks]
 
     def _metered(self, meters: Ints) -> Ints:
         """Which of the packets get through their meters, spread over the tick."""
@@ -134,7 +136,7 @@ class Tap:
                 case asks.CountFlow(flow, handle):
                     row = handle % 2**ROW_BITS
                     self._handles[row], self._installed_at[row] = handle, self.now
-                    self._packets[row] = self._octets[row] = self.attack_packets[row] = 0
+                    self._packets[row] = self._octets[row] = self._attack_packets[row] = 0
                     self._is_aggregate[row] = self._is_sampled[row] = flow.is_aggregate
                     self._keys[row], self._index = key_of(flow.direction), None
                 case asks.ForgetFlow(_, handle) if self._handles[handle % 2**ROW_BITS] == handle:

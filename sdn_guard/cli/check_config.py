@@ -16,7 +16,7 @@ def register(commands: Commands) -> None:
 
 
 def _check(options: argparse.Namespace) -> None:
-    from sdn_guard.core.detection.detector import load_live_model
+    from sdn_guard.detectors.model_file import load_live_model
     from sdn_guard.openflow.tls import server_context
     from sdn_guard.settings import SECTION, TLS_KEYS, parse_settings, read_sections
 

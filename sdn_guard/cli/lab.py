@@ -59,7 +59,7 @@ def _defence(options: argparse.Namespace) -> "Defence":
     from sdn_guard.lab.runner import NO_DEFENCE, Defence
 
     if options.model:
-        from sdn_guard.core.detection.detector import load_live_model
+        from sdn_guard.detectors.model_file import load_live_model
 
         load_live_model(options.model)
         return Defence({"model": options.model.resolve()})

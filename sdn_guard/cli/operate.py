@@ -71,8 +71,8 @@ def _done(options: argparse.Namespace, answer: dict[str, Any], text: str) -> Non
 
 
 def _block(client: "Client", options: argparse.Namespace) -> None:
-    order = {key: getattr(options, key) for key in ("address", "seconds", "note")}
-    answer = client.call("POST", "blocks", order)
+    command = {key: getattr(options, key) for key in ("address", "seconds", "note")}
+    answer = client.call("POST", "blocks", command)
     unseen = f"{options.address} has sent nothing lately. It will be blocked wherever it appears."
     _done(options, answer, "\n".join(map(_line, answer["blocks"])) or unseen)
 

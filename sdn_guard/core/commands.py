@@ -6,9 +6,10 @@ from ipaddress import IPv4Network, IPv6Network
 
 from sdn_guard.core.identities import Flow, Port, Rule
 
+# Meters (lab): each rate limit at a port takes one.
 RATE_LIMITS_PER_PORT = 5
-# Copies per second and per port, so that one port's flood cannot crowd out the others.
-# The burst, as long as Open vSwitch's own queue, takes forged sources to their pool at once.
+# Packet-ins/s, for each port (lab): one port's flood cannot crowd out the others. The burst is as
+# long as Open vSwitch's own queue, and takes spoofed sources to their aggregate at once.
 PACKET_IN_RATE, PACKET_IN_BURST = 300, 100
 
 
@@ -29,6 +30,8 @@ class ResetSwitch:
 
 @dataclass(frozen=True)
 class SetRole:
+    """Open a port as an edge port or as a link, or close it."""
+
     port: Port
     role: Role
 
@@ -53,7 +56,7 @@ class SetFlooding:
 
 @dataclass(frozen=True)
 class SetHost:
-    """Stop, or resume, reporting frames from this address at this port."""
+    """Stop, or resume, packet-ins for frames from this address at this port."""
 
     port: Port
     mac: bytes
@@ -62,6 +65,8 @@ class SetHost:
 
 @dataclass(frozen=True)
 class SetRoute:
+    """Send frames for this MAC address out of one port. None floods them."""
+
     switch: int
     mac: bytes
     out_port: int | None
@@ -69,12 +74,16 @@ class SetRoute:
 
 @dataclass(frozen=True)
 class CountFlow:
+    """Install a flow's count entries, with its handle in their cookies."""
+
     flow: Flow
     handle: int
 
 
 @dataclass(frozen=True)
 class ForgetFlow:
+    """Delete a flow's count entries."""
+
     switch: int
     handle: int
     protocol: int
@@ -82,7 +91,7 @@ class ForgetFlow:
 
 @dataclass(frozen=True)
 class SampleFlow:
-    """Start, or stop, reporting a rate-limited share of a flow's packets."""
+    """Start, or stop, packet-ins for a metered share of a flow's packets."""
 
     flow: Flow
     handle: int
@@ -100,6 +109,8 @@ class Drop:
 
 @dataclass(frozen=True)
 class Undrop:
+    """Delete a block's entries."""
+
     switch: int
     serial: int
 
@@ -116,6 +127,8 @@ class RateLimit:
 
 @dataclass(frozen=True)
 class SendFrame:
+    """A packet-out. One that `recurs` is worth encoding only once."""
+
     switch: int
     ports: tuple[int, ...]
     frame: bytes
@@ -145,11 +158,15 @@ class ReadDrops:
 
 @dataclass(frozen=True)
 class RefreshCounters:
+    """Make the switch collect the flow counters that its datapath has cached."""
+
     switch: int
 
 
 @dataclass(frozen=True)
 class ReadCounters:
+    """Read the counters of the ports, and perhaps of the count entries and the meters."""
+
     switch: int
     with_flows: bool
     with_meters: bool = False

@@ -1,11 +1,13 @@
 """The controller without its I/O: observations and the time go in, commands come out."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sdn_guard.core import overview
+from sdn_guard.core.arrays import Ints
+from sdn_guard.core.classifier import Classifier
 from sdn_guard.core.commands import (
     Command,
     InstalledRules,
@@ -16,14 +18,14 @@ from sdn_guard.core.commands import (
     SetHost,
     SetRole,
 )
+from sdn_guard.core.configuration import Configuration
 from sdn_guard.core.detection.detector import FloodDetector
-from sdn_guard.core.features.columns import SAMPLED_FEATURES
 from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.flows.polling import Poller
 from sdn_guard.core.flows.readings import FlowReading, MeterReading, PortReading
 from sdn_guard.core.flows.table import FlowTable
 from sdn_guard.core.identities import Flow, Port
-from sdn_guard.core.mitigation.blocks import Blocks
+from sdn_guard.core.mitigation.blocks import BlockListener, Blocks
 from sdn_guard.core.mitigation.mitigator import Mitigator
 from sdn_guard.core.mitigation.operator_commands import OperatorCommands
 from sdn_guard.core.mitigation.policy import Policy
@@ -35,71 +37,75 @@ from sdn_guard.core.network.host_probes import OUR_MAC
 from sdn_guard.core.network.hosts import Hosts
 from sdn_guard.core.network.lldp import LLDP
 from sdn_guard.core.packet_in_handler import PacketInHandler
-from sdn_guard.core.stats_handler import Record, StatsHandler
-from sdn_guard.detectors.model import Model
-from sdn_guard.settings import Network, Settings
+from sdn_guard.core.stats_handler import StatsHandler, WindowListener
+from sdn_guard.settings import Settings
 
+# Seconds (lab): between the sweeps that end whatever has timed out.
 SWEEP_SECONDS = 0.5
-RECONNECTION_SECONDS = 20.0  # Open vSwitch backs off for up to 8 s
+
+
+class Listeners(NamedTuple):
+    """Who is told what the core decides. None of them may wait for anything."""
+
+    on_block: BlockListener = lambda *_: None
+    on_withdrawal: Callable[[bytes], None] = lambda _: None  # of an address's manual block
+    on_window: WindowListener | None = None
+
+
+_NOBODY_LISTENS = Listeners()
 
 
 class Guard:
+    """Wires the core together. Each method takes one event, and returns what switches must do."""
+
     def __init__(
         self,
         settings: Settings,
-        model: Model,
-        record: Record | None = None,
+        model: Classifier,
+        listeners: Listeners = _NOBODY_LISTENS,
         table: FlowTable | None = None,
     ) -> None:
+        config = self._config = Configuration(settings)
+        self._table = FlowTable() if table is None else table
         self._discovery = Discovery()
         self._forwarding = Forwarding(self._discovery, settings.forwarding == "own")
-        self._hosts = Hosts(self._discovery, self._forwarding)
-        self._tracker = Tracker(table or FlowTable(), settings)
-        self._table, self._admission = self._tracker.table, self._tracker.admission
-        self._poller = Poller(settings, self._table.at_switch, self._tracker.cached_at_switch)
-        self._judge = FloodDetector(model, self._admission, self._table.limit)
-        self.blocks, self.policy = Blocks(settings), Policy(settings)
-        self.orders = OperatorCommands(self.blocks, self.policy, self._table)
-        self._mitigator = Mitigator(self.blocks, self.policy, self._tracker, self._hosts)
-        self._intake = PacketInHandler(
-            self._tracker, self._hosts, self._poller, self._mitigator, self.orders
+        hosts = self._hosts = Hosts(self._discovery, self._forwarding, config)
+        tracker = self._tracker = Tracker(self._table, config, hosts.claims)
+        poller = self._poller = Poller(config, self._table.at_switch, tracker.cached_at_switch)
+        self._detector = FloodDetector(model, tracker)
+        self.blocks, self._policy = Blocks(config, listeners.on_block), Policy(config)
+        self._mitigator = Mitigator(self.blocks, self._policy, tracker, hosts, config)
+        self._rate_limiter = RateLimiter(self._policy, tracker, config, self._delivered_to)
+        self.operator = OperatorCommands(
+            self.blocks, self._policy, tracker, config, listeners.on_withdrawal
         )
-        self._throttles = RateLimiter(self.policy, self._delivered_to)
-        self._review = StatsHandler(
-            self._tracker,
-            self._hosts,
-            self._poller,
-            self._judge,
-            self._mitigator,
-            self._throttles,
-            record,
-        )
+        parts = tracker, hosts, poller, self._detector, self._mitigator
+        self._packet_ins = PacketInHandler(*parts, self.operator, listeners.on_window is not None)
+        self._stats = StatsHandler(*parts, self._rate_limiter, listeners.on_window)
         self._next_sweep = 0.0
-        self._allowed_in_switches: set[Network] = set()
-        self.reconfigure(settings, model, 0.0)
+        self._allowed_in_switches = set(self._policy.allowed.networks)
 
-    def reconfigure(self, settings: Settings, model: Model, now: float) -> list[Command]:
-        """Flows, evidence and running blocks carry over."""
-        was_observing = self.policy.settings.mode == "observe"
-        self.policy.use(settings)
-        self.settings = self.blocks.settings = settings
-        self._poller.settings = self._admission.settings = settings
-        self._hosts.uplinks = {*settings.uplink_ports, *settings.trusted_ports}
-        self._judge.use(model)
-        reads_samples = not SAMPLED_FEATURES.keys().isdisjoint(model.features)
-        self._mitigator.samples_every_suspect = reads_samples
-        self._intake.keeps_samples = reads_samples or self._review.record is not None
-        return self.orders.settings_changed(was_observing, now) + self.allow_list_changed()
+    @property
+    def settings(self) -> Settings:
+        return self._config.settings
+
+    def reconfigure(self, settings: Settings, model: Classifier, now: float) -> list[Command]:
+        """Use other settings and another model. Flows, evidence and running blocks carry over."""
+        was_observing = self.settings.mode == "observe"
+        self._config.replace(settings)
+        self._policy.settings_changed()
+        self._detector.use(model)
+        return self.operator.settings_changed(was_observing, now) + self.allow_list_changed()
 
     def allow_list_changed(self) -> list[Command]:
-        switches, wanted = self._poller.switches, self.policy.allowed.networks
+        switches, wanted = self._poller.switches, self._policy.allowed.networks
         changed, self._allowed_in_switches = wanted ^ self._allowed_in_switches, set(wanted)
         return [SetAllowed(switch, each, each in wanted) for switch in switches for each in changed]
 
     def overview(self, now: float) -> dict[str, Any]:
         return {
             "topology": overview.topology(self._poller.switches, self._discovery, self._hosts),
-            "talkers": overview.top_talkers(self._table, now),
+            "talkers": overview.top_talkers(self._table, self._tracker.drops, now),
             "flows": len(self._table.flows),
             "packets_received": round(self._poller.packets_received),
             "packets_dropped": self.blocks.packets_dropped,
@@ -111,20 +117,19 @@ class Guard:
         found = found or InstalledRules()
         commands = self.switch_lost(switch) if switch in self._poller.switches else []
         commands.append(ResetSwitch(switch, self.settings.forwarding))
-        commands += [SetAllowed(switch, each, True) for each in self.policy.allowed.networks]
+        commands += [SetAllowed(switch, each, True) for each in self._policy.allowed.networks]
         self._poller.add(switch)
         for number in ports:
             commands += self._discovery.port_up(Port(switch, number), now, found.roles.get(number))
         if links := {number for number, role in found.roles.items() if role is Role.LINK}:
-            # Its neighbours may take a while to reconnect, and their hosts are unknown till then.
             self._forwarding.inherit_tree({Port(switch, n) for n in links - found.spare_links})
-            self._hosts.settling_until = now + RECONNECTION_SECONDS
+            self._hosts.expect_switches(now)
         for mac, number in found.hosts.items():
             if self._discovery.role(Port(switch, number)) is Role.EDGE:
                 commands += self._forwarding.learn(mac, Port(switch, number))
         commands = self._follow(commands) + self._mitigator.switch_connected(switch, found, now)
         for flow in found.flows:
-            commands += self.orders.meet(flow.source, now)
+            commands += self.operator.see(flow.source, now)
         return commands + self._forwarding.update()
 
     def switch_lost(self, switch: int) -> list[Command]:
@@ -137,8 +142,8 @@ class Guard:
         self._forwarding.forget_switch(switch)
         self._tracker.forget_switch(switch)
         self._poller.remove(switch)
-        self._review.forget_switch(switch)
-        self._throttles.meterless.discard(switch)
+        self._stats.forget_switch(switch)
+        self._rate_limiter.forget_switch(switch)
         return commands
 
     def port_changed(self, port: Port, is_up: bool, now: float) -> list[Command]:
@@ -159,9 +164,9 @@ class Guard:
         self._tracker.count_packet_in(port.switch)
         commands = self._follow(self._hosts.hear(port, headers, now))
         if headers.refused and self._forwarding.location(headers.source_mac) in (port, None):
-            self._tracker.icmp_errors.report(headers, port, now, self._hosts.claims)
+            self._tracker.icmp_errors.see(headers, port, now)
         if headers.direction and headers.destination_mac != OUR_MAC:
-            commands += self._intake.take(
+            commands += self._packet_ins.handle(
                 Flow(port, headers.direction), headers, frame, is_uncounted, now
             )
         return commands
@@ -175,11 +180,15 @@ class Guard:
         meters: MeterReading | None = None,
     ) -> list[Command]:
         self._poller.replied(switch, ports, now)
-        commands = self._review.judge_meters(switch, ports, meters, now) if meters else []
+        commands = self._stats.handle_meters(switch, ports, meters, now) if meters else []
         if flows is not None:
             self._poller.flows_replied(switch, now)
-            self._review.keep_flows(switch, flows, ports)
-        return commands if self._poller.awaits_flows() else commands + self._review.judge_flows(now)
+            self._stats.keep_flows(switch, flows, ports)
+        return commands if self._poller.awaits_flows() else commands + self._stats.handle_flows(now)
+
+    def conversations_shown(self, rows: Ints) -> None:
+        """The packets of these flows show that they are answered, though no answer is seen."""
+        self._tracker.conversations.establish(rows)
 
     def block_answered(self, serial: int, refusal: str | None, is_full: bool = False) -> None:
         self._mitigator.block_answered(serial, refusal, is_full)
@@ -188,23 +197,23 @@ class Guard:
         self.blocks.count_drops(by_serial)
 
     def no_room_to_count(self, switch: int, handle: int, now: float) -> list[Command]:
-        return self._admission.table_is_full(switch, handle, now)
+        return self._tracker.admission.entry_refused(switch, handle, now)
 
-    def lacks_meters(self, switch: int) -> None:
-        self._throttles.meterless.add(switch)
-        self._poller.lacks_meters(switch)
+    def meters_refused(self, switch: int) -> None:
+        self._rate_limiter.note_no_meters(switch)
+        self._poller.note_no_meters(switch)
 
     def tick(self, now: float) -> list[Command]:
-        commands = self._review.judge_flows(now)  # a slow switch holds up the others no longer
+        commands = self._stats.handle_flows(now)  # a slow switch holds up the others no longer
         commands += self._follow(self._discovery.tick(now) + self._hosts.tick(now))
         commands += self._forwarding.update()
         if now >= self._next_sweep:
             self._next_sweep = now + SWEEP_SECONDS
-            self._throttles.expire(now)
+            self._rate_limiter.expire(now)
             if now > self._hosts.settling_until:
                 self._forwarding.drop_inherited_tree()
             commands += (
-                self.orders.sweep(now) + self._mitigator.sweep(now) + self._tracker.sweep(now)
+                self.operator.sweep(now) + self._mitigator.sweep(now) + self._tracker.sweep(now)
             )
             if self.settings.mode != "observe":
                 commands += map(ReadDrops, self.blocks.switches())
@@ -219,10 +228,10 @@ class Guard:
         forgotten: list[Command] = []
         for command in commands:
             if isinstance(command, SetHost) and command.known:
-                self._tracker.locate_receiver(command.mac)
+                self._table.note_located(command.mac)
             elif isinstance(command, SetRole):
                 self._poller.set_edge(*command.port, is_edge=command.role is Role.EDGE)
                 if command.role in (Role.LINK, Role.DOWN):
                     self._hosts.forget(command.port)
-                    forgotten += self._admission.forget_port(command.port)
+                    forgotten += self._tracker.admission.forget_port(command.port)
         return commands + forgotten

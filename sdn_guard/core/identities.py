@@ -89,7 +89,7 @@ class Source(NamedTuple):
     address: bytes
 
     def __str__(self) -> str:
-        who = "strangers" if is_any(self.address) else ip_address(self.address)
+        who = "untracked sources" if is_any(self.address) else ip_address(self.address)
         return f"{who} at {self.port}"
 
 
@@ -105,9 +105,10 @@ class Direction(NamedTuple):
 
 
 class Flow(NamedTuple):
-    """With an ANY address, a flow is a pool: it takes the packets that no narrower flow counts.
+    """One Direction, at the port where it enters.
 
-    The sources in a pool whose source is ANY are called strangers.
+    With an ANY address, a flow is an aggregate: it takes the packets that no narrower flow counts.
+    The sources in an aggregate whose source is ANY are called untracked.
     """
 
     port: Port
@@ -123,11 +124,11 @@ class Flow(NamedTuple):
         return is_any(source) or (is_any(destination) and protocol not in RESOLUTION)
 
     def aggregates(self) -> list["Flow"]:
-        """The pools that this flow's packets would fall into, narrowest first."""
+        """The aggregates that this flow's packets would fall into, narrowest first."""
         source, destination, protocol = self.direction
         anyone = any_like(source)
         if anyone in (source, destination):
-            ends = [(anyone, anyone)] * (source != destination)
+            ends = [] if source == destination else [(anyone, anyone)]
         else:
             ends = [(source, anyone), (anyone, destination), (anyone, anyone)]
         return [Flow(self.port, Direction(near, far, protocol)) for near, far in ends]
@@ -141,19 +142,31 @@ class Signature(NamedTuple):
     destination_port: int | None = None
 
     def covers(self, other: "Signature") -> bool:
-        return self.counter in (Counter.PLAIN, other.counter) and all(
-            mine in (None, theirs) for mine, theirs in zip(self[1:], other[1:], strict=True)
+        return (
+            self.counter in (Counter.PLAIN, other.counter)
+            and self.source_port in (None, other.source_port)
+            and self.destination_port in (None, other.destination_port)
         )
 
 
 class Rule(NamedTuple):
-    """What a block drops. An ANY source means strangers, so known flows are let through."""
+    """What a block drops. An ANY source means untracked sources: known flows are let through."""
 
     port: Port
     source: bytes
     destination: bytes
     protocol: int | None  # None: every IP packet
     signature: Signature = Signature()
+
+    @property
+    def sender(self) -> Source:
+        return Source(self.port, self.source)
+
+    @property
+    def flow(self) -> Flow:
+        """The flow, or the aggregate, that counts its packets. It must name a protocol."""
+        assert self.protocol is not None
+        return Flow(self.port, Direction(self.source, self.destination, self.protocol))
 
     def covers(self, other: "Rule") -> bool:
         is_arp = other.protocol == Special.ARP
@@ -169,14 +182,17 @@ class Rule(NamedTuple):
             return "all it sends"
         counter, source_port, destination_port = self.signature
         words = [packet_name(self.protocol, counter)]
-        words += [f"from port {source_port}"] * (source_port is not None)
-        words += [f"to {address_text(self.destination)}"] * (not is_any(self.destination))
-        words += [f"on port {destination_port}"] * (destination_port is not None)
+        if source_port is not None:
+            words.append(f"from port {source_port}")
+        if not is_any(self.destination):
+            words.append(f"to {address_text(self.destination)}")
+        if destination_port is not None:
+            words.append(f"on port {destination_port}")
         return " ".join(words)
 
 
 class Packet(NamedTuple):
-    """A reported packet, as far as counting and sampling care."""
+    """The packet of a packet-in, as far as counting and sampling care."""
 
     flow: Flow
     signature: Signature

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sdn_guard.core.commands import Role
+from sdn_guard.core.flows.drops import Drops
 from sdn_guard.core.flows.table import FlowTable
 from sdn_guard.core.identities import Counter, address_text, packet_name
 from sdn_guard.core.network.discovery import Discovery
@@ -33,7 +34,7 @@ def topology(switches: Iterable[int], discovery: Discovery, hosts: Hosts) -> dic
     }
 
 
-def top_talkers(table: FlowTable, now: float) -> list[dict[str, Any]]:
+def top_talkers(table: FlowTable, drops: Drops, now: float) -> list[dict[str, Any]]:
     rows = table.live_rows()
     if len(rows) > MOST_TALKERS:
         rows = rows[np.argpartition(-table.packet_rate[rows], MOST_TALKERS)[:MOST_TALKERS]]
@@ -46,7 +47,7 @@ def top_talkers(table: FlowTable, now: float) -> list[dict[str, Any]]:
             "packet_rate": round(float(table.packet_rate[row]), 1),
             "blocked": bool(until > now),
         }
-        for row, until in zip(rows.tolist(), table.blocked_until(rows), strict=True)
+        for row, until in zip(rows.tolist(), drops.blocked_until(rows), strict=True)
         if table.packet_rate[row] > 0
         for source, destination, protocol in [table.flows.key(row).direction]
     ]

@@ -1,10 +1,10 @@
-"""What becomes of a host's packet that a switch has reported: it is sampled, and gets counted."""
+"""What becomes of a host's packet that a switch sends us: it is sampled, and gets counted."""
 
 from sdn_guard.core.commands import Command
-from sdn_guard.core.features.formulas import is_misdirected_answer
+from sdn_guard.core.detection.detector import FloodDetector
 from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.flows.index import NOBODY
-from sdn_guard.core.flows.meter_counts import SPELL_SECONDS
+from sdn_guard.core.flows.meter_counts import COUNTING_SECONDS
 from sdn_guard.core.flows.polling import Poller
 from sdn_guard.core.identities import Counter, Flow, Packet, Source, Special, is_any
 from sdn_guard.core.mitigation.mitigator import Mitigator
@@ -12,30 +12,36 @@ from sdn_guard.core.mitigation.operator_commands import OperatorCommands
 from sdn_guard.core.network.headers import ETHERNET_BYTES, Headers
 from sdn_guard.core.network.hosts import Hosts, receiver_of
 
-_MOST_HEADER_BYTES = 128
+# Bytes (protocol): enough for IPv6 with a tag, a few extension headers and TCP.
+MOST_HEADER_BYTES = 128
 
 
 class PacketInHandler:
+    """Shows the packet of a packet-in to each part of the core that learns from packets."""
+
     def __init__(
         self,
         tracker: Tracker,
         hosts: Hosts,
         poller: Poller,
+        detector: FloodDetector,
         mitigator: Mitigator,
-        orders: OperatorCommands,
+        operator: OperatorCommands,
+        is_recording: bool,
     ) -> None:
         self._table, self._admission, self._hosts = tracker.table, tracker.admission, hosts
-        self._poller, self._mitigator, self._orders = poller, mitigator, orders
-        self._meter_counts = tracker.meter_counts
-        self.keeps_samples = False
+        self._meter_counts, self._latest = tracker.meter_counts, tracker.latest
+        self._poller, self._detector, self._mitigator = poller, detector, mitigator
+        self._operator, self._is_recording = operator, is_recording
 
-    def take(
+    def handle(
         self, flow: Flow, headers: Headers, frame: bytes, is_uncounted: bool, now: float
     ) -> list[Command]:
+        """`is_uncounted` says that the frame matched no count entry."""
         table, (port, (_, destination, protocol)) = self._table, flow
         receiver = receiver_of(headers.destination_mac, destination)
         is_flooded = not is_any(destination) and self._hosts.is_flooded(receiver, now)
-        kept = frame[: min(headers.length, _MOST_HEADER_BYTES)]
+        kept = frame[: min(headers.length, MOST_HEADER_BYTES)]
         packet = Packet(
             flow, headers.signature, headers.source_mac, receiver, is_flooded, kept, len(frame)
         )
@@ -44,8 +50,8 @@ class PacketInHandler:
         may_begin = counted_in != NOBODY and self._poller.wants_meters(port.switch)
         commands: list[Command] = []
         if self._meter_counts.see(packet, counted_in, is_uncounted, may_begin, now):
-            self._poller.read_meters(port.switch, now, until=now + SPELL_SECONDS)
-            commands += self._mitigator.watch(counted_in, now, SPELL_SECONDS)
+            self._poller.read_meters(port.switch, now, until=now + COUNTING_SECONDS)
+            commands += self._mitigator.watch(counted_in, now, COUNTING_SECONDS)
         self._mitigator.sample(packet, counted_in, now)
         if changes := self._admission.see(packet, row, is_uncounted, now):
             commands += changes
@@ -53,14 +59,14 @@ class PacketInHandler:
             self._poller.flow_added(port.switch, now)
             if is_flooded:
                 commands += self._hosts.search(receiver, destination, headers.vlan_tag, now)
-        if not (row or counted_in):  # a pool is about to form
+        if not (row or counted_in):  # an aggregate is about to form
             self._poller.expect_meters(port.switch, now)
-        table.is_misdirected[row] = is_misdirected_answer(protocol, packet.signature)
-        if self.keeps_samples and protocol != Special.ARP:
+        self._latest.see(row, packet)
+        if (self._is_recording or self._detector.reads_headers) and protocol != Special.ARP:
             datagram = kept[ETHERNET_BYTES + len(headers.vlan_tag) :]
-            table.keep_sample(row or counted_in, datagram)
-        if self._orders.bans:
-            commands += self._orders.meet(flow.source, now)
+            self._latest.keep_headers(row or counted_in, datagram)
+        if self._operator.manual_blocks:
+            commands += self._operator.see(flow.source, now)
         # A host that wants to talk asks for its peer. One that asks too fast to count is flooding.
         is_credible = headers.signature.counter is Counter.REQUEST and row
         if headers.claim and is_credible and self._hosts.claim(port, headers.claim):

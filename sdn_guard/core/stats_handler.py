@@ -1,86 +1,84 @@
-"""What becomes of a switch's counters: they are made into windows, judged, and acted on."""
+"""What becomes of a switch's counters: they are made into windows, scored, and acted on."""
 
 from collections.abc import Callable
 
 import numpy as np
 
+from sdn_guard.core.arrays import Bools
 from sdn_guard.core.commands import Command
-from sdn_guard.core.detection.detector import FloodDetector, Verdict
+from sdn_guard.core.detection.alerts import Verdict
+from sdn_guard.core.detection.detector import FloodDetector
 from sdn_guard.core.detection.suppression import is_suppressed
 from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.features.window import Window
 from sdn_guard.core.flows.polling import Poller
 from sdn_guard.core.flows.port_traffic import BUSY_PACKET_RATE
-from sdn_guard.core.flows.readings import Bools, FlowReading, MeterReading, PortReading
+from sdn_guard.core.flows.readings import FlowReading, MeterReading, PortReading
 from sdn_guard.core.mitigation.mitigator import Mitigator
 from sdn_guard.core.mitigation.rate_limits import RateLimiter
 from sdn_guard.core.network.hosts import Hosts
 
-Record = Callable[[Window, Bools], None]  # a window, and which of its flows are excused
+WindowListener = Callable[[Window, Bools], None]  # a window, and which flows are suppressed
 
 
 class StatsHandler:
+    """Takes each statistics reply through features, detection and mitigation."""
+
     def __init__(
         self,
         tracker: Tracker,
         hosts: Hosts,
         poller: Poller,
-        judge: FloodDetector,
+        detector: FloodDetector,
         mitigator: Mitigator,
-        throttles: RateLimiter,
-        record: Record | None,
+        rate_limiter: RateLimiter,
+        on_window: WindowListener | None,
     ) -> None:
-        self._tracker, self._table, self._hosts, self._poller = (
-            tracker,
-            tracker.table,
-            hosts,
-            poller,
-        )
-        self._judge, self._mitigator, self._throttles = judge, mitigator, throttles
-        self.record = record
-        self._unjudged: dict[int, tuple[FlowReading, PortReading]] = {}
+        self._tracker, self._hosts, self._poller = tracker, hosts, poller
+        self._detector, self._mitigator, self._rate_limiter = detector, mitigator, rate_limiter
+        self._on_window = on_window
+        self._waiting: dict[int, tuple[FlowReading, PortReading]] = {}
 
     def forget_switch(self, switch: int) -> None:
-        self._unjudged.pop(switch, None)
+        self._waiting.pop(switch, None)
 
     def keep_flows(self, switch: int, flows: FlowReading, ports: PortReading) -> None:
-        """Switches that were asked together are judged together, at little more than one costs."""
-        self._unjudged[switch] = flows, ports
+        """Hold a reading for `handle_flows`: many switches cost little more than one."""
+        self._waiting[switch] = flows, ports
 
-    def judge_flows(self, now: float) -> list[Command]:
-        if not self._unjudged:
+    def handle_flows(self, now: float) -> list[Command]:
+        if not self._waiting:
             return []
-        readings, self._unjudged = self._unjudged, {}
+        readings, self._waiting = self._waiting, {}
         window = self._tracker.observe(readings, now)
-        verdict = self._verdict(window, read_again=self._poller.hurry)
-        return (self._throttles.review(window) if window else []) + self._act(verdict, now)
+        verdict = self._detect(window, read_again=self._poller.hurry)
+        return (self._rate_limiter.check(window) if window else []) + self._act(verdict, now)
 
-    def judge_meters(
+    def handle_meters(
         self, switch: int, ports: PortReading, meters: MeterReading, now: float
     ) -> list[Command]:
         if not (window := self._tracker.observe_meters(switch, ports, meters, now)):
             return []
-        verdict = self._verdict(window, read_again=self._poller.put_off_flows)
-        self._table.was_judged_live[verdict.suspects] = True
+        verdict = self._detect(window, read_again=self._poller.put_off_flows)
+        self._tracker.counters.note_counted_by_meters(verdict.flagged)
         return self._act(verdict, now)
 
-    def _verdict(self, window: Window, read_again: Callable[[int, float], None]) -> Verdict:
-        if self.record:
-            self.record(
-                window, is_suppressed(window, np.arange(len(window)), self._tracker.admission)
-            )
+    def _detect(self, window: Window, read_again: Callable[[int, float], None]) -> Verdict:
+        tracker = self._tracker
+        if self._on_window:
+            self._on_window(window, is_suppressed(window, np.arange(len(window)), tracker))
         if not window:
-            return Verdict([], [], set())
-        verdict = self._judge.judge(window, self._mitigator.spares)
-        unconfirmed = np.flatnonzero(window.unconfirmed_rate >= BUSY_PACKET_RATE)
-        for switch in verdict.watch | window.switches_of(window.unblocked(unconfirmed)):
+            return Verdict()
+        verdict = self._detector.detect(window, self._mitigator.spares)
+        unconfirmed = np.flatnonzero(window.unwanted.unconfirmed >= BUSY_PACKET_RATE)
+        for switch in verdict.watch | window.switches_of(tracker.unblocked(window, unconfirmed)):
             read_again(switch, window.now)
         return verdict
 
     def _act(self, verdict: Verdict, now: float) -> list[Command]:
-        table, commands = self._table, []
-        for row in verdict.suspects:
+        table, commands = self._tracker.table, []
+        for row in verdict.flagged:
             if table.receiver_is_flooded[table.receiver[row]]:
                 address = table.flows.key(row).direction.destination
                 commands += self._hosts.search(table.receiver_of(row), address, None, now)
-        return commands + self._mitigator.respond(verdict, now)
+        return commands + self._mitigator.respond(verdict, self._detector.reads_headers, now)

@@ -16,7 +16,7 @@ ROWS_PER_SENDER = {ATTACK: 100, BENIGN: 300}
 
 def clear_rows(rows: pd.DataFrame) -> NDArray[np.bool_]:
     """Those that have one right answer, and on which the controller would ask for it."""
-    # What else a source sends while it floods is neither: the source is convicted either way.
+    # What else a source sends while it floods is neither: the source is blocked either way.
     attacked_at = rows["dt"].where(rows["label"] == ATTACK)
     source = [rows[key] for key in ("run_id", "switch", "port_no", "src")]
     latest = attacked_at.groupby(source, observed=True).ffill().fillna(-np.inf)

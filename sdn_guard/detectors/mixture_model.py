@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, PositiveFloat, model_validator
 
+from sdn_guard.core.classifier import Condition
 from sdn_guard.detectors.model import (
-    Condition,
     Model,
     Part,
     Rows,

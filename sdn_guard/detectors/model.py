@@ -3,12 +3,13 @@
 from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
+from sdn_guard.core.classifier import Condition
 from sdn_guard.errors import UserError
 from sdn_guard.output.files import writing
 
@@ -21,22 +22,6 @@ Shares = NDArray[np.floating[Any]]
 
 class Part(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Condition(NamedTuple):
-    """One step of a model's reasoning about one row."""
-
-    feature: str
-    value: float
-    at_most: bool
-    threshold: float
-
-    def __str__(self) -> str:
-        if np.isnan(self.value):
-            return f"{self.feature} is missing"
-        sign = "<=" if self.at_most else ">"
-        # Adding zero turns -0 into 0.
-        return f"{self.feature} {self.value + 0.0:.6g} {sign} {self.threshold:.4g}"
 
 
 def benign_index(classes: Collection[Any]) -> int:

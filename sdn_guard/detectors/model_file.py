@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from sdn_guard.core.features.columns import FEATURE_SET, LIVE_FEATURES
 from sdn_guard.detectors.mixture_model import MixtureModel
 from sdn_guard.detectors.model import ATTACK, BENIGN, BENIGN_KIND, Model
 from sdn_guard.detectors.modular_model import ModularModel
@@ -45,21 +46,25 @@ def load_model(path: Path | str) -> Model:
         raise UserError(f"model {path} is damaged: {describe_invalid(error)}") from error
 
 
-def check_live(model: Model, name: object, feature_set: str, features: Collection[str]) -> None:
-    """Refuse a model unless it fits the features that the controller computes."""
-    if model.feature_set != feature_set:
+def load_live_model(
+    path: Path, services: Collection[str] = (), categories: Collection[str] = ()
+) -> Model:
+    """Load a model, and refuse it unless it fits the features that the controller computes."""
+    model = load_model(path).adapted(services, categories)
+    if model.feature_set != FEATURE_SET:
         raise UserError(
-            f"model {name} was not trained on the controller's feature set {feature_set}, and "
+            f"model {path} was not trained on the controller's feature set {FEATURE_SET}, and "
             "the controller cannot compute these with the same meaning: "
             + ", ".join(model.features)
         )
-    if unknown := [feature for feature in model.features if feature not in features]:
+    if unknown := [feature for feature in model.features if feature not in LIVE_FEATURES]:
         raise UserError(
-            f"model {name} needs features that the controller does not compute: "
+            f"model {path} needs features that the controller does not compute: "
             + ", ".join(unknown)
         )
     if model.classes != [BENIGN, ATTACK] and not (model.kinds and BENIGN_KIND in model.classes):
         raise UserError(
-            f"model {name} has the classes {model.classes}, and the controller needs "
+            f"model {path} has the classes {model.classes}, and the controller needs "
             f"0 (benign) and 1 (attack), or kinds of attack beside {BENIGN_KIND}"
         )
+    return model

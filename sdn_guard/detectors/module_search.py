@@ -135,7 +135,7 @@ def _project(design: Design, examples: Examples) -> Projection:
 
 def _scale(scaling: str, values: Points) -> tuple[Points, Points]:
     """The origin and the unit of each column."""
-    if scaling == "ceiling":  # the field's capacity, as 256 is for a hop limit
+    if scaling == "ceiling":  # the field's capacity, as 256 is for a TTL
         ceiling = np.exp2(np.ceil(np.log2(np.maximum(np.abs(values).max(axis=0), 1))))
         return np.zeros(len(ceiling)), ceiling
     low, high = values.min(axis=0), values.max(axis=0)

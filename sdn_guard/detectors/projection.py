@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt, model_validator
 
-from sdn_guard.detectors.model import Condition, Part, Rows, check_shape
+from sdn_guard.core.classifier import Condition
+from sdn_guard.detectors.model import Part, Rows, check_shape
 
 Points = NDArray[np.floating[Any]]
 _INFLUENCES = 3

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import ConfigDict, Discriminator, NonNegativeInt, Tag, model_validator
 
-from sdn_guard.detectors.model import Condition, Model, Part, Rows, Shares
+from sdn_guard.core.classifier import Condition
+from sdn_guard.detectors.model import Model, Part, Rows, Shares
 from sdn_guard.output.text import counted
 
 # Fewer rows than this are quicker walked one by one than split as arrays.

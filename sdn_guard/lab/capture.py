@@ -12,7 +12,7 @@ import dpkt
 import numpy as np
 from numpy.typing import NDArray
 
-from sdn_guard.core.flows.readings import Bools, Floats, Ints
+from sdn_guard.core.arrays import Bools, Floats, Ints
 from sdn_guard.errors import UserError
 from sdn_guard.lab.network import Host
 from sdn_guard.lab.sandbox import SCRATCH, child_of

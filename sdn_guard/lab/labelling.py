@@ -7,7 +7,7 @@ import pandas as pd
 
 from sdn_guard.core.flows.admission import NEW_FLOW_BURST
 from sdn_guard.core.identities import Special
-from sdn_guard.core.network.headers import SYN
+from sdn_guard.core.network.packet_classes import SYN
 from sdn_guard.lab.generators import Sent
 from sdn_guard.lab.scenario import Scenario
 from traffic_gen.attacks import flags_of, protocol_of

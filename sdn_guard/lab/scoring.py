@@ -7,7 +7,7 @@ from statistics import median
 
 import numpy as np
 
-from sdn_guard.core.flows.readings import Bools, Floats
+from sdn_guard.core.arrays import Bools, Floats
 from sdn_guard.lab.capture import Packets
 from sdn_guard.lab.generators import Sent
 from sdn_guard.lab.innocence import (

@@ -1,10 +1,10 @@
-"""Which framework to run on, decided and prepared before either is imported."""
+"""Which framework to run on, decided before either is imported."""
 
 import importlib
 import os
-import warnings
 from importlib.metadata import version
 from importlib.util import find_spec
+from typing import Any
 
 _DISTRIBUTION = os.environ.get("SDN_GUARD_FRAMEWORK") or ("ryu" if find_spec("ryu") else "os-ken")
 PACKAGE = _DISTRIBUTION.lower().replace("-", "_")
@@ -15,8 +15,7 @@ if PACKAGE not in ("ryu", "os_ken") or not find_spec(PACKAGE):
     )
 TITLE = f"{'Ryu' if PACKAGE == 'ryu' else 'os-ken'} {version(PACKAGE)}"
 
-if PACKAGE == "ryu":
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # eventlet announces its own deprecation
-        # Ryu imports this name, which eventlet has dropped.
-        vars(importlib.import_module("eventlet.wsgi")).setdefault("ALREADY_HANDLED", object())
+
+def module(name: str) -> Any:
+    """One of the framework's modules, such as `lib.hub`."""
+    return importlib.import_module(f"{PACKAGE}.{name}")

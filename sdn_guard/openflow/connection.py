@@ -70,6 +70,8 @@ class NoMeters:
 
 @dataclass(frozen=True)
 class RulesInOurWay:
+    """There are more of them than when the switch was last asked."""
+
     count: int
 
 
@@ -86,17 +88,33 @@ class _Reading:
 
 
 class Connection:
+    """Encodes commands for one switch, and turns its replies into Answers."""
+
     def __init__(self, datapath: Any, now: float = 0.0) -> None:
         self.datapath = datapath
         self.heard_at = self.inspected_at = now
-        self.rules_in_our_way = 0  # that the log has told of
-        self.is_ready = False
+        self.is_ready = False  # its rules have been read, and the core knows of it
+        self._rules_in_our_way = 0
         self._requests: OrderedDict[int, Command] = OrderedDict()
         self._request_count = 0
         self._routine_xid = self._next_xid()  # for messages that get no reply but an error
         self._readings: dict[type, _Reading] = {}  # by the kind of command
         self._unsent = bytearray()
         self._complaints: set[str] = set()
+
+    def read_rules(self) -> None:
+        """Take no commands until the switch has said what it holds."""
+        self.is_ready = False
+        self.queue(ReadRules(self.datapath.id))
+
+    def inspect(self, now: float) -> None:
+        """Ask whether somebody has put rules ahead of ours."""
+        self.inspected_at = now
+        if self.is_ready:
+            self.queue(ReadFirstTable(self.datapath.id))
+
+    def note_heard(self, now: float) -> None:
+        self.heard_at = now
 
     def queue(self, command: Command) -> None:
         messages = encode(command)
@@ -130,6 +148,16 @@ class Connection:
         return kind in replies and (xid == self._routine_xid or xid in self._requests)
 
     def receive(self, kind: int, xid: int, data: bytes) -> Answer | None:
+        """Take one message that we own. Gives an Answer if that completes one."""
+        answer = self._decode(kind, xid, data)
+        if isinstance(answer, InstalledRules):
+            self.is_ready, self._rules_in_our_way = True, answer.foreign_in_our_way
+        elif isinstance(answer, RulesInOurWay):
+            earlier, self._rules_in_our_way = self._rules_in_our_way, answer.count
+            return answer if answer.count > earlier else None
+        return answer
+
+    def _decode(self, kind: int, xid: int, data: bytes) -> Answer | None:
         request = self._requests.get(xid)
         if kind == ofp.OFPT_ERROR:
             return self._refused(request, data.ljust(_QUOTED_FLOW_MOD.size, b"\0"))
@@ -156,8 +184,8 @@ class Connection:
         is_of_meters = quoted_kind == ofp.OFPT_METER_MOD or error[0] == ofp.OFPET_METER_MOD_FAILED
         if is_of_meters or (isinstance(request, ReadCounters) and request.with_meters):
             self._complain(
-                "has no meters for us: floods are still blocked, but its copies to the "
-                "controller are not rate-limited and it can throttle nothing"
+                "has no meters for us: floods are still blocked, but it can rate-limit "
+                "neither its packet-ins nor any flow"
             )
             return NoMeters()
         self._complain(f"refused a message: {reason}")

@@ -10,14 +10,15 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from sdn_guard.core.flows.readings import Floats, FlowReading, Ints, MeterReading, PortReading
+from sdn_guard.core.arrays import Floats, Ints
+from sdn_guard.core.flows.readings import FlowReading, MeterReading, PortReading
 from sdn_guard.openflow.pipeline import (
     COUNTER_BITS,
     DETAIL_BITS,
     FIRST_METER,
     KIND_MASK,
-    METERED_APART,
     METERS_PER_PORT,
+    PACKET_IN_METERS,
     Kind,
     Reason,
     cookie,
@@ -30,7 +31,12 @@ _SHORTEST_ENTRY_WORDS = 7
 _KIND_MASK, _COUNT_TAG = np.array([KIND_MASK, cookie(Kind.COUNT)], ">u8").view(np.uint64)
 _PORT_ENTRY = struct.Struct("!I4x4Q64xII")  # number, totals, seconds, nanoseconds
 _METER_ENTRY = struct.Struct("!IH10xQQ8x")  # id, length, packets, bytes; its bands follow
-_IS_OF_UNCOUNTED = {len(METERED_APART): True, METERED_APART.index(Reason.SAMPLE): False}  # by slot
+# By the slot of a port's meter. That of signals counts no flow.
+_IS_OF_UNCOUNTED = {
+    slot: reason != Reason.SAMPLE
+    for slot, reason in enumerate(PACKET_IN_METERS)
+    if reason != Reason.SIGNAL
+}
 # OpenFlow marks an unavailable counter with all ones.
 _NO_COUNT, _NO_SECONDS = 2**64 - 1, 2**32 - 1
 

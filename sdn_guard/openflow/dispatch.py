@@ -1,8 +1,8 @@
 """Tell the Guard what switches say, and send them its commands."""
 
 import logging
-import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from sdn_guard.core.commands import Command, InstalledRules
@@ -29,30 +29,47 @@ MESSAGES_PER_TURN = 64
 
 
 class Dispatcher:
-    def __init__(self, guard: Guard, switches: ConnectionRegistry) -> None:
-        self._guard, self._switches = guard, switches
+    """Turns each message from a switch into an event for the Guard, and queues what comes back."""
 
-    def sift(self, datapath: Any, messages: deque[bytes]) -> bytes | None:
+    def __init__(self, guard: Guard, clock: Callable[[], float]) -> None:
+        self._guard, self._clock, self._switches = guard, clock, ConnectionRegistry()
+
+    def queue(self, commands: list[Command]) -> None:
+        self._switches.queue(commands)
+
+    def flush(self) -> None:
+        self._switches.flush()
+
+    def tick(self, now: float) -> None:
+        self._switches.queue(self._guard.tick(now))
+        self._switches.tick(now)
+
+    def reconcile(self) -> None:
+        """Set every switch up again, as if it had just reconnected."""
+        for switch in self._switches.read_all_rules():
+            self._guard.switch_lost(switch)  # its commands are for switches that now take none
+
+    def take(self, datapath: Any, messages: deque[bytes]) -> bytes | None:
         """Deal with the next few messages, and stop at any that the framework must see."""
         connection, state = self._switches.of(datapath), datapath.state
         has_said_hello = state != handler.HANDSHAKE_DISPATCHER
         is_shared = state == handler.MAIN_DISPATCHER and framework.has_other_apps()
         if connection:
-            connection.heard_at = time.monotonic()
+            connection.note_heard(self._clock())
         for _ in range(min(len(messages), MESSAGES_PER_TURN)):
             data = messages.popleft()
             if fault := validation.find_fault(data, has_said_hello):
                 turn_away(datapath, fault)
                 messages.clear()
                 break
-            if connection and self._take(connection, data):
+            if connection and self._handle(connection, data):
                 continue
             if is_shared or validation.is_needed(data):
                 return data
         return None
 
     def state_changed(self, datapath: Any, state: str) -> None:
-        now = time.monotonic()
+        now = self._clock()
         if state == handler.HANDSHAKE_DISPATCHER:
             self._switches.greet(datapath, now)
         elif (
@@ -68,22 +85,22 @@ class Dispatcher:
         if connection and connection.is_ready:
             port = Port(message.datapath.id, message.desc.port_no)
             is_up = message.reason != ofp.OFPPR_DELETE and _is_usable(message.desc)
-            self._switches.queue(self._guard.port_changed(port, is_up, time.monotonic()))
+            self._switches.queue(self._guard.port_changed(port, is_up, self._clock()))
 
-    def _take(self, connection: Connection, data: bytes) -> bool:
+    def _handle(self, connection: Connection, data: bytes) -> bool:
         """Says whether the message was for us alone. Other applications get packet-ins too."""
         kind = data[1]
         if kind == ofp.OFPT_PACKET_IN:
-            if connection.is_ready and (reported := decode_packet_in(data)):
-                number, is_uncounted, frame = reported
-                port, now = Port(connection.datapath.id, number), time.monotonic()
+            if connection.is_ready and (packet_in := decode_packet_in(data)):
+                number, is_uncounted, frame = packet_in
+                port, now = Port(connection.datapath.id, number), self._clock()
                 self._switches.queue(self._guard.packet_in(port, frame, is_uncounted, now))
             return False
         xid = int.from_bytes(data[4:8], "big")
         if not connection.owns(kind, xid):
             return False
         if answer := connection.receive(kind, xid, data):
-            self._switches.queue(self._answered(connection, answer, time.monotonic()))
+            self._switches.queue(self._answered(connection, answer, self._clock()))
         return True
 
     def _answered(self, connection: Connection, answer: Answer, now: float) -> list[Command]:
@@ -94,11 +111,8 @@ class Dispatcher:
             case Drops(by_serial):
                 guard.drops_read(by_serial)
             case RulesInOurWay(count):
-                if count > connection.rules_in_our_way:
-                    _warn_of_rules_in_our_way(datapath.id, count)
-                connection.rules_in_our_way = count
+                _warn_of_rules_in_our_way(datapath.id, count)
             case InstalledRules():
-                connection.is_ready, connection.rules_in_our_way = True, answer.foreign_in_our_way
                 ports_up = [p.port_no for p in list(datapath.ports.values()) if _is_usable(p)]
                 log.info("switch %d connected from %s", datapath.id, datapath.address[0])
                 self._mention_foreign_rules(datapath.id, answer)
@@ -108,7 +122,7 @@ class Dispatcher:
             case NoRoomToCount(handle):
                 return guard.no_room_to_count(datapath.id, handle, now)
             case NoMeters():
-                guard.lacks_meters(datapath.id)
+                guard.meters_refused(datapath.id)
         return []
 
     def _mention_foreign_rules(self, switch: int, found: InstalledRules) -> None:

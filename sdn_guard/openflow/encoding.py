@@ -64,7 +64,7 @@ _encode_for_any_switch = lru_cache(maxsize=512)(_encode)
 
 
 def _is_particular(address: bytes) -> bool:
-    """Any address, and the unspecified one, get rules of another shape."""
+    """Any address, and the unspecified one, get entries of another shape."""
     return any(address) and not is_any(address)
 
 
@@ -110,13 +110,13 @@ def _messages(command: commands.Command) -> Iterable[Any]:
         case commands.SetAllowed():
             return guard_entries.allow_list_entries(command)
         case commands.SetRole(port, role):
-            return base_entries.port_rules(port.number, role)
+            return base_entries.port_entries(port.number, role)
         case commands.SetFlooding():
-            return base_entries.flooding_rules(command)
+            return base_entries.flooding_entries(command)
         case commands.SetHost():
-            return [base_entries.host_rule(command)]
+            return [base_entries.host_entry(command)]
         case commands.SetRoute():
-            return [base_entries.route_rule(command)]
+            return [base_entries.route_entry(command)]
         case commands.SendFrame(_, ports, frame):
             return [send(frame, *ports)]
         case commands.CountFlow():
@@ -126,7 +126,7 @@ def _messages(command: commands.Command) -> Iterable[Any]:
         case commands.ForgetFlow():
             return guard_entries.forgetting(command)
         case commands.Drop():
-            return guard_entries.block_rules(command)
+            return guard_entries.block_entries(command)
         case commands.Undrop(_, serial):
             return [guard_entries.unblocking(serial)]
         case commands.RateLimit():
@@ -143,7 +143,8 @@ def _messages(command: commands.Command) -> Iterable[Any]:
             flows = _flow_request(Table.COUNT, cookie(Kind.COUNT), pipeline.KIND_MASK)
             meters = parser.OFPMeterStatsRequest(PROTOCOL, 0, ofp.OFPM_ALL)
             ports = parser.OFPPortStatsRequest(PROTOCOL, 0, ofp.OFPP_ANY)
-            return [flows] * with_flows + [meters] * with_meters + [ports]
+            wanted = (flows, with_flows), (meters, with_meters), (ports, True)
+            return [request for request, is_wanted in wanted if is_wanted]
 
 
 def _flow_request(table: int, marked: int, mask: int) -> Any:

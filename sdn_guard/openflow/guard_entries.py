@@ -1,27 +1,23 @@
-"""The rules that count, sample, drop and meter."""
+"""The entries that count, sample, drop and rate-limit."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from sdn_guard.core.commands import CountFlow, Drop, ForgetFlow, RateLimit, SampleFlow, SetAllowed
-from sdn_guard.core.identities import ICMP_ERRORS, RESOLUTION, Counter, Flow, Special, is_any
+from sdn_guard.core.identities import ICMP_ERRORS, RESOLUTION, Counter, Flow, is_any
 from sdn_guard.openflow import matches, pipeline
 from sdn_guard.openflow.framework import ofp, parser
 from sdn_guard.openflow.messages import add, add_meter, barrier, delete, delete_meter, goto, mark
 from sdn_guard.openflow.pipeline import COUNTER_BITS, Base, Kind, Reason, Table, cookie
 
-DROP_PRIORITY = 10
-_RATE_LIMIT_BURST_SECONDS = 0.02
+# Seconds of traffic, and at least kilobits (lab): what a rate limit lets through at once.
+_BURST_SECONDS, _LEAST_BURST_KILOBITS = 0.02, 128
 
 
 def count_entries(command: CountFlow) -> Iterator[Any]:
-    source, destination, protocol = command.flow.direction
-    narrowness = 2 * (not is_any(source)) + (not is_any(destination))
-    floor = pipeline.SPECIAL_PRIORITY if protocol >= min(Special) else 1
     for counter, match in matches.of_counters(command.flow).items():
         yield add(
-            Table.COUNT,
-            floor + 1 + 2 * narrowness + (counter is not Counter.PLAIN),
+            pipeline.count_priority(command.flow.direction, counter),
             match,
             *_after_counting(command.flow, is_sampled=False),
             cookie=_count_cookie(command.handle, counter),
@@ -33,8 +29,7 @@ def sampling(command: SampleFlow) -> Iterator[Any]:
     """Modifying entries keeps their counters and their age."""
     for counter in matches.of_counters(command.flow):
         yield add(
-            Table.COUNT,
-            0,
+            pipeline.COUNT_NOTHING,  # a modification goes by cookie, whatever the priority
             {},
             *_after_counting(command.flow, command.is_on),
             command=ofp.OFPFC_MODIFY,
@@ -55,8 +50,8 @@ def _count_cookie(handle: int, counter: Counter) -> int:
 
 def _after_counting(flow: Flow, is_sampled: bool) -> list[Any]:
     source, _, protocol = flow.direction
-    bits = Reason.UNTRACKED * is_any(source)
-    # A pool is always sampled, to find the flows that deserve entries of their own.
+    bits = Reason.UNTRACKED if is_any(source) else 0
+    # An aggregate is always sampled, to find the flows that deserve entries of their own.
     if is_sampled or flow.is_aggregate:
         bits |= Reason.SAMPLE | Reason.EVEN_IF_DROPPED
     # We read each error for the traffic that it refuses, and each probe for its new address.
@@ -65,15 +60,15 @@ def _after_counting(flow: Flow, is_sampled: bool) -> list[Any]:
     return [mark(bits), goto(Table.GUARD)] if bits else [goto(Table.GUARD)]
 
 
-def block_rules(command: Drop) -> Iterator[Any]:
+def block_entries(command: Drop) -> Iterator[Any]:
     """The first message is the block. The last asks the switch to confirm it."""
     match = matches.of_rule(command.rule)
     timed = {"cookie": cookie(Kind.BLOCK, command.serial), "hard_timeout": command.seconds}
-    yield add(Table.GUARD, DROP_PRIORITY, match, **timed)
-    # Dropped too, but reported: a flood that changes its kind or its victim is noticed.
+    yield add(pipeline.GUARD_DROP, match, **timed)
+    # Dropped too, but sampled: a flood that changes its kind or its victim is noticed.
     bits = match.get("metadata", [0])[0] | Reason.EVEN_IF_DROPPED
-    reported = match | {"metadata": (bits, bits)}
-    yield add(Table.GUARD, DROP_PRIORITY + 1, reported, goto(Table.PACKET_IN), **timed)
+    sampled = match | {"metadata": (bits, bits)}
+    yield add(pipeline.GUARD_DROP_AND_SAMPLE, sampled, goto(Table.PACKET_IN), **timed)
     yield barrier()
 
 
@@ -89,17 +84,17 @@ def allow_list_entries(command: SetAllowed) -> Iterator[Any]:
         "out_group": ofp.OFPG_ANY,
     }
     for match in matches.from_network(command.network):
-        yield add(Table.GUARD, DROP_PRIORITY + 2, match, goto(Table.FORWARD), **options)
+        yield add(pipeline.GUARD_ALLOW, match, goto(Table.FORWARD), **options)
 
 
 def rate_limit_entries(command: RateLimit) -> Iterator[Any]:
-    meter = pipeline.meter_id(command.flow.port.number, pipeline.PACKET_IN_METERS + command.slot)
-    burst_kilobits = max(round(command.kbps * _RATE_LIMIT_BURST_SECONDS), 128)
+    slot = len(pipeline.PACKET_IN_METERS) + command.slot
+    meter = pipeline.meter_id(command.flow.port.number, slot)
+    burst_kilobits = max(round(command.kbps * _BURST_SECONDS), _LEAST_BURST_KILOBITS)
     yield delete_meter(meter)
     yield add_meter(meter, ofp.OFPMF_KBPS, command.kbps, burst_kilobits)
     yield add(
-        Table.GUARD,
-        DROP_PRIORITY - 1,
+        pipeline.GUARD_RATE_LIMIT,
         matches.of_counters(command.flow)[Counter.PLAIN],
         parser.OFPInstructionMeter(meter),
         goto(Table.FORWARD),

@@ -12,7 +12,8 @@ def listen() -> None:
         signal.signal(signal.SIGHUP, lambda number, _: _received.append(number))
 
 
-def has_come() -> bool:
+def take() -> bool:
+    """Say whether one has come since this was last called."""
     count = len(_received)
     del _received[:count]
     return count > 0

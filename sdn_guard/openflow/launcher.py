@@ -4,14 +4,13 @@ import importlib
 import logging
 import os
 import runpy
-import signal
 import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
 
-from sdn_guard.openflow import hangup
-from sdn_guard.openflow.choice import PACKAGE, TITLE
+from sdn_guard.openflow import hangup, patches
+from sdn_guard.openflow.choice import PACKAGE, TITLE, module
 
 _DEFAULT_CONFIG = "/usr/local/etc/ryu/ryu.conf"
 
@@ -21,7 +20,8 @@ def main(arguments: list[str] | None = None) -> None:
     # The matrices are small, and idle BLAS threads would only spin beside the switch.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if PACKAGE == "ryu":
-        _prepare_eventlet(patch_threads="--enable-debugger" not in arguments)
+        patches.make_ryu_importable()
+        patches.prepare_eventlet(patch_threads="--enable-debugger" not in arguments)
     hangup.listen()
     manage = importlib.import_module("ryu.cmd.manager").main if PACKAGE == "ryu" else _manage_os_ken
     from oslo_config import cfg  # only now: eventlet must patch the standard library first
@@ -34,22 +34,10 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(f"ryu-manager: cannot load an application on {TITLE}: {error}")
 
 
-def _prepare_eventlet(patch_threads: bool) -> None:
-    import eventlet
-
-    # Ryu patches threads late, and eventlet then complains of the locks that exist already.
-    eventlet.monkey_patch(all=True, thread=patch_threads)
-    # Raised inside an event handler, Ctrl-C would be logged and ignored. Send it to the manager.
-    manager, hub = eventlet.getcurrent(), eventlet.hubs.get_hub()
-    signal.signal(
-        signal.SIGINT, lambda *_: hub.schedule_call_global(0, manager.throw, KeyboardInterrupt)
-    )
-
-
 def _manage_os_ken(arguments: list[str]) -> None:
     from oslo_config import cfg
 
-    from sdn_guard.openflow.framework import CONF, app_manager, module
+    from sdn_guard.openflow.framework import CONF, app_manager
 
     logs = module("log")
     logs.early_init_log(logging.DEBUG)

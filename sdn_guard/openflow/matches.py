@@ -1,4 +1,4 @@
-"""Flows and rules as OpenFlow match fields, and back. network/headers.py must agree."""
+"""Flows and rules as OpenFlow match fields, and back."""
 
 from ipaddress import IPv4Network, IPv6Network, ip_address
 from typing import Any
@@ -6,8 +6,6 @@ from typing import Any
 from sdn_guard.core.identities import (
     ANY_V4,
     ANY_V6,
-    ICMP,
-    ICMPV6,
     TCP,
     UDP,
     Counter,
@@ -19,59 +17,51 @@ from sdn_guard.core.identities import (
     is_any,
     is_ipv6,
 )
-from sdn_guard.core.network.headers import (
-    ACK,
+from sdn_guard.core.network.packet_classes import (
     ARP,
-    ARP_REQUEST,
-    ECHO_REQUEST,
-    FIN,
+    COUNTERS,
+    EXACT,
     IPV4,
     IPV6,
-    RST,
-    SPECIAL_ICMP,
-    SYN,
+    SPECIALS,
+    Requirements,
 )
 from sdn_guard.openflow.pipeline import Reason
 
 Match = dict[str, Any]
 
-FAMILIES = (IPV4, IPV6)
 _ADDRESS_FIELDS = {
     IPV4: ("ipv4_src", "ipv4_dst"),
     IPV6: ("ipv6_src", "ipv6_dst"),
     ARP: ("arp_spa", "arp_tpa"),
 }
 _PORT_FIELDS = {TCP: ("tcp_src", "tcp_dst"), UDP: ("udp_src", "udp_dst")}
-_ICMP_TYPE_FIELD = {ICMP: "icmpv4_type", ICMPV6: "icmpv6_type"}
-_IS_FRAGMENT, _IS_LATER = 1, 2
-_LATER_FRAGMENT: Match = {"ip_frag": (_IS_FRAGMENT | _IS_LATER,) * 2}
-_ODD_TCP: Match = {"ip_proto": TCP, "tcp_flags": (0, SYN | ACK | RST), "ip_frag": (0, _IS_LATER)}
-_TO_A_GROUP: Match = {"eth_dst": ("01:00:00:00:00:00",) * 2}
-_TCP_COUNTERS: dict[Counter, Match] = {
-    Counter.REQUEST: {"tcp_flags": (SYN, SYN | ACK)},
-    Counter.ACCEPT: {"tcp_flags": (SYN | ACK, SYN | ACK)},
-    Counter.RESET: {"tcp_flags": (RST, RST | SYN | ACK)},
-    Counter.CLOSE: {"tcp_flags": (FIN | ACK, FIN | ACK | SYN)},
-}
+_ICMP_TYPE_FIELD = {IPV4: "icmpv4_type", IPV6: "icmpv6_type"}
+_IS_FRAGMENT, _IS_LATER = 1, 2  # bits of ip_frag
+_GROUP_BIT = "01:00:00:00:00:00"
+
+
+def _of_requirements(ethertype: int, requirements: Requirements) -> Match:
+    match: Match = {}
+    for name, (value, mask) in requirements.items():
+        if name == "is_later_fragment":
+            match["ip_frag"] = (_IS_FRAGMENT | _IS_LATER,) * 2 if value else (0, _IS_LATER)
+        elif name == "is_to_a_group":
+            match["eth_dst"] = _GROUP_BIT, _GROUP_BIT
+        else:
+            field = _ICMP_TYPE_FIELD[ethertype] if name == "icmp_type" else name
+            match[field] = value if mask == EXACT else (value, mask)
+    return match
+
 
 # Both by Ethernet type and protocol.
-SPECIAL: dict[tuple[int, int], Match] = {
-    **{(family, Special.FRAGMENT): _LATER_FRAGMENT for family in FAMILIES},
-    **{(family, Special.ODD_TCP): _ODD_TCP for family in FAMILIES},
-    **{
-        (family, special): {"ip_proto": protocol, _ICMP_TYPE_FIELD[protocol]: icmp_type}
-        for (family, protocol, icmp_type), special in SPECIAL_ICMP.items()
-    },
-    (ARP, Special.ARP): {},
+SPECIAL = {
+    (ethertype, special): _of_requirements(ethertype, requirements)
+    for (ethertype, special), requirements in SPECIALS.items()
 }
-_COUNTED_APART: dict[tuple[int, int], dict[Counter, Match]] = {
-    **{(family, TCP): _TCP_COUNTERS for family in FAMILIES},
-    **{
-        (family, icmp): {Counter.REQUEST: {_ICMP_TYPE_FIELD[icmp]: ECHO_REQUEST[icmp]}}
-        for family, icmp in ((IPV4, ICMP), (IPV6, ICMPV6))
-    },
-    (IPV6, Special.SOLICITATION): {Counter.REQUEST: _TO_A_GROUP},
-    (ARP, Special.ARP): {Counter.REQUEST: {"arp_op": ARP_REQUEST, **_TO_A_GROUP}},
+_COUNTED_APART = {
+    (ethertype, protocol): {c: _of_requirements(ethertype, each) for c, each in apart.items()}
+    for (ethertype, protocol), apart in COUNTERS.items()
 }
 
 

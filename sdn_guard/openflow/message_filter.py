@@ -14,12 +14,14 @@ _READ_BYTES = 1 << 16
 _TURN_SECONDS = 0.002
 
 # Takes some messages from the left. It stops at one for the framework, and returns that.
-Sift = Callable[[deque[bytes]], bytes | None]
+Take = Callable[[deque[bytes]], bytes | None]
 
 
 class MessageFilter:
-    def __init__(self, socket: Any, sift: Sift, give_way: Callable[[], None]) -> None:
-        self._socket, self._sift, self._give_way = socket, sift, give_way
+    """Splits the stream into messages, and offers them to `take` before the framework."""
+
+    def __init__(self, socket: Any, take: Take, give_way: Callable[[], None]) -> None:
+        self._socket, self._take, self._give_way = socket, take, give_way
         self._messages: deque[bytes] = deque()
         self._partial = b""
         self._worked = 0.0  # seconds, since it last gave way
@@ -34,7 +36,7 @@ class MessageFilter:
                 self._worked = 0.0
                 self._give_way()
             if self._messages:
-                began, left = time.monotonic(), self._sift(self._messages)
+                began, left = time.monotonic(), self._take(self._messages)
                 self._worked += time.monotonic() - began
                 if left:
                     return left

@@ -4,16 +4,18 @@ from typing import Any
 
 from sdn_guard.openflow.framework import PROTOCOL, ofp, parser
 from sdn_guard.openflow.matches import Match
-from sdn_guard.openflow.pipeline import BASE_PRIORITY, KIND_MASK, Kind, Table, cookie
+from sdn_guard.openflow.pipeline import KIND_MASK, Kind, Priority, Table, check_declared, cookie
 
 _NXAST_CLONE = 42
 
 
-def add(table: Table, priority: int, match: Match, *instructions: Any, **options: int) -> Any:
+def add(priority: Priority, match: Match, *instructions: Any, **options: int) -> Any:
+    gotos = [each for each in instructions if isinstance(each, parser.OFPInstructionGotoTable)]
+    check_declared(priority.table, match, [each.table_id for each in gotos])
     return parser.OFPFlowMod(
         PROTOCOL,
-        table_id=table,
-        priority=BASE_PRIORITY + priority,
+        table_id=priority.table,
+        priority=priority.number,
         # In our order: the framework's own would put Nicira fields before their prerequisites.
         match=parser.OFPMatch(_ordered_fields=list(match.items())),
         instructions=list(instructions),

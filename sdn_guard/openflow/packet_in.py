@@ -1,4 +1,4 @@
-"""Read the packet-ins that our report table sends."""
+"""Read the packet-ins that our packet-in table sends."""
 
 from functools import lru_cache
 

@@ -1,8 +1,11 @@
-"""The layout of our rules: tables, cookies and meters. docs/architecture.md draws it."""
+"""The pipeline, declared: tables, priorities, cookies and meters. docs/architecture.md draws it."""
 
+from collections.abc import Iterable
 from enum import IntEnum
+from typing import NamedTuple
 
 from sdn_guard.core.commands import RATE_LIMITS_PER_PORT
+from sdn_guard.core.identities import Counter, Direction, Special, is_any
 
 
 class Table(IntEnum):
@@ -13,23 +16,115 @@ class Table(IntEnum):
     PACKET_IN = 4
 
 
+class Layout(NamedTuple):
+    """What a table's entries may match on, and the tables that they may go to."""
+
+    matches: set[str]
+    successors: set[Table]
+
+
+_FLOW_FIELDS = {
+    *("in_port", "eth_type", "ipv4_src", "ipv4_dst", "ipv6_src", "ipv6_dst", "arp_spa", "arp_tpa"),
+    *("ip_proto", "ip_frag", "tcp_flags", "icmpv4_type", "icmpv6_type", "arp_op", "eth_dst"),
+}
+LAYOUTS = {
+    Table.ADMIT: Layout(
+        matches={"in_port", "eth_type", "eth_src", "eth_dst"},
+        successors={Table.COUNT, Table.FORWARD, Table.PACKET_IN},
+    ),
+    Table.COUNT: Layout(matches=_FLOW_FIELDS, successors={Table.GUARD}),
+    Table.GUARD: Layout(
+        matches={*_FLOW_FIELDS, "tcp_src", "tcp_dst", "udp_src", "udp_dst", "metadata"},
+        successors={Table.FORWARD, Table.PACKET_IN},
+    ),
+    Table.FORWARD: Layout(matches={"in_port", "eth_dst"}, successors={Table.PACKET_IN}),
+    Table.PACKET_IN: Layout(matches={"in_port", "metadata"}, successors=set()),
+}
+
+# Adding an entry replaces any with the same match and priority. Ours keep off the usual numbers.
+BASE_PRIORITY = 41
+
+
+class Priority(NamedTuple):
+    """Where an entry goes. In one table, the highest level that matches a packet wins."""
+
+    table: Table
+    level: int
+
+    @property
+    def number(self) -> int:
+        return BASE_PRIORITY + self.level
+
+
+ADMIT_PROBE = Priority(Table.ADMIT, 30)  # our LLDP, and hosts' answers to our probes
+ADMIT_KNOWN_HOST = Priority(Table.ADMIT, 20)
+ADMIT_BY_ROLE = Priority(Table.ADMIT, 10)
+ADMIT_UNPROBED = Priority(Table.ADMIT, 0)  # only where the network forwards by itself
+
+# Each flow's entries lie just above one of the first two: see `count_priority`.
+COUNT_NEW_SPECIAL = Priority(Table.COUNT, 30)  # so that a Special escapes all ordinary flows
+COUNT_NEW_FLOW = Priority(Table.COUNT, 1)
+COUNT_NOTHING = Priority(Table.COUNT, 0)  # neither IP nor ARP
+
+GUARD_ALLOW = Priority(Table.GUARD, 12)
+GUARD_DROP_AND_SAMPLE = Priority(Table.GUARD, 11)
+GUARD_DROP = Priority(Table.GUARD, 10)
+GUARD_RATE_LIMIT = Priority(Table.GUARD, 9)
+GUARD_REFRESH = Priority(Table.GUARD, 1)  # matches nothing, and is rewritten before each poll
+GUARD_PASS = Priority(Table.GUARD, 0)
+
+FORWARD_ROUTE = Priority(Table.FORWARD, 20)
+FORWARD_SPARE_LINK = Priority(Table.FORWARD, 10)  # floods nothing that comes from off the tree
+FORWARD_DEFAULT = Priority(Table.FORWARD, 0)
+
+PACKET_IN_UNWANTED = Priority(Table.PACKET_IN, 10)
+PACKET_IN_SIGNAL = Priority(Table.PACKET_IN, 9)
+PACKET_IN_SAMPLE = Priority(Table.PACKET_IN, 8)
+PACKET_IN_OTHER = Priority(Table.PACKET_IN, 7)
+PACKET_IN_UNMETERED = Priority(Table.PACKET_IN, 1)  # serves where a switch refuses meters
+
+_LEVELS_FOR_ONE_SOURCE, _LEVELS_FOR_ONE_DESTINATION, _LEVELS_FOR_A_COUNTER = 4, 2, 1
+
+
+def count_priority(direction: Direction, counter: Counter) -> Priority:
+    """A flow's entries lie above its aggregates', and its PLAIN entry below its others."""
+    source, destination, protocol = direction
+    level = (COUNT_NEW_SPECIAL if protocol >= min(Special) else COUNT_NEW_FLOW).level + 1
+    if not is_any(source):
+        level += _LEVELS_FOR_ONE_SOURCE
+    if not is_any(destination):
+        level += _LEVELS_FOR_ONE_DESTINATION
+    if counter is not Counter.PLAIN:
+        level += _LEVELS_FOR_A_COUNTER
+    return Priority(Table.COUNT, level)
+
+
+def check_declared(table: Table, fields: Iterable[str], successors: Iterable[int]) -> None:
+    """Refuse an entry that LAYOUTS does not provide for."""
+    layout = LAYOUTS[table]
+    if undeclared := {*fields} - layout.matches:
+        raise ValueError(f"table {table.name} is not declared to match on {sorted(undeclared)}")
+    if stray := {*successors} - layout.successors:
+        raise ValueError(f"table {table.name} is not declared to go to {sorted(stray)}")
+
+
+class Reason(IntEnum):
+    """Metadata bits: why a packet causes a packet-in, once it has been forwarded."""
+
+    NEW_HOST = 1
+    UNCOUNTED = 2
+    SIGNAL = 4  # probes, answers to probes, and ICMP errors
+    SAMPLE = 8
+    EVEN_IF_DROPPED = 16
+    UNTRACKED = 32  # not a reason but a mark: what a rule against untracked sources matches
+
+
 class Kind(IntEnum):
     """The second part of a cookie, after OUR_TAG."""
 
     BASE = 0
     COUNT = 1
     BLOCK = 2
-
-
-class Reason(IntEnum):
-    """Metadata bits: why the controller gets a copy of a packet once it has been forwarded."""
-
-    NEW_HOST = 1
-    UNCOUNTED = 2
-    SIGNAL = 4  # probes, answers to enquiries and ICMP errors
-    SAMPLE = 8
-    EVEN_IF_DROPPED = 16
-    UNTRACKED = 32  # not a reason but a mark: what a rule against strangers matches
 
 
 class Base(IntEnum):
@@ -51,19 +146,20 @@ TAG_MASK = (2**22 - 1) << 42
 KIND_MASK = (2**24 - 1) << DETAIL_BITS
 WHOLE_MASK = 2**64 - 1
 COUNTER_BITS = 3  # a count entry's detail is its flow's handle, then its Counter
-# Adding a rule replaces any with the same match and priority. Ours keep off the usual numbers.
-BASE_PRIORITY, FIRST_METER = 41, 10_000
-SPECIAL_PRIORITY = 30  # in COUNT, where the packets of a Special escape all lower entries
 
 
 def cookie(kind: Kind, detail: int = 0) -> int:
     return OUR_TAG | kind << DETAIL_BITS | detail
 
 
-# Each port has a meter for each of these reasons, one for the other reasons, and its throttles.
-METERED_APART = (Reason.SIGNAL, Reason.SAMPLE)
-PACKET_IN_METERS = len(METERED_APART) + 1
-METERS_PER_PORT = PACKET_IN_METERS + RATE_LIMITS_PER_PORT
+# A port's first meters are for its packet-ins, in this order. The rest are for its rate limits.
+PACKET_IN_METERS = {
+    Reason.SIGNAL: PACKET_IN_SIGNAL,
+    Reason.SAMPLE: PACKET_IN_SAMPLE,
+    0: PACKET_IN_OTHER,
+}
+METERS_PER_PORT = len(PACKET_IN_METERS) + RATE_LIMITS_PER_PORT
+FIRST_METER = 10_000
 
 
 def meter_id(port_number: int, slot: int) -> int:

@@ -7,15 +7,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sdn_guard.core.commands import InstalledRules, Role
-from sdn_guard.core.identities import Direction, Flow
+from sdn_guard.core.identities import Flow, Rule
 from sdn_guard.openflow import matches
 from sdn_guard.openflow.counters import walk_entries
 from sdn_guard.openflow.framework import parser
-from sdn_guard.openflow.guard_entries import DROP_PRIORITY
 from sdn_guard.openflow.pipeline import (
-    BASE_PRIORITY,
     COUNTER_BITS,
     DETAIL_BITS,
+    GUARD_DROP,
     KIND_MASK,
     OUR_TAG,
     TAG_MASK,
@@ -58,34 +57,35 @@ class _Entry(NamedTuple):
 
 def decode_installed_rules(switch: int, body: bytes) -> InstalledRules:
     entries = list(_entries(body))
-    foreign = sum(entry.is_foreign for entry in entries)
-    found = InstalledRules(
-        foreign=foreign, foreign_in_our_way=sum(e.is_in_our_way for e in entries)
-    )
+    roles: dict[int, Role] = {}
+    spare_links: set[int] = set()
+    hosts: dict[bytes, int] = {}
+    blocks: dict[Rule, float] = {}
+    flows: list[Flow] = []
     for entry in entries:
         with suppress(*_NOT_OURS):
             if entry.cookie in _ROLES:
-                found.roles[entry.match()["in_port"]] = _ROLES[entry.cookie]
+                roles[entry.match()["in_port"]] = _ROLES[entry.cookie]
             elif entry.cookie == cookie(Kind.BASE, Base.SPARE_LINK):
-                found.spare_links.add(entry.match()["in_port"])
+                spare_links.add(entry.match()["in_port"])
             elif entry.cookie == cookie(Kind.BASE, Base.HOST):
                 match = entry.match()
-                found.hosts[bytes.fromhex(match["eth_src"].replace(":", ""))] = match["in_port"]
+                hosts[bytes.fromhex(match["eth_src"].replace(":", ""))] = match["in_port"]
             elif (
                 entry.cookie & KIND_MASK == cookie(Kind.BLOCK)
-                and entry.priority == BASE_PRIORITY + DROP_PRIORITY
+                and entry.priority == GUARD_DROP.number
             ):
-                found.blocks[matches.to_rule(switch, entry.match())] = (
-                    entry.hard_timeout - entry.age
-                )
-    blocked_ports = {rule.port for rule in found.blocks}
+                blocks[matches.to_rule(switch, entry.match())] = entry.hard_timeout - entry.age
+    blocked_ports = {rule.port for rule in blocks}
     for entry in entries if blocked_ports else ():
         if entry.cookie & KIND_MASK == cookie(Kind.COUNT) and not entry.cookie % 2**COUNTER_BITS:
             with suppress(*_NOT_OURS):
-                port, source, destination, protocol, _ = matches.to_rule(switch, entry.match())
-                if port in blocked_ports and protocol is not None:
-                    found.flows.append(Flow(port, Direction(source, destination, protocol)))
-    return found
+                rule = matches.to_rule(switch, entry.match())
+                if rule.port in blocked_ports and rule.protocol is not None:
+                    flows.append(rule.flow)
+    foreign = sum(entry.is_foreign for entry in entries)
+    in_our_way = sum(entry.is_in_our_way for entry in entries)
+    return InstalledRules(roles, spare_links, hosts, blocks, flows, foreign, in_our_way)
 
 
 def count_rules_in_our_way(body: bytes) -> int:
@@ -96,7 +96,8 @@ def decode_drops(body: bytes) -> dict[int, int]:
     """By serial, over each block's rules."""
     drops: dict[int, int] = defaultdict(int)
     for entry in _entries(body):
-        drops[entry.cookie % 2**DETAIL_BITS] += entry.packets * (entry.packets != _UNAVAILABLE)
+        if entry.packets != _UNAVAILABLE:
+            drops[entry.cookie % 2**DETAIL_BITS] += entry.packets
     return drops
 
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
-from sdn_guard.core.commands import Command, ReadFirstTable, ReadRules, addressee
+from sdn_guard.core.commands import Command, addressee
 from sdn_guard.openflow.connection import Connection
 from sdn_guard.openflow.framework import hang_up
 
@@ -30,6 +30,8 @@ def _complain(host: str, reason: str) -> None:
 
 
 class ConnectionRegistry:
+    """Passes each command to its switch's connection, and closes those that stall."""
+
     def __init__(self) -> None:
         self._connections: dict[int, Connection] = {}
         self._handshakes: dict[Any, float] = {}  # oldest first
@@ -53,7 +55,7 @@ class ConnectionRegistry:
         if earlier:
             hang_up(earlier.datapath)
         connection = self._connections[datapath.id] = Connection(datapath, now)
-        connection.queue(ReadRules(datapath.id))
+        connection.read_rules()
         self._to_flush[connection] = None
         return earlier is not None
 
@@ -61,6 +63,13 @@ class ConnectionRegistry:
         """Say whether this was a switch's connection."""
         self._handshakes.pop(datapath, None)
         return bool(self.of(datapath) and self._connections.pop(datapath.id))
+
+    def read_all_rules(self) -> list[int]:
+        """Begin afresh with every switch, on the same connections. Gives their ids."""
+        for connection in self._connections.values():
+            connection.read_rules()
+            self._to_flush[connection] = None
+        return list(self._connections)
 
     def queue(self, commands: Iterable[Command]) -> None:
         for command in commands:
@@ -86,5 +95,5 @@ class ConnectionRegistry:
                 turn_away(connection.datapath, "it has stopped answering")
         oldest = min(self._connections.values(), key=attrgetter("inspected_at"), default=None)
         if oldest and now - oldest.inspected_at > INSPECTION_SECONDS:
-            oldest.inspected_at = now
-            self.queue([ReadFirstTable(oldest.datapath.id)])
+            oldest.inspect(now)
+            self._to_flush[oldest] = None

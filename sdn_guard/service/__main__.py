@@ -47,8 +47,8 @@ async def _serve() -> None:
             for each in early:
                 state.hear(each)
             jobs = [state.history.keep_writing()]
-            if message.get("needs_orders"):
-                jobs.append(state.recall_orders())
+            if message.get("needs_commands"):
+                jobs.append(state.restore_commands())
             if state.settings.http != "off":
                 from sdn_guard.service.server import keep_serving
 

@@ -38,7 +38,7 @@ async def _state(request: Request) -> State:
 Ours = Annotated[State, Depends(_state)]
 BlockId = Annotated[int, InPath(ge=0, lt=2**53)]
 reading = APIRouter(prefix="/api/v1")
-# The Authentication checks the token. This only puts it in the OpenAPI description.
+# Authentication checks the token. This only puts it in the OpenAPI description.
 changing = APIRouter(prefix="/api/v1", dependencies=[Depends(HTTPBearer(auto_error=False))])
 
 
@@ -124,7 +124,7 @@ async def events(
 @reading.get("/orders")
 async def orders(state: Ours) -> dict[str, list[dict[str, Any]]]:
     """The allow-list, and the manual blocks, also those whose address has not been seen yet."""
-    stored = await asyncio.to_thread(store.read_orders, state.history.path)
+    stored = await asyncio.to_thread(store.read_commands, state.history.path)
     return {
         "allowances": [
             *(
@@ -145,9 +145,9 @@ async def orders(state: Ours) -> dict[str, list[dict[str, Any]]]:
     }
 
 
-async def _order(state: State, event: str, subject: str, detail: str, **order: Any) -> bool:
+async def _command(state: State, event: str, subject: str, detail: str, **command: Any) -> bool:
     try:
-        reply = await state.ask(**order)
+        reply = await state.ask(**command)
     except asyncio.TimeoutError:
         raise HTTPException(503, "the controller does not answer") from None
     if "error" in reply:
@@ -157,15 +157,15 @@ async def _order(state: State, event: str, subject: str, detail: str, **order: A
 
 
 @changing.post("/blocks", response_model=schemas.Done)
-async def block_an_address(state: Ours, order: schemas.ManualBlock) -> Message:
+async def block_an_address(state: Ours, command: schemas.ManualBlock) -> Message:
     """Drop all that it sends, at every port where it is seen, now or later."""
     address, deadline = (
-        str(ipaddress.ip_address(order.address.packed)),
+        str(ipaddress.ip_address(command.address.packed)),
         time.monotonic() + _CONFIRMATION_SECONDS,
     )
-    asked = {"do": "block", "address": address, "seconds": order.seconds, "note": order.note}
-    detail = f"for {order.seconds} s. {order.note}".strip()
-    saved = await _order(state, "ordered", address, detail, **asked)
+    asked = {"do": "block", "address": address, "seconds": command.seconds, "note": command.note}
+    detail = f"for {command.seconds} s. {command.note}".strip()
+    saved = await _command(state, "ordered", address, detail, **asked)
     while True:
         placed = [b for b in state.blocks.values() if b["source"] == address and b["manual"]]
         if all(b["state"] != "pending" for b in placed) or time.monotonic() > deadline:
@@ -182,27 +182,27 @@ async def unblock(state: Ours, target: Annotated[str, InPath(max_length=64)]) ->
     except ValueError:
         raise HTTPException(422, f"{target} is neither a block's id nor an IP address") from None
     source = which.get("address") or state.blocks.get(which["id"], {}).get("source", "")
-    return {"saved": await _order(state, "unblocked", source, "", do="unblock", **which)}
+    return {"saved": await _command(state, "unblocked", source, "", do="unblock", **which)}
 
 
 @changing.post("/blocks/{block_id}/approve", response_model=schemas.Done)
 async def approve(state: Ours, block_id: BlockId) -> Message:
     source = state.blocks.get(block_id, {}).get("source", "")
-    return {"saved": await _order(state, "approved", source, "", do="approve", id=block_id)}
+    return {"saved": await _command(state, "approved", source, "", do="approve", id=block_id)}
 
 
 @changing.post("/allowances", response_model=schemas.Done)
-async def allow(state: Ours, order: schemas.Allowance) -> Message:
+async def allow(state: Ours, command: schemas.Allowance) -> Message:
     """Never drop traffic from this address or prefix, and lift its blocks."""
-    prefix = str(order.prefix)
-    asked = {"do": "allow", "prefix": prefix, "note": order.note}
-    return {"saved": await _order(state, "allowed", prefix, order.note, **asked)}
+    prefix = str(command.prefix)
+    asked = {"do": "allow", "prefix": prefix, "note": command.note}
+    return {"saved": await _command(state, "allowed", prefix, command.note, **asked)}
 
 
 @changing.delete("/allowances/{prefix:path}", response_model=schemas.Done)
 async def disallow(state: Ours, prefix: IPvAnyNetwork) -> Message:
     text = str(prefix)
-    return {"saved": await _order(state, "disallowed", text, "", do="disallow", prefix=text)}
+    return {"saved": await _command(state, "disallowed", text, "", do="disallow", prefix=text)}
 
 
 async def _unreadable(_: Request, error: Exception) -> Response:

@@ -6,6 +6,7 @@ from collections import deque
 from pathlib import Path
 
 from sdn_guard.service import store
+from sdn_guard.settings import Settings
 
 log = logging.getLogger("sdn_guard")
 
@@ -14,33 +15,40 @@ RETRY_SECONDS, PRUNE_SECONDS = 1.0, 60.0
 
 
 class History:
-    def __init__(self, path: Path) -> None:
+    """Queues events and operators' commands, and writes each burst as one transaction."""
+
+    def __init__(self, path: Path, settings: Settings) -> None:
         self.path = path
-        self.retention = 30.0, 100_000  # days, and events
+        self.settings_changed(settings)
         self.fault: str | None = None
         self._waiting: deque[store.Statement] = deque(maxlen=MAX_WAITING)
-        self._orders: dict[tuple[str, str], store.Order] = {}  # never pushed out by events
+        self._commands: dict[
+            tuple[str, str], store.StoredCommand
+        ] = {}  # never pushed out by events
         self._has_news, self._turn = asyncio.Event(), asyncio.Lock()
+
+    def settings_changed(self, settings: Settings) -> None:
+        self._retention = settings.history_days, settings.history_events
 
     def add(self, *statements: store.Statement) -> None:
         self._waiting += statements
         self._has_news.set()
 
-    def keep(self, order: store.Order) -> None:
-        self._orders[order.kind, order.subject] = order
+    def keep(self, command: store.StoredCommand) -> None:
+        self._commands[command.kind, command.subject] = command
         self._has_news.set()
 
     async def flush(self) -> bool:
         """Say whether everything is now on disk."""
         async with self._turn:
-            batch, orders, self._orders = list(self._waiting), self._orders, {}
-            kept = [*map(store.adding_order, orders.values()), *store.pruning(*self.retention)]
+            batch, commands, self._commands = list(self._waiting), self._commands, {}
+            kept = [*map(store.adding_command, commands.values()), *store.pruning(*self._retention)]
             self._waiting.clear()
             try:
                 await asyncio.to_thread(store.write, self.path, batch + kept)
             except store.FAULTS as error:
                 self._waiting = deque([*batch, *self._waiting], MAX_WAITING)
-                self._orders = orders | self._orders
+                self._commands = commands | self._commands
                 if not self.fault:
                     log.error("cannot write to %s: %s. Protection goes on", self.path, error)
                 self.fault = str(error)

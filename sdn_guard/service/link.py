@@ -5,19 +5,21 @@ import json
 import logging
 import os
 import subprocess
-import sys
-from contextlib import suppress
 from typing import Any
+
+from sdn_guard.service.child import start_module, write_some
 
 log = logging.getLogger("sdn_guard")
 
 Message = dict[str, Any]
 MAX_UNSENT_BYTES = 64 << 20
 RESTART_SECONDS = 5.0
-_READ_BYTES = 1 << 14  # per tick, so that orders cannot crowd out polls
+_READ_BYTES = 1 << 14  # per tick, so that requests cannot crowd out polls
 
 
 class Link:
+    """Starts the service, restarts it if it dies, and exchanges lines of JSON with it."""
+
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._started_at = float("-inf")
@@ -27,23 +29,13 @@ class Link:
         if self._process or now - self._started_at < RESTART_SECONDS:
             return False
         self._started_at = now
-        (their_input, our_output), (our_input, their_output) = os.pipe(), os.pipe()
-        for end in (our_input, our_output):
-            os.set_blocking(end, False)
-        # FileIO, since eventlet makes os.read and os.write wait.
-        self._input, self._output = io.FileIO(our_input, "r"), io.FileIO(our_output, "w")
+        our_input, their_output = os.pipe()
+        os.set_blocking(our_input, False)
+        self._input = io.FileIO(our_input, "r")
         try:
-            # The service ends when its input does, however the controller ended.
-            self._process = subprocess.Popen(
-                [sys.executable, "-m", "sdn_guard.service"],
-                stdin=their_input,
-                stdout=their_output,
-                cwd=os.path.dirname(os.path.dirname(os.path.dirname(__file__))),
-                start_new_session=True,
-            )
+            self._process, self._output = start_module("sdn_guard.service", their_output)
         except OSError as error:
             log.error("cannot start the dashboard and history: %s", error)
-        os.close(their_input)
         os.close(their_output)
         return self._process is not None
 
@@ -55,9 +47,7 @@ class Link:
     def exchange(self) -> list[Message]:
         if not self._process:
             return []
-        with suppress(BrokenPipeError):
-            while self._unsent and (written := self._output.write(self._unsent[: 1 << 16])):
-                del self._unsent[:written]
+        write_some(self._output, self._unsent)
         data = self._input.read(_READ_BYTES)
         if data == b"":
             self._stop("has ended")

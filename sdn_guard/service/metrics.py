@@ -33,6 +33,7 @@ class _Collector(Collector):
         yield CounterMetricFamily(
             "sdn_guard_webhook_failures", "Not delivered", state.webhook.failures
         )
+        yield CounterMetricFamily("sdn_guard_faults", "Internal errors", status.get("faults", 0))
         for name, text, value in (
             ("switches", "Connected switches", len(status.get("topology", {}).get("switches", ()))),
             ("flows", "Flows being counted", status.get("flows", 0)),

@@ -18,7 +18,7 @@ class Condition(BaseModel):
 class Block(BaseModel):
     id: int
     state: BlockState
-    source: str = Field(description="An address, or `any` for a rule against strangers")
+    source: str = Field(description="An address, or `any` for a rule against untracked sources")
     switch: int
     port: int
     victim: str | None
@@ -56,18 +56,18 @@ class Events(BaseModel):
     events: list[Event]
 
 
-class _Order(BaseModel):
+class _Command(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     note: str = Field(default="", max_length=200, pattern=r"^[^\p{C}]*$")
 
 
-class ManualBlock(_Order):
+class ManualBlock(_Command):
     address: IPvAnyAddress
     seconds: int = Field(default=3600, ge=1, le=LONGEST_MANUAL_SECONDS)
 
 
-class Allowance(_Order):
+class Allowance(_Command):
     prefix: IPvAnyNetwork
 
 

@@ -19,10 +19,11 @@ MAX_EXPIRED, TRAFFIC_POINTS, ANSWER_SECONDS = 1000, 300, 10.0
 
 
 class State:
+    """Mirrors the controller's status and blocks, for the API to read without asking it."""
+
     def __init__(self, settings: Settings, send: Callable[[Message], None]) -> None:
         self.settings, self._send = settings, send
-        self.history = History(settings.state_directory / DATABASE)
-        self.history.retention = settings.history_days, settings.history_events
+        self.history = History(settings.state_directory / DATABASE, settings)
         self.webhook = Webhook()
         self.status: Message = {}
         self.blocks: dict[int, Message] = {}  # oldest first
@@ -35,32 +36,32 @@ class State:
     def hear(self, message: Message) -> None:
         if "settings" in message:
             self.settings = Settings.model_validate(message["settings"])
-            self.history.retention = self.settings.history_days, self.settings.history_events
+            self.history.settings_changed(self.settings)
         elif "status" in message:
             self._update(message["status"], message["progress"])
-        elif "order" in message:
-            self.history.keep(store.Order(*message["order"]))
+        elif "store" in message:
+            self.history.keep(store.StoredCommand(*message["store"]))
         elif "reply" in message:
             if (waiting := self._waiting.get(message["reply"])) and not waiting.done():
                 waiting.set_result(message)
         else:
             self._follow(message)
 
-    async def recall_orders(self) -> None:
+    async def restore_commands(self) -> None:
         """For a controller that could not read them when it started."""
         while True:
             try:
-                for order in await asyncio.to_thread(store.read_orders, self.history.path):
-                    self._send({"recalled": order})
+                for command in await asyncio.to_thread(store.read_commands, self.history.path):
+                    self._send({"restored": command})
                 return
             except store.FAULTS:
                 await asyncio.sleep(1)
 
-    async def ask(self, **order: Any) -> Message:
+    async def ask(self, **command: Any) -> Message:
         number = next(self._requests)
         self._waiting[number] = asyncio.get_running_loop().create_future()
         try:
-            self._send({"request": number, **order})
+            self._send({"request": number, **command})
             return await asyncio.wait_for(self._waiting[number], ANSWER_SECONDS)
         finally:
             del self._waiting[number]

@@ -33,7 +33,9 @@ FAULTS = (sqlite3.Error, OSError, UserError)
 Statement = tuple[str, tuple[Any, ...]]
 
 
-class Order(NamedTuple):
+class StoredCommand(NamedTuple):
+    """An operator's command that outlasts a restart: a row of the table `orders`."""
+
     kind: str  # block or allow
     subject: str  # an address, or a prefix
     until: float | None  # one that is withdrawn has passed, and is pruned
@@ -84,8 +86,8 @@ def adding_sample(block_id: int, headers: list[Any]) -> Statement:
     return "REPLACE INTO samples VALUES (?, ?, ?)", (block_id, time.time(), json.dumps(headers))
 
 
-def adding_order(order: Order) -> Statement:
-    return "REPLACE INTO orders VALUES (?, ?, ?, ?)", order
+def adding_command(command: StoredCommand) -> Statement:
+    return "REPLACE INTO orders VALUES (?, ?, ?, ?)", command
 
 
 def pruning(days: float, most: int) -> list[Statement]:
@@ -98,9 +100,9 @@ def pruning(days: float, most: int) -> list[Statement]:
     ]
 
 
-def read_orders(path: Path) -> list[Order]:
+def read_commands(path: Path) -> list[StoredCommand]:
     current = "SELECT * FROM orders WHERE until IS NULL OR until > ?"
-    return [Order(*row) for row in _read(path, current, (time.time(),))]
+    return [StoredCommand(*row) for row in _read(path, current, (time.time(),))]
 
 
 def read_sample(path: Path, block_id: int) -> list[Any]:

@@ -54,8 +54,8 @@ def test_a_block_lasts_as_long_as_the_flood_and_no_longer(options):
 def test_where_counters_are_slow_to_refresh_a_new_flood_is_stopped_by_its_meters():
     """Filling a switch takes too long here: `make bench` does that."""
     never_refreshed = """
-from sdn_guard.openflow import launcher
-launcher._prepare_eventlet(patch_threads=True)
+from sdn_guard.openflow import launcher, patches
+patches.prepare_eventlet(patch_threads=True)
 from sdn_guard.core.flows.polling import Poller
 Poller._refresh_seconds = lambda *_: 60
 launcher.main(["sdn_guard.app"])

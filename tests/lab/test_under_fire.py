@@ -131,7 +131,7 @@ def test_a_bound_port_keeps_and_changes_its_address_and_others_connect():
     with stock_lab("single,3") as lab:
         victim, newcomer, attacker = lab.network.hosts
         start_hping(attacker, victim, "--flood --rand-source -S -p 80", seconds=30)
-        lab.controller.wait_for("BLOCKED strangers at switch 1 port 3")
+        lab.controller.wait_for("BLOCKED untracked sources at switch 1 port 3")
 
         def fetches(host):
             said = host.run(*GENERATOR, "http", victim.ip, "--rate", 10, "--seconds", 1.5)
@@ -142,4 +142,4 @@ def test_a_bound_port_keeps_and_changes_its_address_and_others_connect():
         attacker.run("ip", "-4", "address", "flush", "dev", attacker.interface)
         attacker.run("ip", "address", "add", "10.0.0.77/8", "dev", attacker.interface)
         assert wait_for(lambda: fetches(attacker), "the new address to work", 10)
-        assert {block.address for block in lab.controller.blocks()} == {"strangers"}
+        assert {block.address for block in lab.controller.blocks()} == {"untracked sources"}

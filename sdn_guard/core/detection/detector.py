@@ -1,118 +1,73 @@
 """From a window of flows to those that are flooding."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
+from sdn_guard.core.arrays import Floats, Ints
+from sdn_guard.core.classifier import Classifier
 from sdn_guard.core.detection import suppression
+from sdn_guard.core.detection.alerts import Alert, Verdict
 from sdn_guard.core.detection.evidence import ALERT_LEVEL, Evidence
-from sdn_guard.core.features.columns import (
-    FEATURE_SET,
-    LIVE_FEATURES,
-    UNWANTED_RATES,
-    feature_matrix,
-)
+from sdn_guard.core.features.columns import SAMPLED_FEATURES, UNWANTED_RATES, feature_matrix
+from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.features.window import Window
-from sdn_guard.core.flows.admission import Admission
-from sdn_guard.core.flows.readings import Ints
-from sdn_guard.core.identities import Counter, Flow, address_text, packet_name
-from sdn_guard.detectors.model import Condition, Model
-from sdn_guard.detectors.model_file import check_live, load_model
+from sdn_guard.core.identities import Counter
 
-FLOWS_PER_SWITCH = 256  # in a verdict; the rest keep their evidence, and come up in the next polls
-# A window holds a few dozen packets, so a steady stream often reads a third too fast. A row that
-# would be benign at this share of its rates is doubtful, and weighs little.
-JITTER, WEIGHT_OF_A_DOUBT = 0.72, 0.3
-
-
-def load_live_model(
-    path: Path, services: Collection[str] = (), categories: Collection[str] = ()
-) -> Model:
-    model = load_model(path).adapted(services, categories)
-    check_live(model, path, FEATURE_SET, LIVE_FEATURES)
-    return model
-
-
-@dataclass(frozen=True)
-class Alert:
-    flow: Flow
-    counter: Counter  # the packets that make the flood; PLAIN if it is not one special kind
-    packet_rate: float
-    conditions: list[Condition]
-    is_proven_alone: bool  # by this flow's own record, and not only by its source's
-    is_refused: bool = False  # its receiver's errors are the chief sign against it
-    kind: str | None = None  # with the most evidence against its source, if the model has kinds
-
-    def __str__(self) -> str:
-        direction = self.flow.direction
-        return (
-            f"{self.flow.source}: {packet_name(direction.protocol, self.counter)} flood on "
-            f"{address_text(direction.destination)} at {self.packet_rate:,.0f} packets/s, "
-            f"because {' and '.join(map(str, self.conditions))}"
-            f"{f', which looks like {self.kind}' * bool(self.kind)}"
-        )
-
-
-@dataclass(frozen=True)
-class Verdict:
-    suspects: list[int]  # rows
-    alerts: list[Alert]
-    watch: set[int]  # switches to read again soon
+# Score (lab): above it, the model holds an attack more likely than not.
+FLAGGED_SCORE = 0.5
+# Flows, in one verdict (lab): the rest keep their evidence, and come up in the next polls.
+FLOWS_PER_SWITCH = 256
+# Share of its rates (lab): a window holds a few dozen packets, so a steady stream often reads a
+# third too fast. A row that would be benign at this share is doubtful.
+JITTER = 0.72
+# Share of its score (lab): what a doubtful row counts for.
+WEIGHT_OF_A_DOUBT = 0.3
+# Share of the unwanted packets (lab): a SYN flood is half SYNs, and half its host's resets.
+SHARE_OF_THE_FLOOD = 0.45
 
 
 class FloodDetector:
-    def __init__(self, model: Model, admission: Admission, limit: int) -> None:
-        self._admission, self._limit = admission, limit
+    """Scores each flow with the model, and raises an alert once the evidence is enough."""
+
+    def __init__(self, model: Classifier, tracker: Tracker) -> None:
+        self._tracker, self._table, limit = tracker, tracker.table, tracker.table.limit
         self._against_sources, self._against_flows = Evidence(limit), Evidence(limit)
-        self._convicted_at = np.zeros(limit + 1)
+        self._alerted_at = np.zeros(limit + 1)
         self.use(model)
 
-    def use(self, model: Model) -> None:
+    def use(self, model: Classifier) -> None:
         self._model = model
+        self.reads_headers = not SAMPLED_FEATURES.keys().isdisjoint(model.features)
         is_rate = np.isin(model.features, [*UNWANTED_RATES, "pktrate"])
         self._slower = np.where(is_rate, JITTER, 1).astype(np.float32)
-        self._by_kind = {kind: Evidence(self._limit) for kind in model.kinds}
+        self._by_kind = {kind: Evidence(self._table.limit) for kind in model.kinds}
 
-    def judge(self, window: Window, spares: Callable[[int], bool]) -> Verdict:
-        table, now = window.table, window.now
+    def detect(self, window: Window, spares: Callable[[int], bool]) -> Verdict:
+        """Add a window to the evidence. `spares` says of a row that nothing may be done to it."""
+        tracker, table, now = self._tracker, self._table, window.now
         matrix = feature_matrix(window, self._model.features)
         scores = self._model.attack_scores(matrix)
-        at: Ints = np.flatnonzero(scores > 0.5)
+        at: Ints = np.flatnonzero(scores > FLAGGED_SCORE)
         if not len(at):
-            return Verdict([], [], set())
+            return Verdict()
 
         unread = suppression.peers_of(window, at[suppression.peer_is_unread(window, at)])
         watch = set(np.unique(table.switch[unread]).tolist())
-        at = at[~suppression.is_suppressed(window, at, self._admission)]
-        watch |= window.switches_of(window.unblocked(at[window.is_recounted[at]]))
+        at = at[~suppression.is_suppressed(window, at, tracker)]
+        watch |= window.switches_of(tracker.unblocked(window, at[window.is_recounted[at]]))
         at = at[~window.is_recounted[at]]
-        is_doubtful = self._model.attack_scores(matrix[at] * self._slower) <= 0.5
+        is_doubtful = self._model.attack_scores(matrix[at] * self._slower) <= FLAGGED_SCORE
         scores[at[is_doubtful]] *= WEIGHT_OF_A_DOUBT
-        at = at[np.lexsort((-window.packet_rate[at], -scores[at]))]
-        rows, seconds = window.rows[at], window.seconds[at]
+        at = at[np.lexsort((-window.flows.rate[at], -scores[at]))]
+        rows = window.rows[at]
 
-        # A source answers for its worst flow.
-        sources, worst, owner = np.unique(
-            table.source[rows], return_index=True, return_inverse=True
+        levels, kinds = self._weigh_sources(window, at, scores, matrix)
+        own_levels = self._against_flows.add(
+            rows, table.handle[rows], scores[at], window.seconds[at], now
         )
-        generations = table.source_tenant[sources]
-        levels = self._against_sources.add(
-            sources, generations, scores[at[worst]], seconds[worst], now
-        )
-        own_levels = self._against_flows.add(rows, table.handle[rows], scores[at], seconds, now)
-        kinds: list[str | None] = [None] * len(sources)
-        if self._by_kind and len(sources):
-            shares = self._model.kind_shares(matrix[at[worst]]).T * scores[at[worst]]
-            kind_levels = [
-                evidence.add(sources, generations, share, seconds[worst], now)
-                for evidence, share in zip(self._by_kind.values(), shares, strict=True)
-            ]
-            kinds = np.array(list(self._by_kind))[np.argmax(kind_levels, axis=0)].tolist()
-
-        urgent = np.lexsort((self._convicted_at[rows], table.blocked_until(rows)))
+        urgent = np.lexsort((self._alerted_at[rows], tracker.drops.blocked_until(rows)))
 
         def first_of(indices: Ints) -> list[int]:
             chosen: list[int] = []
@@ -122,29 +77,54 @@ class FloodDetector:
                 chosen += islice(liable, FLOWS_PER_SWITCH)
             return chosen
 
-        guilty = first_of(urgent[levels[owner][urgent] >= ALERT_LEVEL])
-        suspects = list(dict.fromkeys(first_of(urgent) + guilty))
-        self._convicted_at[rows[guilty]] = now
-        watch |= window.switches_of(window.unblocked(at[suspects]))
+        flooding = first_of(urgent[levels[urgent] >= ALERT_LEVEL])
+        flagged = list(dict.fromkeys(first_of(urgent) + flooding))
+        self._alerted_at[rows[flooding]] = now
+        watch |= window.switches_of(tracker.unblocked(window, at[flagged]))
         alerts = [
-            Alert(
-                table.flows.key(int(rows[index])),
-                _guilty_counter(window, int(at[index])),
-                float(window.packet_rate[at[index]]),
-                self._model.conditions(matrix[at[index]]),
-                bool(own_levels[index] >= ALERT_LEVEL),
-                bool(window.refused_rate[at[index]] >= max(window.unwanted_rate[at[index]], 1)),
-                kinds[owner[index]],
-            )
-            for index in guilty
+            self._alert(window, int(at[i]), matrix, own_levels[i], kinds[i]) for i in flooding
         ]
-        return Verdict(rows[suspects].tolist(), alerts, watch)
+        return Verdict(rows[flagged].tolist(), alerts, watch)
+
+    def _weigh_sources(
+        self, window: Window, at: Ints, scores: Floats, matrix: Floats
+    ) -> tuple[Floats, list[str | None]]:
+        """For each of these flows, worst first: its source's level, and its likeliest kind."""
+        # A source answers for its worst flow.
+        sources, first, owner = np.unique(
+            self._table.source[window.rows[at]], return_index=True, return_inverse=True
+        )
+        worst, generations = at[first], self._table.sources.generation[sources]
+
+        def weigh(evidence: Evidence, weights: Floats) -> Floats:
+            return evidence.add(sources, generations, weights, window.seconds[worst], window.now)
+
+        levels = weigh(self._against_sources, scores[worst])[owner]
+        if not (self._by_kind and len(sources)):
+            return levels, [None] * len(at)
+        shares = self._model.kind_shares(matrix[worst]).T * scores[worst]
+        likeliest = np.argmax(list(map(weigh, self._by_kind.values(), shares)), axis=0)
+        return levels, np.array(list(self._by_kind))[likeliest[owner]].tolist()
+
+    def _alert(
+        self, window: Window, at: int, matrix: Floats, own_level: float, kind: str | None
+    ) -> Alert:
+        unwanted = window.unwanted
+        return Alert(
+            flow=self._table.flows.key(int(window.rows[at])),
+            counter=_flooding_counter(window, at),
+            packet_rate=float(window.flows.rate[at]),
+            conditions=self._model.conditions(matrix[at]),
+            is_proven_alone=bool(own_level >= ALERT_LEVEL),
+            is_refused=bool(unwanted.refused[at] >= max(unwanted.greatest[at], 1)),
+            kind=kind,
+        )
 
 
-def _guilty_counter(window: Window, at: int) -> Counter:
+def _flooding_counter(window: Window, at: int) -> Counter:
     """The first kind of packet that is frequent enough to account for the flood."""
-    unwanted = window.unwanted_rate[at] or window.packet_rate[at]
+    unwanted = window.unwanted.greatest[at] or window.flows.rate[at]
     for counter in (Counter.REQUEST, Counter.ACCEPT, Counter.RESET):
-        if window.rates[at, counter] >= 0.45 * unwanted:
+        if window.flows.own[at, counter] >= SHARE_OF_THE_FLOOD * unwanted:
             return counter
     return Counter.PLAIN

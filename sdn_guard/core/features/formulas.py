@@ -1,43 +1,49 @@
-"""Signs, in packets per second, that traffic is not part of any conversation.
+"""How many packets a second are not part of any conversation.
 
 These are measurements: how much of each makes a flood is for the model to say. The two ends of
 a conversation are read at different moments, so one explains the other with a margin.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from sdn_guard.core.flows.readings import Bools, Floats, Ints
+from sdn_guard.core.arrays import Bools, Floats, Ints
 from sdn_guard.core.identities import TCP, UDP, Counter, Signature, Special
+from sdn_guard.core.network.headers import UDP_BYTES
 
+# Ratio (lab): by this much, one end's packets may outnumber those of the other that explain them.
 MARGIN = 2
-REPLIES_PER_REQUEST = 8  # packets that one request may draw from a server
-PACKETS_PER_ACKNOWLEDGEMENT = 200  # receive offload acknowledges some 45 segments at a time
+# Packets (lab): what one request may draw from a server.
+REPLIES_PER_REQUEST = 8
+# Packets (Linux): with receive offload it acknowledges some 45 segments at a time, or more.
+PACKETS_PER_ACKNOWLEDGEMENT = 200
+# Fragments (protocol): a datagram of 64 KiB makes 45 on Ethernet.
 FRAGMENTS_PER_DATAGRAM = 45 * MARGIN
-UDP_HEADER_BYTES, LARGE_PAYLOAD_BYTES = 8, 256
-# Linux answers a stream at a closed port with six errors at once, and a stray lookup with fewer.
+# Bytes (lab): a smaller packet is taken to be a whole datagram.
+LARGE_PAYLOAD_BYTES = 256
+# Errors (Linux): it answers a stream at a closed port with six at once, and a lookup with fewer.
 ERRORS_OF_A_REFUSAL = 3.5
-ERRORS_IN_AN_UNKNOWN_PROTOCOL = 4  # one such error is a refusal, for nearly a second
-# One loud flood is no crowd, and must not implicate the quiet flows around it.
-MOST_FROM_ONE_OF_A_CROWD = 150.0
-# A monitor's pings to many hosts are answered, and burden none of them.
-WEIGHT_OF_AN_ANSWERED_PING = 0.5
-# chargen, DNS, portmap, NTP, NetBIOS, SNMP, CLDAP, MSSQL, SSDP, WS-Discovery and memcached
+# Ports (protocol): chargen, DNS, portmap, NTP, NetBIOS, SNMP, CLDAP, MSSQL, SSDP, WS-Discovery
+# and memcached.
 AMPLIFIERS = frozenset((19, 53, 111, 123, 137, 161, 389, 1434, 1900, 3702, 11211))
-FIRST_CLIENT_PORT, SMALL_PACKET_BYTES = 1024, 64
+# Port (protocol): lower ones are for services.
+FIRST_CLIENT_PORT = 1024
+# Bytes (protocol): the smallest Ethernet frame.
+SMALL_PACKET_BYTES = 64
 
 
-@dataclass(frozen=True)
-class Exchange:
-    """Rates of some flows and of their reverse traffic. `own` and `back` are by Counter."""
+class Exchange(NamedTuple):
+    """Rates of some flows and of their reverse traffic, per second."""
 
     protocol: Ints
-    own: Floats
-    back: Floats
-    rate: Floats
-    back_rate: Floats
+    own: Floats  # packets, by Counter
+    rate: Floats  # their sum
+    byte_rate: Floats
     payload: Floats  # mean bytes after the IP headers
+    back: Floats
+    back_rate: Floats
+    back_byte_rate: Floats
 
 
 def unfinished(
@@ -51,18 +57,18 @@ def unfinished(
     protocol, rate, back_rate = flows.protocol, flows.rate, flows.back_rate
     handshakes = np.minimum(flows.back[:, Counter.ACCEPT], flows.own[:, Counter.PLAIN])
     is_tcp = protocol == TCP
-    # A pool of one source's pings may be a monitor's round of many hosts, if they answer.
+    # An aggregate of one source's pings may be a monitor's round of many hosts, if they answer.
     explained = np.where(is_tcp, MARGIN * handshakes, back_rate * (is_aggregate & ~is_untracked))
-    sign: Floats = np.maximum(flows.own[:, Counter.REQUEST] - explained, 0)
-    is_empty = (protocol == UDP) & (flows.payload < UDP_HEADER_BYTES + 1)
+    unwanted: Floats = np.maximum(flows.own[:, Counter.REQUEST] - explained, 0)
+    is_empty = (protocol == UDP) & (flows.payload < UDP_BYTES + 1)
     for applies, packets in (
         (is_tcp & ~has_history, rate - PACKETS_PER_ACKNOWLEDGEMENT * back_rate),
         (protocol == Special.FRAGMENT, rate - whole),
         ((protocol == Special.ODD_TCP) | is_empty, rate),
         (is_untracked & (protocol < min(Special)), rate - REPLIES_PER_REQUEST * back_rate),
     ):
-        sign = np.maximum(sign, packets * applies)
-    return sign
+        unwanted = np.maximum(unwanted, packets * applies)
+    return unwanted
 
 
 def is_misdirected_answer(protocol: int, signature: Signature) -> bool:
@@ -74,8 +80,8 @@ def is_misdirected_answer(protocol: int, signature: Signature) -> bool:
 
 def reflected(rate: Floats, payload: Floats) -> Floats:
     """Reflection harms by size, so an answer weighs as many small packets as it would fill."""
-    sign: Floats = rate * np.fmax(payload / SMALL_PACKET_BYTES, 1)
-    return sign
+    unwanted: Floats = rate * np.fmax(payload / SMALL_PACKET_BYTES, 1)
+    return unwanted
 
 
 def fragments_begun(protocol: Ints, rate: Floats, payload: Floats) -> Floats:
@@ -97,8 +103,8 @@ def resets(flows: Exchange) -> Floats:
     unacknowledged = flows.rate - PACKETS_PER_ACKNOWLEDGEMENT * back[:, Counter.PLAIN]
     rejected = np.minimum(back[:, Counter.RESET] - MARGIN * connections, unacknowledged)
     unprovoked = own[:, Counter.RESET] - MARGIN * flows.back_rate
-    sign: Floats = np.maximum(np.maximum(disowned, rejected), np.maximum(unprovoked, 0))
-    return sign
+    unwanted: Floats = np.maximum(np.maximum(disowned, rejected), np.maximum(unprovoked, 0))
+    return unwanted
 
 
 def refused(rate: Floats, back_rate: Floats, accepted_rate: Floats, errors: Floats) -> Floats:
@@ -108,8 +114,8 @@ def refused(rate: Floats, back_rate: Floats, accepted_rate: Floats, errors: Floa
     explained by the queries.
     """
     unexplained = rate - np.maximum(MARGIN * accepted_rate, REPLIES_PER_REQUEST * back_rate)
-    sign: Floats = np.maximum(unexplained, 0) * (errors >= ERRORS_OF_A_REFUSAL)
-    return sign
+    unwanted: Floats = np.maximum(unexplained, 0) * (errors >= ERRORS_OF_A_REFUSAL)
+    return unwanted
 
 
 def crowd(own: Floats, sums: Floats) -> Floats:
@@ -119,5 +125,7 @@ def crowd(own: Floats, sums: Floats) -> Floats:
     """
     others, squares = sums[:, 0] - own, sums[:, 1] - own * own
     typical = squares / np.maximum(others, 1)
-    sign: Floats = np.maximum(others, 0) * np.minimum(own / np.maximum(typical, 1), 1) ** 2
-    return sign
+    unwanted: Floats = np.maximum(others, 0) * np.square(
+        np.minimum(own / np.maximum(typical, 1), 1)
+    )
+    return unwanted

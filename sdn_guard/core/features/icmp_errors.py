@@ -4,16 +4,31 @@ from collections import deque
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from sdn_guard.core.features.formulas import ERRORS_IN_AN_UNKNOWN_PROTOCOL
-from sdn_guard.core.features.history import REFUSING_SECONDS
+import numpy as np
+
+from sdn_guard.core.arrays import Bools, Floats, Ints
+from sdn_guard.core.features.formulas import ERRORS_OF_A_REFUSAL
 from sdn_guard.core.flows.index import NOBODY
 from sdn_guard.core.flows.table import FlowTable
-from sdn_guard.core.identities import Direction, Port, any_like
+from sdn_guard.core.identities import TCP, Direction, Port, any_like
 from sdn_guard.core.network.headers import Headers
 
+# Errors (lab): the most that wait for their flow to appear.
 MAX_WAITING = 4096
-# An error can reach us before the packet that caused it, by way of another switch.
+# Seconds (lab): an error can reach us this much before its cause, by way of another switch.
 WAIT_SECONDS = 0.3
+# Seconds (Linux): it sends a burst of errors and then one a second, so a longer gap ends them.
+REFUSING_SECONDS = 2.5
+# Seconds (Linux): slow enough that one error a second keeps the count above a refusal's.
+ERROR_HALF_LIFE = 4.0
+# Errors (lab): what "protocol unreachable" counts as. One is a refusal, for nearly a second.
+WEIGHT_OF_AN_UNKNOWN_PROTOCOL = 4
+# Errors (lab): what a flow that is found under a block is taken to have drawn.
+PRESUMED_ERRORS = 2 * ERRORS_OF_A_REFUSAL
+# Seconds (lab): how fast the highest rate that a receiver has taken is forgotten.
+ACCEPTED_HALF_LIFE = 30.0
+# Ports (lab): how many of those that a flow's errors name are remembered.
+REMEMBERED_PORTS = 4
 
 Claims = Callable[[Port], Collection[bytes]]  # the addresses that a port gives as its own
 
@@ -25,70 +40,100 @@ class _Error(NamedTuple):
     reporter: Port
     reporter_mac: bytes
     time: float
-    claims: Claims
 
 
 class IcmpErrors:
-    def __init__(self, table: FlowTable) -> None:
-        self._table = table
-        self._waiting: deque[_Error] = deque(maxlen=MAX_WAITING)
+    """Keeps, for each flow, the errors that it has drawn and the rate that drew none."""
 
-    def report(self, error: Headers, reporter: Port, now: float, claims: Claims) -> None:
+    def __init__(self, table: FlowTable, claims: Claims) -> None:
+        self._table, self._claims = table, claims
+        self._waiting: deque[_Error] = deque(maxlen=MAX_WAITING)
+        self.errors = table.flows.column(np.float32)  # a count that decays
+        self.accepted_rate = table.flows.column(np.float32)
+        self.is_disowned = table.flows.column(np.bool_)  # its answers are refused: it is spoofed
+        self._refused_ports = table.flows.column(np.int32, REMEMBERED_PORTS)  # each plus one
+        self._refused_at = table.flows.column(np.float64)
+
+    def see(self, error: Headers, reporter: Port, now: float) -> None:
         if error.refused:
             facts = error.refused, error.refused_port, error.refuses_protocol
-            self._waiting.append(_Error(*facts, reporter, error.source_mac, now, claims))
+            self._waiting.append(_Error(*facts, reporter, error.source_mac, now))
 
-    def concerns(self, row: int, port: int | None) -> bool:
+    def may_concern(self, row: int, port: int | None) -> bool:
         """False only if this flow's errors name ports, and this is none of them."""
-        named = self._table.refused_ports[row]
+        named = self._refused_ports[row]
         return port is None or not named.any() or port + 1 in named
 
     def attribute(self, now: float) -> None:
+        """Charge the errors that have arrived to their flows."""
         for _ in range(len(self._waiting)):
             error = self._waiting.popleft()
             if direction := self._table.directions.number(error.refused):
                 self._charge(direction, error)
             elif now - error.time < WAIT_SECONDS:
                 self._waiting.append(error)
-            elif pool := self._table.directions.number(_aggregate_of(error.refused)):
-                self._charge(pool, error)
+            elif aggregate := self._table.directions.number(_aggregate_of(error.refused)):
+                self._charge(aggregate, error)
+
+    def advance(
+        self, rows: Ints, rate: Floats, seconds: Floats, dropped: Bools, now: float
+    ) -> None:
+        """Age these flows' errors by one window, and note what their receivers took in it."""
+        # A receiver can neither refuse nor accept what we drop, so its last word stands.
+        unheard = dropped & (rate > 0)
+        seconds = seconds * ~unheard
+        at = np.flatnonzero(self.errors[rows])  # a page that is never written takes no memory
+        self.errors[rows[at]] *= np.exp2(-seconds[at] / ERROR_HALF_LIFE)
+        refused_at = self._refused_at[rows]
+        refusing = (refused_at > 0) & (now - refused_at < REFUSING_SECONDS)
+        self._refused_at[rows[refusing & unheard]] = now
+        self.accepted_rate[rows] = np.maximum(
+            self.accepted_rate[rows] * np.exp2(-seconds / ACCEPTED_HALF_LIFE),
+            rate * ~(refusing | dropped),
+        )
+
+    def presume_refused(self, row: int, now: float) -> None:
+        """For a flow found under a block: the errors that led to it cannot come again."""
+        if row and self._table.protocol[row] != TCP:
+            self.errors[row], self._refused_at[row] = PRESUMED_ERRORS, now
+
+    def forget(self, row: int) -> None:
+        self.errors[row] = self._refused_at[row] = 0
 
     def _charge(self, direction: int, error: _Error) -> None:
         table = self._table
         row = int(table.busiest[direction])
         # A flow that was counted before any packet of it was seen has no known receiver.
-        if row == NOBODY or table.receiver_mac[row] not in (
-            0,
-            int.from_bytes(error.reporter_mac, "big"),
-        ):
+        receivers = 0, int.from_bytes(error.reporter_mac, "big")
+        if row == NOBODY or table.receiver_mac[row] not in receivers:
             return  # only its receiver can refuse a packet
-        asking = int(table.opposite[direction])
-        askers = [
-            int(each) for each in (table.newest[asking], table.busiest[asking]) if each != NOBODY
-        ]
-        impostors = [
-            asker
-            for asker in askers
-            # A reporter that sent the refused packets itself is setting somebody up.
-            if error.reporter
-            not in (port := table.flows.key(asker).port, table.flows.key(row).port)
-            and error.refused.destination not in error.claims(port)
-        ]
-        if impostors:
-            # The refused packets are answers, and whoever asked is using the receiver's address.
-            row = impostors[0]
-            table.is_disowned[row] = True
+        if spoofer := self._spoofer(direction, error):
+            row = spoofer
+            self.is_disowned[row] = True
         elif table.directions.holders[direction] > 1:
-            return  # the sender's address enters at several ports: a forger may be at work
-        elif error.port is not None and error.port + 1 not in (named := table.refused_ports[row]):
+            return  # the sender's address enters at several ports: it may be spoofed
+        elif error.port is not None and error.port + 1 not in (named := self._refused_ports[row]):
             named[:] = error.port + 1, *named[:-1]
         # A firewall may refuse one port in the words for a whole protocol.
         is_of_protocol = error.is_of_protocol and error.port is None
-        table.errors[row] += ERRORS_IN_AN_UNKNOWN_PROTOCOL if is_of_protocol else 1
-        table.refused_at[row] = error.time
+        self.errors[row] += WEIGHT_OF_AN_UNKNOWN_PROTOCOL if is_of_protocol else 1
+        self._refused_at[row] = error.time
         # Errors are rationed, and may be lost: its first seconds of silence were no acceptance.
         if is_of_protocol and error.time < table.installed_at[row] + REFUSING_SECONDS:
-            table.accepted_rate[row] = 0
+            self.accepted_rate[row] = 0
+
+    def _spoofer(self, direction: int, error: _Error) -> int:
+        """If the refused packets are answers, the row that asked in the receiver's name."""
+        table = self._table
+        asking = table.opposite[direction]
+        answering_port = table.flows.key(int(table.busiest[direction])).port
+        for asker in filter(None, (int(table.newest[asking]), int(table.busiest[asking]))):
+            port = table.flows.key(asker).port
+            # A reporter that sent the refused packets itself is setting somebody up.
+            is_credible = error.reporter not in (port, answering_port)
+            if is_credible and error.refused.destination not in self._claims(port):
+                return asker
+        return NOBODY
 
 
 def _aggregate_of(direction: Direction) -> Direction:

@@ -1,46 +1,61 @@
-"""Follows flows from their first packet to their expiry, and makes a Window of each poll."""
+"""Follow flows from their first packet to their expiry, and make a Window of each poll."""
 
 from collections import Counter as Tally
 
 import numpy as np
 
+from sdn_guard.core.arrays import Ints
 from sdn_guard.core.commands import Command
-from sdn_guard.core.features.history import make_window
-from sdn_guard.core.features.icmp_errors import IcmpErrors
+from sdn_guard.core.configuration import Configuration
+from sdn_guard.core.features.conversations import Conversations, Unwanted
+from sdn_guard.core.features.crowds import Crowds
+from sdn_guard.core.features.formulas import Exchange
+from sdn_guard.core.features.icmp_errors import Claims, IcmpErrors
+from sdn_guard.core.features.latest_packets import LatestPackets
 from sdn_guard.core.features.window import Window
 from sdn_guard.core.flows.admission import Admission
+from sdn_guard.core.flows.drops import Drops
 from sdn_guard.core.flows.meter_counts import MeterCounts
-from sdn_guard.core.flows.rates import RateMeter
+from sdn_guard.core.flows.rates import Measured, RateMeter
 from sdn_guard.core.flows.readings import MeterReading, PortReading, Readings
 from sdn_guard.core.flows.table import FlowTable
-from sdn_guard.settings import Settings
 
-IDLE_SECONDS = 30.0
-CACHED_SECONDS = 10.0  # how long Open vSwitch keeps an idle flow in its datapath
-EVICTIONS_PER_SWEEP = 1000  # more would hold up the polls
+# Seconds, and polls (lab): a flow that is idle for the longer of the two is forgotten.
+IDLE_SECONDS, IDLE_POLLS = 30.0, 3
+# Seconds (Open vSwitch): how long it keeps an idle flow in its datapath's cache, by `max-idle`.
+CACHED_SECONDS = 10.0
+# Flows (lab): evicting more at once would hold up the polls.
+EVICTIONS_PER_SWEEP = 1000
+# Share of a fast poll (lab): replies do not come in step, so a window of meters may be this short.
+SHORTEST_METER_WINDOW = 0.75
 
 
 class Tracker:
-    def __init__(self, table: FlowTable, settings: Settings) -> None:
-        self.table = table
-        self.admission = Admission(table, settings)
-        self.icmp_errors = IcmpErrors(table)
-        self.meter_counts = MeterCounts(table)
-        self._meter = RateMeter(table)
-        self._packet_ins: Tally[int] = Tally()
+    """Holds the parts that keep state for each flow, and runs each reading through them."""
+
+    def __init__(self, table: FlowTable, config: Configuration, claims: Claims) -> None:
+        self.table, self._config = table, config
+        self.drops = Drops(table)
+        self.admission = Admission(table, self.drops, config)
+        self.counters = RateMeter(table)
+        self.meter_counts = MeterCounts(table, self.counters)
+        self.icmp_errors = IcmpErrors(table, claims)
+        self.latest = LatestPackets(table)
+        self.conversations = Conversations(
+            table, self.icmp_errors, self.latest, self.admission.answered_share
+        )
+        self.crowds = Crowds(table)
+        self.offered_bytes = table.totals(table.receiver)
         self.cached_at_switch: dict[int, int] = {}
+        self._packet_ins: Tally[int] = Tally()
 
     def count_packet_in(self, switch: int) -> None:
         self._packet_ins[switch] += 1
 
-    def locate_receiver(self, mac: bytes) -> None:
-        self.table.receiver_is_flooded[self.table.receivers.number((mac,))] = False
-
     def observe(self, readings: Readings, now: float) -> Window:
-        self.icmp_errors.attribute(now)
-        table, measured = self.table, self._meter.measure(readings)
-        switches = measured.switches
-        window = make_window(table, measured, [self._packet_ins.pop(s, 0) for s in switches], now)
+        """The window that ends with these readings of flow entries."""
+        table, measured = self.table, self.counters.measure(readings)
+        window, switches = self._make_window(measured, now), measured.switches
         is_idle = table.active_at[measured.rows] < now - CACHED_SECONDS
         idle = np.bincount(measured.switch_place[is_idle], minlength=len(switches)).tolist()
         for switch, count in zip(switches, idle, strict=True):
@@ -50,22 +65,56 @@ class Tracker:
     def observe_meters(
         self, switch: int, ports: PortReading, meters: MeterReading, now: float
     ) -> Window | None:
-        shortest = 0.75 * self.admission.settings.fast_poll_seconds  # replies do not come in step
-        if not (measured := self.meter_counts.measure(switch, ports, meters, shortest, now)):
-            return None
-        self.icmp_errors.attribute(now)
-        return make_window(self.table, measured, [self._packet_ins.pop(switch, 0)], now)
+        """The window that ends with this reading of a full switch's meters, if they show a flow."""
+        shortest = SHORTEST_METER_WINDOW * self._config.settings.fast_poll_seconds
+        measured = self.meter_counts.measure(switch, ports, meters, shortest, now)
+        return self._make_window(measured, now) if measured else None
+
+    def unblocked(self, window: Window, at: Ints) -> Ints:
+        """Those of these places in a window whose flows have no block."""
+        return at[self.drops.blocked_until(window.rows[at]) <= window.now]
 
     def sweep(self, now: float) -> list[Command]:
         self.meter_counts.sweep(now)
         self.admission.sweep(now)
         table, rows = self.table, self.table.live_rows()
-        idle_seconds = max(IDLE_SECONDS, 3 * self.admission.settings.slowest_poll)
+        idle_seconds = max(IDLE_SECONDS, IDLE_POLLS * self._config.settings.slowest_poll)
         idle = rows[now - table.active_at[rows] > idle_seconds]
         return self.admission.evict(idle[:EVICTIONS_PER_SWEEP])
 
     def forget_switch(self, switch: int) -> None:
         self.admission.forget_switch(switch)
         self.cached_at_switch.pop(switch, None)
-        self._meter.forget_switch(switch)
+        self.counters.forget_switch(switch)
         self._packet_ins.pop(switch, None)
+
+    def _make_window(self, measured: Measured, now: float) -> Window:
+        rows, seconds = measured.rows, measured.seconds
+        self.icmp_errors.attribute(now)
+        dropped = self.drops.is_dropped(rows, now)
+        flows = self.conversations.exchange(measured, dropped)
+        self.table.note_rates(rows, flows.rate, now)
+        self.icmp_errors.advance(rows, flows.rate, seconds, dropped, now)
+        self.offered_bytes.set(rows, np.nan_to_num(flows.byte_rate) * ~dropped)
+        unwanted = self.conversations.assess(rows, flows, dropped)
+        self.crowds.advance(rows, unwanted.greatest, seconds)
+
+        active = slice(None) if flows.rate.all() else np.flatnonzero(flows.rate)
+        return Window(
+            now=now,
+            switches=measured.switches,
+            packet_ins=[self._packet_ins.pop(switch, 0) for switch in measured.switches],
+            port_totals=measured.port_totals,
+            port_gains=measured.port_gain,
+            table=self.table,
+            counters=self.counters,
+            crowds=self.crowds,
+            latest=self.latest,
+            rows=rows[active],
+            switch_place=measured.switch_place[active],
+            port_slot=measured.port_slot[active],
+            seconds=seconds[active],
+            flows=Exchange._make(column[active] for column in flows),
+            unwanted=Unwanted._make(column[active] for column in unwanted),
+            is_recounted=measured.is_recounted[active],
+        )

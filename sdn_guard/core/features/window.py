@@ -1,42 +1,43 @@
-"""The active flows of the switches just polled, and what is known of their reverse traffic."""
+"""One poll's active flows, with all that a feature may be computed from."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from sdn_guard.core.flows.readings import Bools, Floats, Ints
+from sdn_guard.core.arrays import Bools, Floats, Ints
+from sdn_guard.core.features.conversations import Unwanted
+from sdn_guard.core.features.crowds import Crowds
+from sdn_guard.core.features.formulas import Exchange
+from sdn_guard.core.features.latest_packets import LatestPackets
+from sdn_guard.core.flows.rates import RateMeter
 from sdn_guard.core.flows.table import FlowTable
 from sdn_guard.core.network.fields import Datagrams
 
 
 @dataclass(frozen=True)
 class Window:
-    table: FlowTable
+    """The flows that sent something between two readings of their switch."""
+
     now: float
     switches: list[int]  # those that were read
     packet_ins: list[int]  # for each of them
     port_totals: Floats  # one row per port
     port_gains: Floats
 
+    # Lasting state, by row.
+    table: FlowTable
+    counters: RateMeter
+    crowds: Crowds
+    latest: LatestPackets
+
     # One element, or row, per flow.
     rows: Ints
     switch_place: Ints  # in `switches`
-    port_slot: Ints
+    port_slot: Ints  # in `port_totals` and `port_gains`
     seconds: Floats
-    rates: Floats  # by Counter
-    packet_rate: Floats
-    byte_rate: Floats
-    payload: Floats
-    back_rates: Floats
-    back_packet_rate: Floats
-    back_byte_rate: Floats
-    unfinished_rate: Floats
-    reset_rate: Floats
-    refused_rate: Floats
-    flooded_rate: Floats
-    unwanted_rate: Floats  # the greatest of those four
-    unconfirmed_rate: Floats  # as much of a sign as awaits a second window
+    flows: Exchange
+    unwanted: Unwanted
     is_recounted: Bools  # some of its packets are evidence already, by way of the meters
 
     def __len__(self) -> int:
@@ -44,9 +45,11 @@ class Window:
 
     @cached_property
     def samples(self) -> Datagrams:
-        return Datagrams(self.table.sample[self.rows])
+        """The headers of each flow's latest packet-in."""
+        return self.latest.datagrams(self.rows)
 
     def port_gain(self, column: int) -> Floats:
+        """For each flow, what one of its port's counters gained."""
         return self.port_gains[:, column][self.port_slot]
 
     def by_switch(self, values: list[int]) -> Ints:
@@ -55,6 +58,3 @@ class Window:
 
     def switches_of(self, at: Ints | Bools) -> set[int]:
         return {self.switches[place] for place in set(self.switch_place[at].tolist())}
-
-    def unblocked(self, at: Ints) -> Ints:
-        return at[self.table.blocked_until(self.rows[at]) <= self.now]

@@ -1,8 +1,8 @@
 """Which flows get count entries.
 
 While new flows come to a port at an ordinary pace, each gets its own. Beyond that pace they are
-counted together in a few pools, and a flow leaves its pool only by turning up again in the
-pool's samples. Forged sources therefore cost a handful of entries, however many there are.
+counted together in a few aggregates, and a flow leaves its aggregate only by turning up again in
+the aggregate's samples. Spoofed sources therefore cost a handful of entries, however many.
 """
 
 from collections import Counter as Tally
@@ -11,36 +11,51 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sdn_guard.core.arrays import Ints
 from sdn_guard.core.commands import Command, CountFlow, ForgetFlow
+from sdn_guard.core.configuration import Configuration
+from sdn_guard.core.flows.drops import Drops
 from sdn_guard.core.flows.index import NOBODY
-from sdn_guard.core.flows.readings import Ints
-from sdn_guard.core.flows.table import UNKNOWN_MAC, FlowTable
+from sdn_guard.core.flows.table import FlowTable
 from sdn_guard.core.identities import Flow, Packet, Port, is_any
 from sdn_guard.core.token_bucket import TokenBucket
-from sdn_guard.settings import Settings
 
+# Flows, for each port and protocol (lab): the ordinary pace.
+NEW_FLOWS_PER_SECOND, NEW_FLOW_BURST = 50, 100
+# Entries (lab): past this many, only the any-to-any aggregate of each protocol is added.
 AGGREGATES_PER_PORT = 64
-NEW_FLOWS_PER_SECOND, NEW_FLOW_BURST = 50, 100  # per port and protocol
-SIGHTINGS_FOR_A_POOL, SIGHTINGS_FOR_THE_WIDEST_POOL = 8, 40
+# Flows left without an entry since the last sweep (lab): this many start an aggregate.
+SIGHTINGS_FOR_AN_AGGREGATE, SIGHTINGS_FOR_THE_WIDEST = 8, 40
+# Flows, for each port and protocol (lab): one of the latest this many that returns is real.
 REMEMBERED_SIGHTINGS = 128
+# Samples (lab): a share of an aggregate's samples is a moving average over about this many.
+SAMPLES_IN_A_SHARE = 8
+# Seconds (lab): packets that match no entry so long after it was sent mean that it has gone.
 REINSTALL_AFTER_SECONDS = 1.0
+# Seconds (lab): a flow that has been idle for this long may give way to a new one.
 EVICTABLE_AFTER_SECONDS = 2.0
-POOLED_MEMORY_SECONDS = 2.0
+# Seconds (lab): how long an address counts as having traffic that no entry of its own counts.
+UNCOUNTED_MEMORY_SECONDS = 2.0
+# Seconds (lab): how long a switch that answered TABLE_FULL keeps its lower budget.
 FULL_TABLE_MEMORY_SECONDS = 60.0
-# A host that many new sources reach has to look them up, and retries for some seconds.
-SOURCES_THAT_BESIEGE, BESIEGED_SECONDS = 20, 5.0
+# Percent of the table that flows may fill (lab): ours, and a switch's that has proved full.
+PERCENT_OF_OUR_TABLE, PERCENT_OF_A_FULL_TABLE = 95, 90
+# Sources since the last sweep (lab): a host that so many new ones reach must look them all up.
+SOURCES_THAT_BESIEGE = 20
+# Seconds (Linux): it tries a look-up three times, a second apart.
+BESIEGED_SECONDS = 5.0
 
 
-def _allowance() -> TokenBucket:
+def _ordinary_pace() -> TokenBucket:
     return TokenBucket(NEW_FLOWS_PER_SECOND, NEW_FLOW_BURST)
 
 
 @dataclass
-class _Gate:
-    """For one protocol at one port."""
+class _Arrivals:
+    """The new flows of one protocol at one port."""
 
-    newcomers: TokenBucket = field(default_factory=_allowance)
-    returners: TokenBucket = field(default_factory=_allowance)
+    newcomers: TokenBucket = field(default_factory=_ordinary_pace)
+    returners: TokenBucket = field(default_factory=_ordinary_pace)
     seen_once: dict[Flow, None] = field(default_factory=dict)  # oldest first
 
 
@@ -53,66 +68,30 @@ _UNCUT = _Budget()
 
 
 class Admission:
-    def __init__(self, table: FlowTable, settings: Settings) -> None:
-        self._table, self.settings = table, settings
-        self._gates: dict[Port, dict[int, _Gate]] = {}
+    """Adds flows to the table and to their switch, within budgets, and evicts them."""
+
+    def __init__(self, table: FlowTable, drops: Drops, config: Configuration) -> None:
+        self._table, self._drops, self._config = table, drops, config
+        self._arrivals: dict[Port, dict[int, _Arrivals]] = {}
         self._switch_budgets: dict[int, _Budget] = {}
-        self._sightings: Tally[Flow] = Tally()  # by pool, since the last sweep
-        self._arrivals: dict[bytes, int] = {}
+        self._sightings: Tally[Flow] = Tally()  # by aggregate, since the last sweep
+        self._new_flows_to: dict[bytes, int] = {}  # likewise, by destination
+        # For an aggregate: the share of its samples whose reverse flow is being counted.
+        self.answered_share = table.flows.column(np.float32)
         # When each address and protocol last sent, or received, traffic that has no entry.
-        self.sent_pooled: dict[tuple[bytes, int], float] = {}
-        self.received_pooled: dict[tuple[bytes, int], float] = {}
+        self.sent_uncounted: dict[tuple[bytes, int], float] = {}
+        self.received_uncounted: dict[tuple[bytes, int], float] = {}
         self.besieged: dict[bytes, float] = {}
 
     def see(self, packet: Packet, row: int, is_uncounted: bool, now: float) -> list[Command]:
-        """`row` is that of the packet's flow, or NOBODY."""
+        """Take note of a packet-in. `row` is that of the packet's flow, or NOBODY."""
         table, flow = self._table, packet.flow
-        if row:
-            if table.receiver_is_flooded[table.receiver[row]] and not packet.is_flooded:
-                # The sender has found its receiver at another MAC address.
-                return self.evict(np.array([row])) + self._add(flow, packet, now)
-            return self._reinstall(row, now) if is_uncounted else []
-
-        source, destination, protocol = flow.direction
-        arrivals = self._arrivals[destination] = self._arrivals.get(destination, 0) + 1
-        if arrivals >= SOURCES_THAT_BESIEGE and not is_any(destination):
-            self.besieged[destination] = now
-        gates = self._gates.get(flow.port) or self._gates.setdefault(flow.port, {})
-        gate = gates.get(protocol) or gates.setdefault(protocol, _Gate())
-        if pool := self.aggregate_of(flow):
-            is_answer = table.directions.number(flow.direction.reverse()) != NOBODY
-            table.answered_share[pool] += (is_answer - table.answered_share[pool]) / 8
-
-        is_welcome = gate.newcomers.take(now) or (
-            flow in gate.seen_once and gate.returners.take(now)
-        )
-        # While strangers are being dropped, an entry would be a way through.
-        is_closed = pool and table.is_untracked[pool] and now < table.dropped[pool, 1]
-        if is_welcome and not is_closed:
-            if self._has_room(flow.port):
-                return self._add(flow, packet, now)
-            if evictions := self._make_room(flow.port, now):
-                has_room = self._has_room(flow.port)  # the idle flow may have been another port's
-                return evictions + (self._add(flow, packet, now) if has_room else [])
-
-        self.sent_pooled[source, protocol] = self.received_pooled[destination, protocol] = now
-        is_new, gate.seen_once[flow] = flow not in gate.seen_once, None
-        if len(gate.seen_once) > REMEMBERED_SIGHTINGS:
-            del gate.seen_once[next(iter(gate.seen_once))]
-        if pool and is_uncounted:
-            return self._reinstall(pool, now)
-        # A flow that finds no room is pooled too, or a full table would hide its flood.
-        pools = flow.aggregates()
-        for each in pools if (is_new or is_welcome) and not is_closed else ():
-            if table.flows.number(each):
-                break
-            self._sightings[each] += 1
-            is_widest = each == pools[-1]
-            if self._sightings[each] >= (
-                SIGHTINGS_FOR_THE_WIDEST_POOL if is_widest else SIGHTINGS_FOR_A_POOL
-            ) and (is_widest or table.aggregates_at[flow.port] < AGGREGATES_PER_PORT):
-                return self._add(each, packet, now)
-        return []
+        if not row:
+            return self._see_new_flow(packet, is_uncounted, now)
+        if table.receiver_is_flooded[table.receiver[row]] and not packet.is_flooded:
+            # The sender has found its receiver at another MAC address.
+            return self.evict(np.array([row])) + self._add(flow, packet, now)
+        return self._reinstall(row, now) if is_uncounted else []
 
     def aggregate_of(self, flow: Flow) -> int:
         """The row that counts this flow's packets if it has none of its own."""
@@ -124,8 +103,9 @@ class Admission:
         """Give a flow its entries, without having seen a packet of it."""
         return [] if self._table.flows.number(flow) else self._add(flow, None, now)
 
-    def is_within_budget(self, port: Port, reserve: int) -> bool:
-        return len(self._table.rows_at.get(port, ())) < self.settings.flows_per_port + reserve
+    def is_within_budget(self, port: Port, reserve: int = 0) -> bool:
+        budget = self._config.settings.flows_per_port + reserve
+        return len(self._table.rows_at.get(port, ())) < budget
 
     def evict(self, rows: Ints) -> list[Command]:
         table = self._table
@@ -136,8 +116,8 @@ class Admission:
             table.remove(row)
         return commands
 
-    def table_is_full(self, switch: int, handle: int, now: float) -> list[Command]:
-        """The switch refused an entry. Keep to fewer than it holds, leaving room for pools."""
+    def entry_refused(self, switch: int, handle: int, now: float) -> list[Command]:
+        """The switch's table is full. Keep to fewer flows, leaving room for aggregates."""
         table = self._table
         refused = table.rows_of(np.array([handle]))
         if refused[0] == NOBODY:
@@ -149,12 +129,12 @@ class Admission:
             return commands
         rows = table.live_rows()
         rows = rows[table.switch[rows] == switch]
-        budget = max(len(rows) * 9 // 10, 1)
+        budget = max(len(rows) * PERCENT_OF_A_FULL_TABLE // 100, 1)
         self._switch_budgets[switch] = _Budget(budget, now)
         return commands + self.evict(self._stalest(rows)[: max(len(rows) - budget, 0)])
 
     def sweep(self, now: float) -> None:
-        self._arrivals.clear()
+        self._new_flows_to.clear()
         self._switch_budgets = {
             switch: budget
             for switch, budget in self._switch_budgets.items()
@@ -162,50 +142,97 @@ class Admission:
         }
         self._sightings.clear()
         self.besieged = {k: t for k, t in self.besieged.items() if now - t < BESIEGED_SECONDS}
-        self.sent_pooled, self.received_pooled = (
-            {key: time for key, time in times.items() if now - time < POOLED_MEMORY_SECONDS}
-            for times in (self.sent_pooled, self.received_pooled)
+        self.sent_uncounted, self.received_uncounted = (
+            {key: time for key, time in times.items() if now - time < UNCOUNTED_MEMORY_SECONDS}
+            for times in (self.sent_uncounted, self.received_uncounted)
         )
 
     def forget_port(self, port: Port) -> list[Command]:
-        self._gates.pop(port, None)
+        self._arrivals.pop(port, None)
         return self.evict(self._table.port_rows(port))
 
     def forget_switch(self, switch: int) -> None:
         self._switch_budgets.pop(switch, None)
 
+    def _see_new_flow(self, packet: Packet, is_uncounted: bool, now: float) -> list[Command]:
+        table, flow = self._table, packet.flow
+        source, destination, protocol = flow.direction
+        count = self._new_flows_to[destination] = self._new_flows_to.get(destination, 0) + 1
+        if count >= SOURCES_THAT_BESIEGE and not is_any(destination):
+            self.besieged[destination] = now
+        at_port = self._arrivals.get(flow.port) or self._arrivals.setdefault(flow.port, {})
+        arrivals = at_port.get(protocol) or at_port.setdefault(protocol, _Arrivals())
+        if aggregate := self.aggregate_of(flow):
+            is_answered = table.directions.number(flow.direction.reverse()) != NOBODY
+            share = self.answered_share[aggregate]
+            self.answered_share[aggregate] += (is_answered - share) / SAMPLES_IN_A_SHARE
+
+        is_in_pace = arrivals.newcomers.take(now) or (
+            flow in arrivals.seen_once and arrivals.returners.take(now)
+        )
+        # While untracked sources are being dropped, an entry would be a way through.
+        is_closed = (
+            aggregate and table.is_untracked[aggregate] and self._drops.is_blocked(aggregate, now)
+        )
+        if is_in_pace and not is_closed:
+            if self._has_room(flow.port):
+                return self._add(flow, packet, now)
+            if evictions := self._make_room(flow.port, now):
+                has_room = self._has_room(flow.port)  # the idle flow may have been another port's
+                return evictions + (self._add(flow, packet, now) if has_room else [])
+
+        self.sent_uncounted[source, protocol] = now
+        self.received_uncounted[destination, protocol] = now
+        is_new, arrivals.seen_once[flow] = flow not in arrivals.seen_once, None
+        if len(arrivals.seen_once) > REMEMBERED_SIGHTINGS:
+            del arrivals.seen_once[next(iter(arrivals.seen_once))]
+        if aggregate and is_uncounted:
+            return self._reinstall(aggregate, now)
+        # A flow that finds no room is aggregated too, or a full table would hide its flood.
+        return self._aggregate(packet, now) if (is_new or is_in_pace) and not is_closed else []
+
+    def _aggregate(self, packet: Packet, now: float) -> list[Command]:
+        """Start the narrowest aggregate that enough flows have now needed, if there is one."""
+        table, aggregates = self._table, packet.flow.aggregates()
+        for each in aggregates:
+            if table.flows.number(each):
+                break
+            self._sightings[each] += 1
+            is_widest = each == aggregates[-1]
+            enough = SIGHTINGS_FOR_THE_WIDEST if is_widest else SIGHTINGS_FOR_AN_AGGREGATE
+            has_room = is_widest or table.aggregates_at[each.port] < AGGREGATES_PER_PORT
+            if self._sightings[each] >= enough and has_room:
+                return self._add(each, packet, now)
+        return []
+
     def _add(self, flow: Flow, packet: Packet | None, now: float) -> list[Command]:
         table = self._table
         if len(table.flows) >= table.limit:
             return []
-        if packet is None or is_any(flow.direction.destination):
-            row = table.add(flow, UNKNOWN_MAC, UNKNOWN_MAC, now)
-        else:
-            row = table.add(flow, packet.sender_mac, packet.receiver_mac, now)
-            if packet.receiver_mac != UNKNOWN_MAC:
-                table.receiver_is_flooded[table.receiver.item(row)] = packet.is_flooded
+        row = table.add(flow, packet, now)
+        if table.is_aggregate[row]:
+            self.answered_share[row] = 1
         return [CountFlow(flow, table.handle.item(row))]
 
     def _reinstall(self, row: int, now: float) -> list[Command]:
-        """Packets that still match no entry long after it was sent mean that it has gone."""
         table = self._table
         if now - table.installed_at[row] < REINSTALL_AFTER_SECONDS:
             return []
-        table.installed_at[row] = now
+        table.note_reinstalled(row, now)
         return [CountFlow(table.flows.key(row), int(table.handle[row]))]
 
     def _has_room(self, port: Port) -> bool:
         table, budget = self._table, self._switch_budgets.get(port.switch, _UNCUT).flows
         return (
-            len(table.rows_at.get(port, ())) < self.settings.flows_per_port
-            and table.at_switch[port.switch] < min(budget, self.settings.flows_per_switch)
-            and len(table.flows) < table.limit * 0.95
+            self.is_within_budget(port)
+            and table.at_switch[port.switch] < min(budget, self._config.settings.flows_per_switch)
+            and len(table.flows) < table.limit * PERCENT_OF_OUR_TABLE / 100
         )
 
     def _make_room(self, port: Port, now: float) -> list[Command]:
-        """Only an idle flow gives way, and only at the switch's greediest port."""
+        """Evict one idle flow, from the port that has the most in this switch."""
         rows_at = self._table.rows_at
-        neighbours = (each for each in self._gates if each.switch == port.switch)
+        neighbours = (each for each in self._arrivals if each.switch == port.switch)
         greediest = max(port, *neighbours, key=lambda each: len(rows_at.get(each, ())))
         stalest = self._stalest(self._table.port_rows(greediest))[:1]
         return self.evict(stalest[now - self._table.active_at[stalest] > EVICTABLE_AFTER_SECONDS])

@@ -10,6 +10,9 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from sdn_guard.core.arrays import Ints
 
 Key = TypeVar("Key", bound=tuple[Any, ...])
 
@@ -17,7 +20,7 @@ NOBODY = 0  # never handed out: its state is all zeros, so lookups of it need no
 
 
 class Index(Generic[Key]):
-    """Numbers a key for as long as anything holds it.
+    """Gives each key a number for as long as anything holds it, and arrays by that number.
 
     `layout` is the struct format of a key's fields, and `rebuild` makes a key of them. A nested
     key needs `flatten` to give them.
@@ -40,31 +43,42 @@ class Index(Generic[Key]):
         self._first = np.zeros(self._buckets, np.int32).data  # by bucket
         self._next = np.zeros(limit + 1, np.int32).data  # in the same bucket, or in the free list
         self._free, self._count = NOBODY, 0
+        self._columns: list[NDArray[Any]] = []
+        self.generation = np.zeros(limit + 1, np.int32)  # how often each number has been freed
 
     def __len__(self) -> int:
         return self._count
 
-    def number(self, key: Key, is_held: bool = False) -> int:
-        """With `is_held`, the caller becomes one more holder, and a new key gets a number."""
+    def column(self, kind: DTypeLike, *width: int) -> NDArray[Any]:
+        """A new array for the caller alone to write. Freeing a number zeroes its element."""
+        # Zeroed pages cost no memory until they are written, so the arrays never need to grow.
+        self._columns.append(np.zeros((len(self.holders), *width), kind))
+        return self._columns[-1]
+
+    def number(self, key: Key) -> int:
+        """The key's number, or NOBODY."""
+        return self._find(self._layout.pack(*self._flatten(key)))
+
+    def hold(self, key: Key) -> int:
+        """Become one more holder of the key's number. A new key gets one."""
         packed, width = self._layout.pack(*self._flatten(key)), self._width
-        # Python salts its hash of bytes, so nobody can choose addresses that share a bucket.
-        bucket = hash(packed) % self._buckets
-        number = first = self._first[bucket]
-        while number and self._packed[number * width : (number + 1) * width] != packed:
-            number = self._next[number]
-        if is_held:
-            if not number:
-                self._count += 1
-                number, self._free = self._free or self._count, self._next[self._free]
-                self._packed[number * width : (number + 1) * width] = packed
-                self._next[number], self._first[bucket] = first, number
-            self._holders[number] += 1
+        if not (number := self._find(packed)):
+            self._count += 1
+            number, self._free = self._free or self._count, self._next[self._free]
+            self._packed[number * width : (number + 1) * width] = packed
+            bucket = hash(packed) % self._buckets
+            self._next[number], self._first[bucket] = self._first[bucket], number
+        self._holders[number] += 1
         return number
 
     def key(self, number: int) -> Key:
         if not self._holders[number]:
             raise KeyError(number)
         return self._rebuild(self._layout.unpack_from(self._packed, number * self._width))
+
+    def packed_keys(self, numbers: Ints) -> NDArray[np.void]:
+        """Many keys at once, each as the bytes that `layout` gives it."""
+        return np.frombuffer(self._packed, f"V{self._width}")[numbers]
 
     def release(self, number: int) -> bool:
         """Let go of a number, and say whether that freed it."""
@@ -78,4 +92,14 @@ class Index(Generic[Key]):
         links[at] = self._next[number]
         self._next[number], self._free = self._free, number
         self._count -= 1
+        self.generation[number] += 1
+        for column in self._columns:
+            column[number] = 0
         return True
+
+    def _find(self, packed: bytes) -> int:
+        # Python salts its hash of bytes, so nobody can choose addresses that share a bucket.
+        number, width = self._first[hash(packed) % self._buckets], self._width
+        while number and self._packed[number * width : (number + 1) * width] != packed:
+            number = self._next[number]
+        return number

@@ -1,8 +1,9 @@
 """Count a fast new flow without waiting for a full switch to refresh its counters.
 
-Meters are read live, and a port's report meters count every packet that is offered to them. So
-while one flow is all that a port reports, they count that flow. They cannot tell its kinds of
-packet apart, nor count its answers, and so are believed only of a flow that holds no conversation.
+Meters are read live, and a port's packet-in meters count every packet that is offered to them.
+So while all of a port's packet-ins are from one flow, they count that flow. They cannot tell its
+kinds of packet apart, nor count its answers, and so are believed only of a flow that holds no
+conversation.
 """
 
 import math
@@ -12,14 +13,20 @@ from typing import NamedTuple
 import numpy as np
 
 from sdn_guard.core.flows.index import NOBODY
-from sdn_guard.core.flows.rates import SHORTEST_WINDOW, SLACK_PACKETS, Measured
+from sdn_guard.core.flows.rates import SHORTEST_WINDOW, SLACK_PACKETS, Measured, RateMeter
 from sdn_guard.core.flows.readings import NO_PORTS, RX_PACKETS, SECONDS, MeterReading, PortReading
 from sdn_guard.core.flows.table import FlowTable
 from sdn_guard.core.identities import TCP, Counter, Packet, Port, Special
 
-REPORTS_TO_BEGIN = 7  # after the one that gave the flow its entries
-SPELL_SECONDS = 0.5
-SIZE_TOLERANCE = 0.1  # beyond it, the meters have counted packets that were never reported
+# Packet-ins (lab): a flow that causes this many, after the one that gave it entries, is fast.
+PACKET_INS_TO_BEGIN = 7
+# Packet-ins (lab): with fewer in a window, the meters have been counting something else.
+PACKET_INS_IN_A_WINDOW = 4
+# Seconds (lab): how long a flow is counted by meters.
+COUNTING_SECONDS = 0.5
+# Share of the bytes (lab): beyond it, the meters have counted packets of another size.
+SIZE_TOLERANCE = 0.1
+_NOTHING = np.array([0.0, 0.0])
 
 
 class _Reading(NamedTuple):
@@ -29,62 +36,67 @@ class _Reading(NamedTuple):
 
 
 @dataclass
-class _Spell:
-    """What a port has reported of its newest flow, or pool."""
+class _Candidate:
+    """The packet-ins of a port's newest flow, or aggregate."""
 
     row: int
     handle: int
     first_seen: float
     began: float  # when it had sent enough to be worth counting
-    reports: int = 0
-    reports_read: int = 0  # by the last reading
+    packet_ins: int = 0
+    packet_ins_read: int = 0  # by the last reading
     octets: int = 0
     # Whether it has had to itself the meter of uncounted packets (True), and that of samples.
     meters: set[bool] = field(default_factory=lambda: {True, False})
 
     @property
     def size(self) -> float:
-        return self.octets / self.reports
+        return self.octets / self.packet_ins
 
     def offered(self, port_number: int, earlier: MeterReading, later: MeterReading) -> float:
         """The packets that its meters have gained, if they can all have been its own."""
         own = {(port_number, meter) for meter in self.meters} & earlier.keys() & later.keys()
-        packets, octets = sum((np.subtract(later[key], earlier[key]) for key in own), np.zeros(2))
+        packets, octets = sum((np.subtract(later[key], earlier[key]) for key in own), _NOTHING)
         return float(packets * (abs(octets - packets * self.size) < SIZE_TOLERANCE * octets))
 
 
 class MeterCounts:
-    def __init__(self, table: FlowTable) -> None:
-        self._table = table
-        self._spells: dict[Port, _Spell] = {}
+    """Follows one fast new flow at each port of a full switch, and gives its rates."""
+
+    def __init__(self, table: FlowTable, counters: RateMeter) -> None:
+        self._table, self._counters = table, counters
+        self._counters_seen = table.flows.column(np.uint8)  # a bit for each Counter
+        self._candidates: dict[Port, _Candidate] = {}
         self._earlier: dict[int, _Reading] = {}  # by switch
 
     def see(
         self, packet: Packet, row: int, is_uncounted: bool, may_begin: bool, now: float
     ) -> bool:
-        """Says whether this flow must now be sampled, and its switch's meters read."""
+        """Take note of a packet-in. Says whether to sample its flow and read the meters."""
         table, port = self._table, packet.flow.port
-        spell = self._spells.get(port)
-        is_its_own = spell is not None and spell.handle == table.handle[row]
-        if is_its_own or may_begin:  # what a flow has shown outlasts the loss of its spell
-            table.kinds_reported[row] |= 1 << packet.signature.counter
-        if spell is None or not is_its_own:
-            is_taken = spell and now < spell.began + SPELL_SECONDS and self._shares(spell)
+        candidate = self._candidates.get(port)
+        is_its_own = candidate is not None and candidate.handle == table.handle[row]
+        if is_its_own or may_begin:  # what a flow has shown outlasts the loss of its place
+            self._counters_seen[row] |= 1 << packet.signature.counter
+        if candidate is None or not is_its_own:
+            is_taken = (
+                candidate and now < candidate.began + COUNTING_SECONDS and self._shares(candidate)
+            )
             if is_taken or not (may_begin and self._is_eligible(row, now)):
                 self.see_another(port, is_uncounted)
                 return False
-            spell = self._spells[port] = _Spell(row, int(table.handle[row]), now, now)
-        spell.reports += 1
-        spell.octets += packet.size
-        if spell.reports != REPORTS_TO_BEGIN:
+            candidate = self._candidates[port] = _Candidate(row, int(table.handle[row]), now, now)
+        candidate.packet_ins += 1
+        candidate.octets += packet.size
+        if candidate.packet_ins != PACKET_INS_TO_BEGIN:
             return False
-        spell.began = now
-        return self._shares(spell) is not None
+        candidate.began = now
+        return self._shares(candidate) is not None
 
     def see_another(self, port: Port, is_uncounted: bool) -> None:
-        if spell := self._spells.get(port):
+        if candidate := self._candidates.get(port):
             # A counted packet may have come through either meter: it may be from a new host.
-            spell.meters -= {True, is_uncounted}
+            candidate.meters -= {True, is_uncounted}
 
     def measure(
         self, switch: int, ports: PortReading, meters: MeterReading, shortest: float, now: float
@@ -96,24 +108,31 @@ class MeterCounts:
         self._earlier[switch] = _Reading(now, ports, meters)
         port_gain, found = ports.since(earlier.ports), []
         for slot, number in enumerate(ports.numbers.tolist()):
-            spell = self._spells.get(Port(switch, number))
+            candidate = self._candidates.get(Port(switch, number))
             if not (
-                spell and now < spell.began + SPELL_SECONDS and (shares := self._shares(spell))
+                candidate
+                and now < candidate.began + COUNTING_SECONDS
+                and (shares := self._shares(candidate))
             ):
                 continue
-            reports, spell.reports_read = spell.reports - spell.reports_read, spell.reports
-            if reports < REPORTS_TO_BEGIN / 2 or now < spell.first_seen + SHORTEST_WINDOW:
+            packet_ins, candidate.packet_ins_read = (
+                candidate.packet_ins - candidate.packet_ins_read,
+                candidate.packet_ins,
+            )
+            if packet_ins < PACKET_INS_IN_A_WINDOW or now < candidate.first_seen + SHORTEST_WINDOW:
                 continue
-            if spell.began > earlier.time:  # its reports so far are the least that it has sent
-                packets, seconds = float(reports), max(now - spell.first_seen, shortest)
+            if (
+                candidate.began > earlier.time
+            ):  # its packet-ins so far are the least that it has sent
+                packets, seconds = float(packet_ins), max(now - candidate.first_seen, shortest)
             else:
                 carried, seconds = port_gain[slot, [RX_PACKETS, SECONDS]]
                 # A switch that has stalled catches up in a rush, which the port did not see.
-                offered = spell.offered(number, earlier.meters, meters)
+                offered = candidate.offered(number, earlier.meters, meters)
                 packets = min(offered, carried + SLACK_PACKETS)
             if packets > 0 and seconds > 0:
                 rates = np.multiply(shares, packets / seconds)
-                found.append((spell.row, slot, seconds, rates, spell.size))
+                found.append((candidate.row, slot, seconds, rates, candidate.size))
         if not found:
             return None
         rows, slots, windows, rates, sizes = map(np.array, zip(*found, strict=True))
@@ -132,27 +151,27 @@ class MeterCounts:
         )
 
     def sweep(self, now: float) -> None:
-        oldest = now - SPELL_SECONDS
-        self._spells = {port: s for port, s in self._spells.items() if s.began > oldest}
+        oldest = now - COUNTING_SECONDS
+        self._candidates = {port: s for port, s in self._candidates.items() if s.began > oldest}
         self._earlier = {switch: e for switch, e in self._earlier.items() if e.time > oldest}
 
     def _is_eligible(self, row: int, now: float) -> bool:
         table = self._table
-        is_new = now < table.installed_at[row] + SPELL_SECONDS
+        is_new = now < table.installed_at[row] + COUNTING_SECONDS
         return bool(is_new and table.spoke_first[row] and table.protocol[row] < Special.FRAGMENT)
 
-    def _shares(self, spell: _Spell) -> list[float] | None:
+    def _shares(self, candidate: _Candidate) -> list[float] | None:
         """The least share of its packets that each Counter has. None for a conversation."""
-        table, row = self._table, spell.row
-        if spell.reports < REPORTS_TO_BEGIN or table.handle[row] != spell.handle:
+        table, row = self._table, candidate.row
+        if candidate.packet_ins < PACKET_INS_TO_BEGIN or table.handle[row] != candidate.handle:
             return None
-        reported = int(table.kinds_reported[row])
-        kinds = {each for each in Counter if reported >> each & 1}
+        seen = int(self._counters_seen[row])
+        kinds = {each for each in Counter if seen >> each & 1}
         is_one_way = table.protocol[row] != TCP and table.opposite[table.direction[row]] == NOBODY
         if kinds == {Counter.PLAIN} and is_one_way:
             kind = Counter.PLAIN
         elif kinds - {Counter.RESET} == {Counter.REQUEST}:
-            if table.packets[row, Counter.PLAIN]:
+            if self._counters.packets[row, Counter.PLAIN]:
                 return None
             kind = Counter.REQUEST
         else:

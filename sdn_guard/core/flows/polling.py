@@ -1,7 +1,7 @@
 """When to read each switch.
 
 Port counters are live and cheap, so they are read often. Flow counters cost the switch a
-refresh, so they are read quickly only where an edge port stirs or a flow looks suspicious.
+refresh, so they are read quickly only where an edge port surges or a flow looks suspicious.
 """
 
 import math
@@ -9,36 +9,55 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from sdn_guard.core.commands import Command, ReadCounters, RefreshCounters
+from sdn_guard.core.configuration import Configuration
 from sdn_guard.core.flows.port_traffic import PortTraffic
 from sdn_guard.core.flows.readings import PortReading
 from sdn_guard.core.identities import Port
-from sdn_guard.settings import Settings
 
-TICK_SECONDS = 0.025  # also the least time that a switch gets between a refresh and the read
-PORT_POLL_SECONDS = 0.05
-UNREFRESHED_POLL_SECONDS = 1.0  # twice the life of cached counters
-BUSY_SECONDS = 1.0
-HURRY_SECONDS = 0.3
+# Seconds (lab): between ticks, and so the least that a switch gets between refresh and reading.
+TICK_SECONDS = 0.025
+# Seconds (lab): ticks are never exactly on time, so what is due this soon is done now.
+TICK_JITTER = TICK_SECONDS / 2
+# Seconds (lab): between readings of a switch's ports; and of a switch that has no hosts.
+PORT_POLL_SECONDS, HOSTLESS_POLL_SECONDS = 0.05, 1.0
+# Seconds (Open vSwitch): twice the life of its cached counters.
+UNREFRESHED_POLL_SECONDS = 1.0
+# Seconds (lab): how long a busy port, and any graver concern, keeps a switch's polls quick.
+BUSY_SECONDS, HURRY_SECONDS = 1.0, 0.3
+# Seconds (lab): how long the reading of flows waits for meters that have more to tell.
+PUT_OFF_SECONDS = 2 * PORT_POLL_SECONDS
+# Seconds (lab): a switch that has not replied for so long is asked again.
 REPLY_TIMEOUT = 2.0
-# To refresh, a loaded switch takes the first of these over each flow that it has cached, and a
-# reading made meanwhile is part old and part new. To send a flow's entries, it takes the second.
-SECONDS_PER_CACHED_FLOW, SECONDS_PER_FLOW = 15e-6, 5e-6
+# Seconds (lab): a loaded switch takes this over each cached flow to refresh its counters. A
+# reading made meanwhile is part old and part new.
+SECONDS_PER_CACHED_FLOW = 15e-6
+# Seconds (lab): it takes this to send one flow's entries.
+SECONDS_PER_FLOW = 5e-6
+# Share of a switch's time (lab): what readings may take while no flood is likely.
+ROUTINE_SHARE = 0.5
 
 # Why a switch's flows are read sooner than usual, the gravest first.
-SUSPECT, STIR, NEW_FLOW, BUSY, IDLE = range(5)
-# The switches with one concern share this many reads a second, so that in a large network the
-# lesser concerns cannot keep the controller from the graver.
+SUSPECT, SURGE, NEW_FLOW, BUSY, IDLE = range(5)
+# Reads/s (lab): the switches with one concern share these, so that in a large network the lesser
+# concerns cannot keep the controller from the graver.
 FLOW_READS_PER_SECOND = (400, 200, 160, 160, math.inf)
+# Reads/s (lab): all switches share these.
 PORT_READS_PER_SECOND = 1200
-# Routine reads go in groups, which are judged together and are spread over the interval.
-SWITCHES_PER_GROUP, _GOLDEN_RATIO = 32, 0.618
+# Switches (lab): routine reads go in groups, which are scored together.
+SWITCHES_PER_GROUP = 32
+# Share of the interval (lab): the golden ratio spreads any number of groups evenly.
+GROUP_SPACING = 0.618
+# Seconds (lab): long ago, but finite, so that it has a phase.
+_LONG_AGO = -1e9
 
 
 @dataclass
 class _Schedule:
+    """When one switch was last read, and why it may be read sooner."""
+
     ports: PortTraffic = field(default_factory=PortTraffic)
     ports_asked_at: float = -math.inf
-    flows_asked_at: float = -1e9  # long ago, but finite for the sake of its phase
+    flows_asked_at: float = _LONG_AGO
     has_meters: bool = True
     meters_wanted_until: float = -math.inf
     rests_until: float = -math.inf
@@ -49,7 +68,7 @@ class _Schedule:
     fresh_at: float = math.inf  # when the refresh under way should be complete
 
     def is_ready(self, now: float) -> bool:
-        """For the reading of its flows."""
+        """Whether its flows can be read now."""
         wait = HURRY_SECONDS if now < self.put_off_until else 0
         return now >= self.fresh_at + wait and now >= self.rests_until
 
@@ -61,11 +80,13 @@ class _Schedule:
 
 
 class Poller:
+    """Decides at each tick which switches to refresh, and which to read."""
+
     def __init__(
-        self, settings: Settings, flows: Mapping[int, int], cached: Mapping[int, int]
+        self, config: Configuration, flows: Mapping[int, int], cached: Mapping[int, int]
     ) -> None:
         """The two mappings count each switch's flows, and those that are in its cache."""
-        self.settings, self._flows, self._cached = settings, flows, cached
+        self._config, self._flows, self._cached = config, flows, cached
         self._switches: dict[int, _Schedule] = {}
         self._intervals = self._share_reads([])
         self._awaited: dict[int, float] = {}  # when each was asked for its flows
@@ -83,8 +104,7 @@ class Poller:
 
     def set_edge(self, switch: int, number: int, is_edge: bool) -> None:
         if schedule := self._switches.get(switch):
-            edge_ports = schedule.ports.edge_ports
-            (edge_ports.add if is_edge else edge_ports.discard)(number)
+            schedule.ports.set_edge(number, is_edge)
 
     def hurry(self, switch: int, now: float) -> None:
         if schedule := self._switches.get(switch):
@@ -93,14 +113,17 @@ class Poller:
             schedule.concerned_until[SUSPECT] = now + max(HURRY_SECONDS, next_reading)
 
     def flow_added(self, switch: int, now: float) -> None:
-        """On a port that is busy already, a new flood causes no stir."""
+        """On a port that is busy already, a new flood causes no surge."""
         schedule = self._switches[switch]
         schedule.changed_at = now
         if now < schedule.concerned_until[BUSY]:
             schedule.concerned_until[NEW_FLOW] = now + HURRY_SECONDS
 
     def flows_replied(self, switch: int, now: float) -> None:
-        """A full switch that has new rules to take gets as long for them as the reply took."""
+        """Pause the readings of a full switch that has new entries to install.
+
+        It cannot do both at once. If its reply took 0.2 s, it is left alone for the next 0.2 s.
+        """
         schedule = self._switches[switch]
         if self._is_full(switch) and schedule.changed_at > schedule.flows_asked_at - HURRY_SECONDS:
             took = min(now - schedule.flows_asked_at, HURRY_SECONDS)
@@ -122,9 +145,9 @@ class Poller:
 
     def put_off_flows(self, switch: int, now: float) -> None:
         """Sending all its flows would stall the switch while its meters have more to tell."""
-        self._switches[switch].put_off_until = now + 2 * PORT_POLL_SECONDS
+        self._switches[switch].put_off_until = now + PUT_OFF_SECONDS
 
-    def lacks_meters(self, switch: int) -> None:
+    def note_no_meters(self, switch: int) -> None:
         if schedule := self._switches.get(switch):
             schedule.has_meters = False
             schedule.meters_wanted_until = schedule.awaiting_until = -math.inf
@@ -145,19 +168,20 @@ class Poller:
         self.packets_received += activity.packets_received
         if activity.is_busy:
             schedule.concerned_until[BUSY] = now + BUSY_SECONDS
-        if activity.has_stirred:
-            schedule.concerned_until[STIR] = now + HURRY_SECONDS
+        if activity.has_surged:
+            schedule.concerned_until[SURGE] = now + HURRY_SECONDS
 
     def tick(self, now: float) -> list[Command]:
         commands: list[Command] = []
-        soon = now + TICK_SECONDS / 2  # ticks are never exactly on time
+        soon = now + TICK_JITTER
         concerns = [schedule.concern(now) for schedule in self._switches.values()]
         self._intervals = self._share_reads(concerns)
         self._awaited = {s: then for s, then in self._awaited.items() if now < then + HURRY_SECONDS}
         port_interval = max(PORT_POLL_SECONDS, len(concerns) / PORT_READS_PER_SECOND)
         for place, (switch, schedule) in enumerate(self._switches.items()):
             # A switch with no hosts is read only to learn that it is still there.
-            is_resting = not schedule.ports.edge_ports and now < schedule.ports_asked_at + 1
+            rests_until = schedule.ports_asked_at + HOSTLESS_POLL_SECONDS
+            is_resting = not schedule.ports.edge_ports and now < rests_until
             if now < schedule.awaiting_until or is_resting:
                 continue
             if with_flows := schedule.is_ready(soon):
@@ -176,16 +200,16 @@ class Poller:
         """Whether a refresh that began now would end no sooner than the next reading is wanted."""
         schedule, interval = self._switches[switch], self._intervals[concern]
         refresh = self._refresh_seconds(switch)
-        last, read_by = schedule.flows_asked_at, now + TICK_SECONDS / 2 + refresh
+        last, read_by = schedule.flows_asked_at, now + TICK_JITTER + refresh
         due = last + interval
         if concern >= BUSY and interval > self._intervals[SUSPECT]:  # brought forward to its group
-            phase = place // SWITCHES_PER_GROUP * _GOLDEN_RATIO * interval
+            phase = place // SWITCHES_PER_GROUP * GROUP_SPACING * interval
             due -= (due - phase + TICK_SECONDS) % interval - TICK_SECONDS
         if read_by < due:
             return False
         # Only a likely flood is worth all of the switch's time.
         cost = max(refresh, self._flows.get(switch, 0) * SECONDS_PER_FLOW)
-        return read_by >= last + cost * (1 if concern <= STIR else 2)
+        return read_by >= last + (cost if concern <= SURGE else cost / ROUTINE_SHARE)
 
     def _refresh(self, switch: int, now: float) -> list[Command]:
         schedule, seconds = self._switches[switch], self._refresh_seconds(switch)
@@ -193,19 +217,19 @@ class Poller:
             schedule.flows_asked_at, now + TICK_SECONDS - seconds
         )
         schedule.fresh_at = (schedule.changed_at if is_under_way else now) + seconds
-        is_wanted = self._flows.get(switch) and self.settings.refresh_counters
+        is_wanted = self._flows.get(switch) and self._config.settings.refresh_counters
         return [RefreshCounters(switch)] if is_wanted and not is_under_way else []
 
     def _is_full(self, switch: int) -> bool:
         """Too full to refresh its flows' counters between fast polls."""
-        return self._refresh_seconds(switch) > self.settings.fast_poll_seconds
+        return self._refresh_seconds(switch) > self._config.settings.fast_poll_seconds
 
     def _refresh_seconds(self, switch: int) -> float:
         return max(self._cached.get(switch, 0) * SECONDS_PER_CACHED_FLOW, TICK_SECONDS)
 
     def _share_reads(self, concerns: list[int]) -> list[float]:
         """The seconds between reads of flows, by concern. A lesser one never gets fewer."""
-        settings, intervals = self.settings, []
+        settings, intervals = self._config.settings, []
         fast, idle = settings.fast_poll_seconds, settings.idle_poll_seconds
         least, shared = 0 if settings.refresh_counters else UNREFRESHED_POLL_SECONDS, 0.0
         for concern, wanted in enumerate((fast, fast, fast, settings.busy_poll_seconds, idle)):

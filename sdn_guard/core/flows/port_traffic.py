@@ -3,11 +3,24 @@
 import math
 from typing import NamedTuple
 
-from sdn_guard.core.flows.readings import RX_PACKETS, SECONDS, TX_BYTES, TX_PACKETS, PortReading
+from sdn_guard.core.flows.readings import (
+    PORT_COLUMNS,
+    RX_PACKETS,
+    SECONDS,
+    TX_BYTES,
+    TX_PACKETS,
+    PortReading,
+)
 
-BUSY_PACKET_RATE = 150.0  # decides only how often a port's flows are read
-_LEAST_SECONDS = 0.025  # two readings that arrive together must not look like a burst
-_UNKNOWN = [math.nan] * 5
+# Packets/s (lab): a port is busy from this rate on. That decides only how often it is read.
+BUSY_PACKET_RATE = 150.0
+# Ratio (lab): a port surges when it carries this many times its usual rate, and a busy rate more.
+SURGE_RATIO = 2
+# Share (lab): the weight of the latest reading in a port's usual rate.
+WEIGHT_OF_A_READING = 0.3
+# Seconds (lab): two readings that arrive together must not look like a burst.
+LEAST_SECONDS = 0.025
+_UNKNOWN = [math.nan] * len(PORT_COLUMNS)
 
 
 class Activity(NamedTuple):
@@ -15,34 +28,43 @@ class Activity(NamedTuple):
 
     packets_received: float
     is_busy: bool
-    has_stirred: bool
+    has_surged: bool
 
 
 class PortTraffic:
-    """In plain Python: this runs for every reply, and on so few numbers NumPy is slower."""
+    """Keeps each edge port's usual rate, and says when one is busy or surges.
+
+    In plain Python: this runs for every reply, and on so few numbers NumPy is slower.
+    """
 
     def __init__(self) -> None:
         self.edge_ports: set[int] = set()
         self._totals: dict[int, list[float]] = {}
         self._usual_rates: dict[int, float] = {}
 
+    def set_edge(self, number: int, is_edge: bool) -> None:
+        if is_edge:
+            self.edge_ports.add(number)
+        else:
+            self.edge_ports.discard(number)
+
     def bytes_sent(self, number: int) -> float:
         return self._totals.get(number, _UNKNOWN)[TX_BYTES]
 
     def update(self, ports: PortReading) -> Activity:
         earlier, usual_rates = self._totals, {}
-        packets, is_busy, has_stirred = 0.0, False, False
+        packets, is_busy, has_surged = 0.0, False, False
         self._totals = dict(zip(ports.numbers.tolist(), ports.totals.tolist(), strict=True))
         for number in self.edge_ports & self._totals.keys():
             received, rate = _traffic(self._totals[number], earlier.get(number, _UNKNOWN))
             packets += received
             usual = self._usual_rates.get(number, 0.0)
-            usual_rates[number] = usual + 0.3 * (rate - usual)
+            usual_rates[number] = usual + WEIGHT_OF_A_READING * (rate - usual)
             if rate >= BUSY_PACKET_RATE:
                 is_busy = True
-                has_stirred |= rate >= 2 * usual + BUSY_PACKET_RATE
+                has_surged |= rate >= SURGE_RATIO * usual + BUSY_PACKET_RATE
         self._usual_rates = usual_rates
-        return Activity(packets, is_busy, has_stirred)
+        return Activity(packets, is_busy, has_surged)
 
 
 def _traffic(totals: list[float], earlier: list[float]) -> tuple[float, float]:
@@ -51,7 +73,7 @@ def _traffic(totals: list[float], earlier: list[float]) -> tuple[float, float]:
     sent = totals[TX_PACKETS] - earlier[TX_PACKETS]
     seconds = totals[SECONDS] - earlier[SECONDS]
     if received >= 0 and seconds >= 0:
-        return received, max(received, sent) / max(seconds, _LEAST_SECONDS)
+        return received, max(received, sent) / max(seconds, LEAST_SECONDS)
     # A port with no counters cannot show that it is quiet. Otherwise it is new, or was reset.
     has_none = math.isnan(totals[RX_PACKETS] + totals[SECONDS])
     return received if received > 0 else 0, BUSY_PACKET_RATE * has_none

@@ -10,15 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sdn_guard.core.arrays import Bools, Floats, Ints
 from sdn_guard.core.flows.index import NOBODY
 from sdn_guard.core.flows.readings import (
     NO_PORTS,
+    PORT_COLUMNS,
     RX_PACKETS,
     SECONDS,
-    Bools,
-    Floats,
     FlowReading,
-    Ints,
     PortReading,
     Readings,
     port_among,
@@ -26,10 +25,13 @@ from sdn_guard.core.flows.readings import (
 from sdn_guard.core.flows.table import FlowTable
 from sdn_guard.core.identities import Counter
 
-SHORTEST_WINDOW = 0.02  # the switch's clock ticks in milliseconds
-CACHE_SECONDS = 0.75  # Open vSwitch refreshes every 0.5 s: after this long, no change is real
-SLACK_PACKETS = 4  # ARP, and packets between the refresh and the read
-_UNKNOWN_PORT = np.full((1, 5), np.nan)
+# Seconds (Open vSwitch): its clock ticks in milliseconds, so a shorter window is too coarse.
+SHORTEST_WINDOW = 0.02
+# Seconds (Open vSwitch): it refreshes its counters every 0.5 s, so none is stale for this long.
+CACHE_SECONDS = 0.75
+# Packets (lab): a port may count this many that its flows do not, between refresh and reading.
+SLACK_PACKETS = 4
+_UNKNOWN_PORT = np.full((1, len(PORT_COLUMNS)), np.nan)
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,21 @@ class Measured:
 
 
 class RateMeter:
+    """Keeps the last reading of each flow and port, and gives the rates since then."""
+
     def __init__(self, table: FlowTable) -> None:
         self._table = table
         self._ports: dict[int, PortReading] = {}
+        self.packets = table.flows.column(np.float64, len(Counter))
+        self.octets = table.flows.column(np.float64)
+        self.age = table.flows.column(np.float64)  # of its PLAIN entry
+        self._sum_of_ages = table.flows.column(np.float64)
+        self._was_counted_by_meters = table.flows.column(np.bool_)
+        self._places = np.zeros(table.limit + 1, np.int32)  # all zeros between uses
+
+    def note_counted_by_meters(self, rows: list[int]) -> None:
+        """These flows' next windows will hold packets that have been weighed already."""
+        self._was_counted_by_meters[rows] = True
 
     def forget_switch(self, switch: int) -> None:
         self._ports.pop(switch, None)
@@ -63,14 +77,14 @@ class RateMeter:
         ports = PortReading.joined([readings[switch][1] for switch in switches])
         earlier = PortReading.joined([self._ports.get(switch, NO_PORTS) for switch in switches])
         rows, packets, octets, age, sum_of_ages = self._by_flow(flows)
-        last_age = table.age[rows]
-        gained = packets - table.packets.take(rows, axis=0)
-        gained_octets, seconds = octets - table.octets[rows], age - last_age
+        last_age = self.age[rows]
+        gained = packets - self.packets.take(rows, axis=0)
+        gained_octets, seconds = octets - self.octets[rows], age - last_age
 
         # A flow's entries are installed together, so a reset of any one spoils its window.
         went_back = row_sums(np.fmin(gained, 0)) < 0
         went_back |= (
-            np.fmin(np.fmin(gained_octets, seconds), sum_of_ages - table.sum_of_ages[rows]) < 0
+            np.fmin(np.fmin(gained_octets, seconds), sum_of_ages - self._sum_of_ages[rows]) < 0
         )
         total = row_sums(gained)
         # Some switches count packets and not bytes, so only the packets must be there.
@@ -97,15 +111,15 @@ class RateMeter:
         moved_on = np.flatnonzero(usable | went_back)
         moved_rows = rows[moved_on]
         for state, reading in (
-            *((table.packets, packets), (table.octets, octets)),
-            *((table.age, age), (table.sum_of_ages, sum_of_ages)),
+            *((self.packets, packets), (self.octets, octets)),
+            *((self.age, age), (self._sum_of_ages, sum_of_ages)),
         ):
             state[moved_rows] = reading.take(moved_on, axis=0)
 
         keep = np.flatnonzero(usable)
         per_second = scale[slot[keep]] / seconds[keep]
-        is_recounted = table.was_judged_live[rows[keep]]
-        table.was_judged_live[rows[keep[is_recounted]]] = False
+        is_recounted = self._was_counted_by_meters[rows[keep]]
+        self._was_counted_by_meters[rows[keep[is_recounted]]] = False
         return Measured(
             switches=switches,
             rows=rows[keep],
@@ -131,9 +145,9 @@ class RateMeter:
         # A switch dumps in no useful order, and in the table's order memory is read far faster.
         rows = np.sort(entry_rows[is_plain])
         count = len(rows) + 1  # place 0 collects the entries of no flow
-        self._table.scratch[rows] = np.arange(1, count)
-        places = self._table.scratch[entry_rows].astype(np.intp)
-        self._table.scratch[rows] = 0
+        self._places[rows] = np.arange(1, count)
+        places = self._places[entry_rows].astype(np.intp)
+        self._places[rows] = 0
         packets, age = np.zeros((count, len(Counter))), np.zeros(count)
         packets.reshape(-1)[places * len(Counter) + flows.counter % len(Counter)] = flows.packets
         age[places * is_plain] = flows.age

@@ -2,16 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
-Ints = NDArray[np.signedinteger[Any]]
-Bools = NDArray[np.bool_]
+from sdn_guard.core.arrays import Floats, Ints
 
-RX_PACKETS, TX_PACKETS, RX_BYTES, TX_BYTES, SECONDS = range(5)
+BYTES_PER_KILOBIT = 125
+PORT_COLUMNS = RX_PACKETS, TX_PACKETS, RX_BYTES, TX_BYTES, SECONDS = range(5)
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ class PortReading:
         if np.array_equal(numbers, self.numbers):
             return self.totals
         slots = self.slots(numbers)
-        return np.vstack([self.totals, np.full(5, np.nan)])[slots]
+        return np.vstack([self.totals, np.full(len(PORT_COLUMNS), np.nan)])[slots]
 
     def slots(self, numbers: Ints) -> Ints:
         """The row of each port, or one past the last row."""
@@ -66,9 +63,9 @@ class PortReading:
         return gained
 
 
-# The packets and bytes offered to a port's report meter: that of uncounted packets, or of samples.
+# The packets and bytes offered to a port's meter of uncounted packets (True), or of samples.
 MeterReading = Mapping[tuple[int, bool], tuple[float, float]]
-NO_PORTS = PortReading(np.empty(0, np.int64), np.empty((0, 5)))
+NO_PORTS = PortReading(np.empty(0, np.int64), np.empty((0, len(PORT_COLUMNS))))
 Readings = Mapping[int, tuple[FlowReading, PortReading]]  # by switch
 
 

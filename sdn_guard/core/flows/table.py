@@ -1,42 +1,49 @@
-"""The flows being counted: one row of state each, in arrays.
+"""The flows being counted, one row each, in NumPy columns.
 
-A flow's switch entries carry its handle, which is its row plus a generation. Joining a poll
-to the state is therefore plain indexing, and a late reply about a row's last tenant is ignored.
+A flow's entries in the switch carry its handle, which is its row plus a generation. Joining a
+poll to the table is therefore plain indexing, and a late reply about the flow that last had
+the row is ignored.
 """
 
+import struct
 from array import array
 from collections import Counter as Tally
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 
+from sdn_guard.core.arrays import Floats, Ints
 from sdn_guard.core.flows.index import NOBODY, Index
-from sdn_guard.core.flows.readings import Bools, Floats, Ints
 from sdn_guard.core.flows.totals import Totals
 from sdn_guard.core.identities import (
     TCP,
-    UDP,
-    Counter,
     Direction,
     Flow,
+    Packet,
     Port,
     Source,
     Special,
     is_any,
     is_ipv6,
 )
-from sdn_guard.core.network.fields import HEADER_BYTES
+from sdn_guard.core.network.headers import ETHERNET_BYTES, IPV4_BYTES, IPV6_BYTES
 
+# Bits (protocol): a handle must fit into its share of an OpenFlow cookie.
 ROW_BITS, GENERATION_BITS = 24, 13
-MAX_FLOWS = 1_100_000  # the last twentieth is kept for pools
-UNKNOWN_MAC = bytes(6)
-_PORT, _ADDRESS = "QI", "17p"
+# Flows (lab): a million, and room for aggregates.
+MAX_FLOWS = 1_100_000
+UNKNOWN_MAC = bytes.fromhex("000000000000")
+_PORT, _ADDRESS = "QI", "17p"  # struct formats
 _DIRECTION = f"{_ADDRESS}{_ADDRESS}H"
+FLOW_KEY = struct.Struct(f"={_PORT}{_DIRECTION}")  # as `flows.packed_keys` gives one
 
 
 def _flow(fields: tuple[Any, ...]) -> Flow:
     return Flow(Port(*fields[:2]), Direction(*fields[2:]))
+
+
+def unpack_flow(key: bytes) -> Flow:
+    return _flow(FLOW_KEY.unpack(key))
 
 
 def _source(fields: tuple[Any, ...]) -> Source:
@@ -44,13 +51,18 @@ def _source(fields: tuple[Any, ...]) -> Source:
 
 
 class FlowTable:
+    """Says who each flow is, which other flows it is grouped with, and how active it is.
+
+    A module that needs more state for each flow asks `flows.column` for an array of its own.
+    """
+
     def __init__(self, limit: int = MAX_FLOWS) -> None:
         self.limit = limit
         self.flows = Index(limit, _PORT + _DIRECTION, _flow, lambda f: f.port + f.direction)
         self.sources = Index(limit, _PORT + _ADDRESS, _source, lambda s: (*s.port, s.address))
         self.directions: Index[Direction] = Index(limit, _DIRECTION, Direction._make)
         self.targets: Index[tuple[bytes, int]] = Index(limit, f"{_ADDRESS}H", tuple)
-        self.pairs: Index[tuple[bytes, bytes]] = Index(limit, 2 * _ADDRESS, tuple)
+        self.pairs: Index[tuple[bytes, bytes]] = Index(limit, _ADDRESS + _ADDRESS, tuple)
         self.receivers: Index[tuple[bytes]] = Index(limit, "6s", tuple)  # MAC addresses
         self.rows_at: dict[Port, array[int]] = {}
         self.aggregates_at: Tally[Port] = Tally()
@@ -58,18 +70,13 @@ class FlowTable:
         self.arp_at_switch: Tally[int] = Tally()
         self._generation = 0
         self._rows_used = 0
-        self._row_columns: list[NDArray[Any]] = []
-        column = self._row_column
+        self._totals: list[Totals] = []
+        column = self.flows.column
 
         self.handle = column(np.int64)
         self.switch = column(np.uint64)
         self.port = column(np.uint32)
         self._place_at_port = column(np.int32)
-        self.source = column(np.int32)
-        self.target = column(np.int32)
-        self.pair = column(np.int32)
-        self.direction = column(np.int32)
-        self.receiver = column(np.int32)
         self.protocol = column(np.int16)
         self.header_bytes = column(np.uint8)
         self.sender_mac = column(np.int64)
@@ -77,60 +84,34 @@ class FlowTable:
         self.installed_at = column(np.float64)
         self.spoke_first = column(np.bool_)
         self.is_aggregate = column(np.bool_)
-        self.is_untracked = column(np.bool_)
+        self.is_untracked = column(np.bool_)  # an aggregate of any source
 
-        # The latest reported packet, from its IP header on. Written only if a feature needs it.
-        self.sample = np.zeros((limit + 1, HEADER_BYTES), np.uint8)
+        # Its number in each of the other indexes.
+        self.source = column(np.int32)
+        self.target = column(np.int32)
+        self.pair = column(np.int32)
+        self.direction = column(np.int32)
+        self.receiver = column(np.int32)
 
-        # The last reading of its entries, and the rates that it gave.
-        self.packets = column(np.float64, len(Counter))
-        self.octets = column(np.float64)
-        self.age = column(np.float64)  # of its PLAIN entry
-        self.sum_of_ages = column(np.float64)
         self.packet_rate = column(np.float32)
         self.read_at = column(np.float64)
         self.active_at = column(np.float64)
-        self.was_judged_live = column(np.bool_)  # by its meters, since that reading
 
-        # What is remembered of a flow's conduct.
-        self.errors = column(np.float32)
-        self.refused_ports = column(np.int32, 4)  # the latest, each plus one
-        self.refused_at = column(np.float64)
-        self.is_misdirected = column(np.bool_)  # by its latest reported packet
-        self.kinds_reported = column(np.uint8)  # a bit for each Counter; only in a full switch
-        self.is_disowned = column(np.bool_)
-        self.is_established = column(np.bool_)
-        self.accepted_rate = column(np.float32)
-        self.unwanted_rate = column(np.float32)
-        self.last_resets = column(np.float32)
-        self.last_unfinished = column(np.float32)
-        self.answered_share = column(np.float32)  # of a pool's samples
-        self.allowed_share = column(np.float32)  # likewise
-        self.dropped = column(np.float64, 2)  # when its block takes hold, and when that ends
+        self.opposite = self.directions.column(np.int32)  # the reverse direction
+        self.busiest = self.directions.column(np.int32)  # of its rows
+        self.newest = self.directions.column(np.int32)
+        self.receiver_is_flooded = self.receivers.column(np.bool_)
 
-        self.scratch = np.zeros(limit + 1, np.int32)  # all zeros between uses
-        self.opposite = np.zeros(limit + 1, np.int32)  # by direction: the reverse direction
-        self.busiest = np.zeros(limit + 1, np.int32)  # by direction: its busiest row
-        self.newest = np.zeros(limit + 1, np.int32)  # by direction: its latest row
-        self.source_tenant = np.zeros(limit + 1, np.int32)  # by source: how many had its number
-        self.source_dropped = np.zeros((limit + 1, 2))
-        self.receiver_is_flooded = np.zeros(limit + 1, np.bool_)
+    def totals(self, group_of_row: Ints, width: int = 1) -> Totals:
+        """New sums over groups of flows, such as `self.pair`. A removed flow leaves its sum."""
+        self._totals.append(Totals(group_of_row, width))
+        return self._totals[-1]
 
-        self.direction_rates = Totals(self.direction, len(Counter) + 1)  # and bytes
-        self.pair_rate = Totals(self.pair)
-        self.offered_bytes = Totals(self.receiver)
-        self.crowd_of_source = Totals(self.source, 2)
-        self.crowd_of_target = Totals(self.target, 2)
-
-    def _row_column(self, kind: DTypeLike, *width: int) -> NDArray[Any]:
-        # Zeroed pages cost no memory until they are written, so the arrays never need to grow.
-        self._row_columns.append(np.zeros((self.limit + 1, *width), kind))
-        return self._row_columns[-1]
-
-    def add(self, flow: Flow, sender_mac: bytes, receiver_mac: bytes, now: float) -> int:
+    def add(self, flow: Flow, packet: Packet | None, now: float) -> int:
+        """Give a flow a row. `packet` is one of its own, if any has been seen."""
         port, direction = flow
         (switch, number), (source, destination, protocol) = port, direction
-        row = self.flows.number(flow, is_held=True)
+        row = self.flows.hold(flow)
         if row > self._rows_used:
             self._rows_used = row
         neighbours = self.rows_at.get(port) or self.rows_at.setdefault(port, array("i"))
@@ -140,32 +121,21 @@ class FlowTable:
         self._generation = (self._generation + 1) % (1 << GENERATION_BITS)
         self.handle[row] = self._generation << ROW_BITS | row
         self.switch[row], self.port[row], self.protocol[row] = switch, number, protocol
-        self.source[row] = self.sources.number(Source(port, source), is_held=True)
-        self.target[row] = self.targets.number((destination, protocol), is_held=True)
-        self.pair[row] = self.pairs.number((source, destination), is_held=True)
-        self.receiver[row] = self.receivers.number((receiver_mac,), is_held=True)
-        self.header_bytes[row] = 14 + (40 if is_ipv6(source) else 20)
-        self.sender_mac[row] = int.from_bytes(sender_mac, "big")
-        self.receiver_mac[row] = int.from_bytes(receiver_mac, "big")
+        self.source[row] = self.sources.hold(Source(port, source))
+        self.target[row] = self.targets.hold((destination, protocol))
+        self.pair[row] = self.pairs.hold((source, destination))
+        self.header_bytes[row] = ETHERNET_BYTES + (IPV6_BYTES if is_ipv6(source) else IPV4_BYTES)
         self.installed_at[row] = self.active_at[row] = now
+        self._set_macs(row, None if is_any(destination) else packet)
         if flow.is_aggregate:
             self.aggregates_at[port] += 1
-            self.is_aggregate[row] = self.answered_share[row] = True
+            self.is_aggregate[row] = True
             self.is_untracked[row] = is_any(source)
-        if protocol not in (TCP, UDP):
-            self.arp_at_switch[switch] += protocol == Special.ARP
-            if protocol == Special.ODD_TCP:  # its victim answers in ordinary TCP
-                direction = direction._replace(protocol=TCP)
-
-        forward = self.direction[row] = self.directions.number(direction, is_held=True)
-        backward = self.directions.number(direction.reverse())
-        if backward in (NOBODY, forward):
-            self.spoke_first[row] = True
-        else:
-            self.opposite[forward], self.opposite[backward] = backward, forward
-        self.newest[forward] = row
-        if not self.busiest[forward]:
-            self.busiest[forward] = row
+        if protocol == Special.ARP:
+            self.arp_at_switch[switch] += 1
+        elif protocol == Special.ODD_TCP:  # its victim answers in ordinary TCP
+            direction = direction._replace(protocol=TCP)
+        self._join_direction(row, direction)
         return row
 
     def remove(self, row: int) -> None:
@@ -180,35 +150,33 @@ class FlowTable:
             del self.rows_at[port], self.aggregates_at[port]
         if not self.at_switch[port.switch]:
             del self.at_switch[port.switch], self.arp_at_switch[port.switch]
-        for totals in (
-            *(self.direction_rates, self.pair_rate, self.offered_bytes),
-            *(self.crowd_of_source, self.crowd_of_target),
-        ):
+        for totals in self._totals:
             totals.clear(row)
-        self.flows.release(row)
         self.targets.release(int(self.target[row]))
         self.pairs.release(int(self.pair[row]))
-        if self.sources.release(int(self.source[row])):
-            self.source_dropped[self.source[row]] = 0
-            self.source_tenant[self.source[row]] += 1
-        if self.receivers.release(int(self.receiver[row])):
-            self.receiver_is_flooded[self.receiver[row]] = False
-        direction = int(self.direction[row])
-        for pointer in (self.busiest, self.newest):
-            if pointer[direction] == row:
-                pointer[direction] = NOBODY
-        if self.directions.release(direction):
-            self.opposite[self.opposite[direction]] = NOBODY
-            self.opposite[direction] = NOBODY
-        if self.sample[row, 0]:
-            self.sample[row] = 0
-        for column in self._row_columns:
-            column[row] = 0
+        self.sources.release(int(self.source[row]))
+        self.receivers.release(int(self.receiver[row]))
+        self._leave_direction(row)
+        self.flows.release(row)
 
-    def keep_sample(self, row: int, datagram: bytes) -> None:
-        self.sample[row] = np.frombuffer(
-            datagram[:HEADER_BYTES].ljust(HEADER_BYTES, b"\0"), np.uint8
-        )
+    def note_rates(self, rows: Ints, packet_rates: Floats, now: float) -> None:
+        self.packet_rate[rows] = packet_rates
+        self.read_at[rows] = now
+        self.keep_alive(rows[packet_rates > 0], now)
+        directions = self.direction[rows]
+        is_busiest = packet_rates > self.packet_rate[self.busiest[directions]]
+        self.busiest[directions[is_busiest]] = rows[is_busiest]
+
+    def keep_alive(self, rows: Ints, now: float) -> None:
+        """Start these flows' idle time afresh."""
+        self.active_at[rows] = now
+
+    def note_reinstalled(self, row: int, now: float) -> None:
+        self.installed_at[row] = now
+
+    def note_located(self, mac: bytes) -> None:
+        """Frames to this address are no longer copied to every port."""
+        self.receiver_is_flooded[self.receivers.number((mac,))] = False
 
     def rows_of(self, handles: Ints) -> Ints:
         """The row of each handle, or NOBODY for one that is no longer valid."""
@@ -224,17 +192,33 @@ class FlowTable:
 
     def receiver_of(self, row: int) -> bytes:
         """The MAC address that a flow is sent to."""
-        return int(self.receiver_mac[row]).to_bytes(6, "big")
+        return int(self.receiver_mac[row]).to_bytes(len(UNKNOWN_MAC), "big")
 
-    def is_dropped(self, rows: Ints, now: float) -> Bools:
-        alone = self.dropped.take(rows, axis=0)
-        wholly = self.source_dropped.take(self.source[rows], axis=0)
-        dropped: Bools = ((alone[:, 0] <= now) & (now < alone[:, 1])) | (
-            (wholly[:, 0] <= now) & (now < wholly[:, 1])
-        )
-        return dropped
+    def _set_macs(self, row: int, packet: Packet | None) -> None:
+        receiver_mac = packet.receiver_mac if packet else UNKNOWN_MAC
+        receiver = self.receiver[row] = self.receivers.hold((receiver_mac,))
+        if packet:
+            self.sender_mac[row] = int.from_bytes(packet.sender_mac, "big")
+            self.receiver_mac[row] = int.from_bytes(receiver_mac, "big")
+            if receiver_mac != UNKNOWN_MAC:
+                self.receiver_is_flooded[receiver] = packet.is_flooded
 
-    def blocked_until(self, rows: Ints) -> Floats:
-        """When the last block of each flow, or of its whole source, ends."""
-        until: Floats = np.maximum(self.dropped[rows, 1], self.source_dropped[self.source[rows], 1])
-        return until
+    def _join_direction(self, row: int, direction: Direction) -> None:
+        forward = self.direction[row] = self.directions.hold(direction)
+        backward = self.directions.number(direction.reverse())
+        if backward in (NOBODY, forward):
+            self.spoke_first[row] = True
+        else:
+            self.opposite[forward], self.opposite[backward] = backward, forward
+        self.newest[forward] = row
+        if not self.busiest[forward]:
+            self.busiest[forward] = row
+
+    def _leave_direction(self, row: int) -> None:
+        direction = int(self.direction[row])
+        backward = self.opposite[direction]
+        for pointer in (self.busiest, self.newest):
+            if pointer[direction] == row:
+                pointer[direction] = NOBODY
+        if self.directions.release(direction):
+            self.opposite[backward] = NOBODY

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from sdn_guard.core.flows.readings import Floats, Ints
+from sdn_guard.core.arrays import Floats, Ints
 
 
 class Totals:
+    """Keeps `width` values for each row, and their sums over each group of rows."""
+
     def __init__(self, group_of_row: Ints, width: int = 1) -> None:
         self._group_of_row = group_of_row
         # Adding and later subtracting the same float32 leaves no residue to speak of in float64.

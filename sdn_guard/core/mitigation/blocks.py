@@ -9,21 +9,32 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from sdn_guard.core.commands import Command, Drop, Undrop
-from sdn_guard.core.detection.detector import Alert
-from sdn_guard.core.identities import Port, Rule, Source, is_any
-from sdn_guard.settings import Settings
+from sdn_guard.core.configuration import Configuration
+from sdn_guard.core.detection.alerts import Alert
+from sdn_guard.core.identities import Packet, Port, Rule, Source, is_any
 
 log = logging.getLogger(__name__)
 
+# Bits (protocol): a serial must fit into its share of an OpenFlow cookie.
 SERIAL_BITS = 39
+# Seconds (lab): between attempts at a rule that the switch has refused.
 RETRY_SECONDS = 0.2
-# A source that returns within this time is blocked twice as long as before, up to a limit.
-PROBATION_SECONDS, MAX_OFFENDERS = 600.0, 65_536
-_MOST_DOUBLINGS = 14
+# Share of a block's time (lab): with less left, a flood that goes on renews it.
+RENEWAL_SHARE = 0.5
+# Seconds (lab): a source that returns within this time is blocked for twice as long as before.
+PROBATION_SECONDS = 600.0
+# Sources (lab): how many are remembered for that.
+MAX_OFFENDERS = 65_536
+# Doublings (protocol): these take the shortest block past the longest hard timeout.
+MOST_DOUBLINGS = 14
+# Packets (lab): how many of a block's are kept for an operator to look at.
+HEADERS_PER_BLOCK = 8
 
 
 @dataclass
 class Block:
+    """A rule, why it was made, and how it stands in its switch. Only Blocks changes one."""
+
     rule: Rule
     reason: str
     packet_rate: float
@@ -49,6 +60,10 @@ class Block:
         return self.mode == "block"
 
     @property
+    def is_dropping(self) -> bool:
+        return self.is_enforced and not self.refusal
+
+    @property
     def state(self) -> str:
         if self.has_ended:
             return "expired"
@@ -58,14 +73,15 @@ class Block:
 
 
 # Told the event's name (none for a mere change), the block, and for its end the cause.
-Listener = Callable[[str, Block, str], None]
+BlockListener = Callable[[str, Block, str], None]
 
 
 class Blocks:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    """Keeps the blocks in force, within their budgets, and announces what becomes of each."""
+
+    def __init__(self, config: Configuration, listener: BlockListener) -> None:
+        self._config, self._listener = config, listener
         self.packets_dropped = 0
-        self.listener: Listener = lambda *_: None
         self._blocks: dict[int, dict[Port, dict[Rule, Block]]] = {}  # by switch
         self.by_serial: dict[int, Block] = {}
         self._serials = itertools.count(secrets.randbits(SERIAL_BITS - 1))  # unlike any left over
@@ -92,7 +108,7 @@ class Blocks:
 
     def rivals_for_room(self, port: Port) -> list[Block]:
         """Nothing while there is room for another block; else those that could give way."""
-        settings = self.settings
+        settings = self._config.settings
 
         def movable(blocks: list[Block]) -> list[Block]:
             return [block for block in blocks if not (block.refusal or block.is_manual)]
@@ -115,9 +131,9 @@ class Blocks:
         alert: Alert | None = None,
         mode: str | None = None,
     ) -> Block:
-        settings = self.settings
-        earlier, last = self._offences.get(Source(rule.port, rule.source), (0, -math.inf))
-        doublings = min(earlier, _MOST_DOUBLINGS) if now - last < PROBATION_SECONDS else 0
+        settings = self._config.settings
+        earlier, last = self._offences.get(rule.sender, (0, -math.inf))
+        doublings = min(earlier, MOST_DOUBLINGS) if now - last < PROBATION_SECONDS else 0
         longest = max(settings.longest_block_seconds, settings.block_seconds)
         seconds = min(settings.block_seconds << doublings, longest)
         rate, mode = alert.packet_rate if alert else math.inf, mode or settings.mode
@@ -132,19 +148,50 @@ class Blocks:
                 "AWAITING APPROVAL of block %d, %s; dropping %s", block.serial, reason, rule
             )
         if not block.is_enforced:
-            self.listener("observed" if mode == "observe" else "proposed", block, "")
+            self._listener("observed" if mode == "observe" else "proposed", block, "")
+        return block
+
+    def adopt(self, rule: Rule, seconds_left: float, now: float) -> Block:
+        """Take over a rule that an earlier controller left in a switch."""
+        block = self.open(rule, f"{rule.sender}: found in the switch", now, mode="block")
+        block.until, block.is_confirmed, block.last_count = now + seconds_left, True, None
+        log.warning("ADOPTED the block of %s, dropping %s", rule.sender, rule)
+        self._listener("adopted", block, "")
         return block
 
     def is_due(self, block: Block, now: float) -> bool:
         if block.refusal:
             return now - block.sent_at >= RETRY_SECONDS
-        return block.until - now <= block.seconds / 2
+        return block.until - now <= block.seconds * RENEWAL_SHARE
 
     def send(self, block: Block, now: float, seconds: int | None = None) -> list[Command]:
         """Adding a rule again replaces it in one step, so a renewal leaves no gap."""
         seconds = seconds or block.seconds
         block.until, block.sent_at, block.refusal = now + seconds, now, None
         return [Drop(block.rule, seconds, block.serial)] if block.is_enforced else []
+
+    def renew(self, block: Block, packet_rate: float, now: float) -> list[Command]:
+        """Its flood goes on, at this rate."""
+        block.packet_rate = packet_rate
+        return self.send(block, now) if self.is_due(block, now) and not block.is_manual else []
+
+    def send_manual(self, block: Block, now: float, seconds: int) -> list[Command]:
+        block.mode, block.is_manual, block.seconds = "block", True, seconds
+        commands = self.send(block, now)
+        self._listener("", block, "")
+        return commands
+
+    def approve(self, block: Block, now: float) -> list[Command]:
+        block.mode, block.is_approved, block.since = "block", True, now
+        return self.send(block, now)
+
+    def keep_headers(self, block: Block, packet: Packet, now: float) -> None:
+        if len(block.headers) < HEADERS_PER_BLOCK and block.rule.signature.covers(packet.signature):
+            block.headers.append((now, packet.size, packet.headers))
+
+    def announce_headers(self, block: Block) -> None:
+        if block.headers:
+            self._listener("sampled", block, "")
 
     def lift(self, block: Block, why: str) -> list[Command]:
         self._close(block, why)
@@ -163,11 +210,11 @@ class Blocks:
             if not block.has_failed:
                 block.has_failed = True
                 log.error("FAILED to block %s; the switch said %s", block.reason, refusal)
-                self.listener("failed", block, refusal)
+                self._listener("failed", block, refusal)
         elif not block.is_confirmed and block.refusal is None:
             block.is_confirmed = True
             log.warning("BLOCKED %s; dropping %s for %d s", block.reason, block.rule, block.seconds)
-            self.listener("blocked", block, "")
+            self._listener("blocked", block, "")
         return block
 
     def count_drops(self, by_serial: Mapping[int, int]) -> None:
@@ -184,7 +231,7 @@ class Blocks:
     def expire(self, now: float) -> None:
         for block in [block for block in self.by_serial.values() if now >= block.until]:
             self._close(block, f"after {block.until - block.since:.0f} s")
-            source = Source(block.rule.port, block.rule.source)
+            source = block.rule.sender
             count, last = self._offences.pop(source, (0, -math.inf))
             if now - last > PROBATION_SECONDS:
                 count = 0
@@ -202,5 +249,5 @@ class Blocks:
             del self._blocks[rule.port.switch]
         block.has_ended = True
         if block.is_confirmed:
-            log.info("RELEASED %s (%s) %s", Source(rule.port, rule.source), rule, why)
-        self.listener("released" if block.is_confirmed else "lapsed", block, why)
+            log.info("RELEASED %s (%s) %s", rule.sender, rule, why)
+        self._listener("released" if block.is_confirmed else "lapsed", block, why)

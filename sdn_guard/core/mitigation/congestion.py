@@ -4,16 +4,19 @@ import math
 from collections import deque
 from dataclasses import dataclass, field
 
-# TCP gives way to a stream that fills a link, so the loss is small and must be summed over time.
+# Share (lab): TCP gives way to a stream that fills a link, so the loss is small, and is summed.
 TOLERATED_LOSS = 0.005
-# A proof is a shortfall of this many seconds of traffic. No moment adds much to it, and it takes
-# two in a row, so that neither the readings' jitter nor a passing outage is taken for congestion.
+# Seconds of traffic (lab): a proof is a shortfall of the first, and a second adds at most the
+# other. It takes two, so that neither jitter nor a passing outage is taken for congestion.
 BACKLOG_SECONDS, MOST_PER_SECOND = 0.07, 0.15
+# Seconds (lab): the longest gap between those two proofs.
 PROOF_LASTS_SECONDS = 6.0
-SETTLING_SECONDS = 0.3
-FORGOTTEN_AFTER_SECONDS = 1.5
-# A quicker proof: a full link delivers at one even rate, while steadily more is offered.
-PINNED_SECONDS, EVENNESS, STEADY_EXCESS = 0.6, 0.03, 1.035
+# Seconds (lab): how long rates take to settle; and how long an idle account is kept.
+SETTLING_SECONDS, FORGOTTEN_AFTER_SECONDS = 0.3, 1.5
+# Seconds, and readings (lab): a quicker proof is a port that delivers at one rate for this long,
+PINNED_SECONDS, PINNED_READINGS = 0.6, 3
+# Shares (lab): even to within the first, while offered the second for the third of the time.
+EVENNESS, STEADY_EXCESS, TIME_IN_EXCESS = 0.03, 1.035, 0.6
 
 
 @dataclass
@@ -50,7 +53,7 @@ class Congestion:
         return has_backlog or self._is_pinned(now)
 
     def _is_pinned(self, now: float) -> bool:
-        if len(self.recent) < 3 or now - self.recent[0][0] < PINNED_SECONDS:
+        if len(self.recent) < PINNED_READINGS or now - self.recent[0][0] < PINNED_SECONDS:
             return False
         starts, offered, got = zip(*self.recent, strict=True)
         ends = (*starts[1:], now)
@@ -59,4 +62,5 @@ class Congestion:
             for start, end, more in zip(starts, ends, offered, strict=True)
             if more > STEADY_EXCESS * max(got)
         )
-        return bool(min(got) > (1 - EVENNESS) * max(got) and in_excess > 0.6 * (now - starts[0]))
+        is_even = min(got) > (1 - EVENNESS) * max(got)
+        return bool(is_even and in_excess > TIME_IN_EXCESS * (now - starts[0]))

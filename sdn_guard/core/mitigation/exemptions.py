@@ -1,6 +1,6 @@
-"""Who gets past a rule against strangers.
+"""Who gets past a rule against untracked sources.
 
-Such a rule drops only what falls into a pool, so having count entries is the way through.
+Such a rule drops only what falls into an aggregate, so having count entries is the way through.
 This binds a port to its true addresses without one rule that could shut it.
 """
 
@@ -8,41 +8,47 @@ import itertools
 
 from sdn_guard.core.commands import Command
 from sdn_guard.core.features.tracker import Tracker
-from sdn_guard.core.identities import Direction, Flow, Rule, any_like, is_any, unspecified_like
+from sdn_guard.core.identities import Flow, Rule, any_like, is_any, unspecified_like
 from sdn_guard.core.network.hosts import Hosts
 
+# Addresses, for each port (lab): how many may be given entries beyond the port's budget.
 MAX_EXEMPT_SOURCES = 64
-# Flows that came this shortly before their pool, and have not talked since, came with the flood.
+# Seconds (lab): a flow that came this shortly before its aggregate, and has not talked since,
+# came with the flood.
 ONSET_SECONDS = 1.0
-PART_OF_THE_FLOOD = 50.0  # unwanted packets per second, in a flow that has never talked
+# Unwanted packets/s (lab): a flow that has never talked, and sends more, is part of the flood.
+PART_OF_THE_FLOOD = 50.0
 
 
 class Exemptions:
+    """Gives count entries to a port's true addresses, and takes them from spoofed ones."""
+
     def __init__(self, tracker: Tracker, hosts: Hosts) -> None:
         self._table, self._admission, self._hosts = tracker.table, tracker.admission, hosts
+        self._conversations, self._crowds = tracker.conversations, tracker.crowds
 
     def prepare(self, rule: Rule, now: float) -> list[Command]:
-        """Count the port's true addresses apart, and return the flood's first flows to the pool."""
-        table, pool = self._table, aggregate_for(rule)
-        commands = self._admission.count(pool, now)
+        """Count the port's true addresses apart, and untrack the flood's first flows."""
+        table, aggregate = self._table, rule.flow
+        commands = self._admission.count(aggregate, now)
         rows = table.port_rows(rule.port)
         rows = rows[~table.is_aggregate[rows]]
         talking = {
             table.flows.key(row).direction.source
-            for row in rows[table.is_established[rows]].tolist()
+            for row in rows[self._conversations.is_established[rows]].tolist()
         }
         claimed = self._hosts.claims(rule.port)
 
-        onset = table.installed_at[table.flows.number(pool)] - ONSET_SECONDS
-        rows = rows[~table.is_established[rows]]
+        onset = table.installed_at[table.flows.number(aggregate)] - ONSET_SECONDS
+        rows = rows[~self._conversations.is_established[rows]]
         came_with_it = [
-            pool in flow.aggregates()
+            aggregate in flow.aggregates()
             and flow.direction.source not in claimed
             and (is_new or is_flooding)
             for flow, is_new, is_flooding in zip(
                 map(table.flows.key, rows.tolist()),
                 table.installed_at[rows] >= onset,
-                table.unwanted_rate[rows] > PART_OF_THE_FLOOD,
+                self._crowds.unwanted_rate[rows] > PART_OF_THE_FLOOD,
                 strict=True,
             )
         ]
@@ -59,16 +65,11 @@ class Exemptions:
             return []
         if not self._admission.is_within_budget(rule.port, reserve=MAX_EXEMPT_SOURCES):
             return []
-        direction = aggregate_for(rule).direction._replace(source=address)
+        direction = rule.flow.direction._replace(source=address)
         return self._admission.count(Flow(rule.port, direction), now)
 
     def keep(self, rule: Rule, now: float) -> None:
         """An exempt host may be silent for long, and its entries must outlast the rule."""
         table = self._table
         rows = table.port_rows(rule.port)
-        table.active_at[rows[table.protocol[rows] == rule.protocol]] = now
-
-
-def aggregate_for(rule: Rule) -> Flow:
-    assert rule.protocol is not None
-    return Flow(rule.port, Direction(rule.source, rule.destination, rule.protocol))
+        table.keep_alive(rows[table.protocol[rows] == rule.protocol], now)

@@ -6,144 +6,140 @@ from dataclasses import dataclass, field
 from ipaddress import ip_address
 
 from sdn_guard.core.commands import Command
-from sdn_guard.core.flows.drops import mark, unmark
-from sdn_guard.core.flows.table import FlowTable
-from sdn_guard.core.identities import Direction, Flow, Port, Rule, Source, address_text, any_like
+from sdn_guard.core.configuration import Configuration
+from sdn_guard.core.features.tracker import Tracker
+from sdn_guard.core.identities import Port, Rule, Source, any_like
 from sdn_guard.core.mitigation.blocks import Block, Blocks
 from sdn_guard.core.mitigation.policy import Policy
 from sdn_guard.errors import UserError
-from sdn_guard.settings import MAX_PREFIXES, Network
+from sdn_guard.settings import Network
 
-MAX_BANS, MAX_PARDONS, PORTS_PER_BAN = 10_000, 100_000, 16
-_LONGEST_RULE_SECONDS = 3600
-# Told "block" or "allow", the address or prefix, the seconds it stands (0: no longer), and a note.
-Keeper = Callable[[str, str, float | None, str], None]
+# Addresses, and ports for each (lab): the budget of manual blocks.
+MAX_MANUAL_BLOCKS, PORTS_PER_MANUAL_BLOCK = 10_000, 16
+# Seconds (protocol): well within the 65,535 of a hard timeout. A longer block is renewed.
+LONGEST_RULE_SECONDS = 3600
 
 
 @dataclass
-class Ban:
+class ManualBlock:
+    """It names an address, and becomes a Block at each port where that address turns up."""
+
     until: float
     note: str
     ports: set[Port] = field(default_factory=set)
 
 
 class OperatorCommands:
-    """A ban names an address, and becomes a block at each port where that address turns up."""
+    """Carries out block, unblock, approve, allow and disallow, and a change of settings."""
 
-    def __init__(self, blocks: Blocks, policy: Policy, table: FlowTable) -> None:
-        self._blocks, self._policy, self._table = blocks, policy, table
-        self.bans: dict[bytes, Ban] = {}
-        self.keeper: Keeper = lambda *_: None
+    def __init__(
+        self,
+        blocks: Blocks,
+        policy: Policy,
+        tracker: Tracker,
+        config: Configuration,
+        on_withdrawal: Callable[[bytes], None],
+    ) -> None:
+        """`on_withdrawal` is told the address of each manual block that ends before its time."""
+        self._blocks, self._policy, self._config = blocks, policy, config
+        self._table, self._drops = tracker.table, tracker.drops
+        self._on_withdrawal = on_withdrawal
+        self.manual_blocks: dict[bytes, ManualBlock] = {}
 
-    def ban(self, address: bytes, seconds: float, note: str, now: float) -> list[Command]:
+    def block(self, address: bytes, seconds: float, note: str, now: float) -> list[Command]:
         if address in self._policy.allowed:
             raise UserError(f"{ip_address(address)} is on the allow-list: remove it from there")
-        if address not in self.bans and len(self.bans) >= MAX_BANS:
-            raise UserError(f"there are {MAX_BANS:,} manual blocks already")
-        earlier = self.bans[address].ports if address in self.bans else set()
-        self.bans[address] = Ban(now + seconds, note)
-        self._policy.pardons.pop(address, None)
-        self.keeper("block", address_text(address), seconds, note)
+        earlier = self.manual_blocks.get(address)
+        if not earlier and len(self.manual_blocks) >= MAX_MANUAL_BLOCKS:
+            raise UserError(f"there are {MAX_MANUAL_BLOCKS:,} manual blocks already")
+        self.manual_blocks[address] = ManualBlock(now + seconds, note)
+        self._policy.end_pardon(address)
         known = self._table.sources.number
-        ports = [*earlier, *(port for port in self._table.rows_at if known(Source(port, address)))]
-        return [command for port in ports for command in self.meet(Source(port, address), now)]
+        seen_at = (port for port in self._table.rows_at if known(Source(port, address)))
+        ports = [*(earlier.ports if earlier else ()), *seen_at]
+        return [command for port in ports for command in self.see(Source(port, address), now)]
 
-    def meet(self, source: Source, now: float) -> list[Command]:
-        ban = self.bans.get(source.address)
-        if not ban or ban.until <= now or self._policy.settings.mode == "observe":
+    def see(self, source: Source, now: float) -> list[Command]:
+        """An address has turned up at a port: block it there, if an operator has asked for that."""
+        manual = self.manual_blocks.get(source.address)
+        if not manual or manual.until <= now or self._config.settings.mode == "observe":
             return []
         rule = Rule(source.port, source.address, any_like(source.address), None)
         block = self._blocks.find(rule)
-        if block if source.port in ban.ports else len(ban.ports) >= PORTS_PER_BAN:
+        if block if source.port in manual.ports else len(manual.ports) >= PORTS_PER_MANUAL_BLOCK:
             return []
-        ban.ports.add(source.port)
-        reason = f"{source}: on an operator's order{f' ({ban.note})' * bool(ban.note)}"
+        manual.ports.add(source.port)
+        reason = f"{source}: on an operator's command"
+        if manual.note:
+            reason += f" ({manual.note})"
         block = block or self._blocks.open(rule, reason, now, mode="block")
-        block.mode, block.is_manual = "block", True
-        commands = self._renew(block, ban, now)
-        self._blocks.listener("", block, "")
-        return commands
+        return self._renew(block, manual, now)
 
     def unblock(self, serial: int | None, address: bytes | None, now: float) -> list[Command]:
-        """The model may not block the same source again until its pardon ends."""
+        """Lift a block, or all of an address's. The source is then pardoned for a while."""
         named = self._find(serial) if serial is not None else None
         if named and named.is_manual:
             address = named.rule.source
         everything = self._blocks.by_serial.values()
         blocks = [block for block in everything if block is named or block.rule.source == address]
-        # A ban's rule may be in a switch that has not connected yet.
-        pardoned: list[Source | bytes] = [Source(*block.rule[:2]) for block in blocks]
-        if address in self.bans:
+        pardoned: list[Source | bytes] = [block.rule.sender for block in blocks]
+        # A manual block's rule may be in a switch that has not connected yet.
+        if address in self.manual_blocks:
             self._withdraw(address)
             pardoned.append(address)
         if not pardoned:
             raise LookupError(f"{ip_address(address or 0)} is not blocked")
-        pardons = self._policy.pardons
         for each in pardoned:
-            pardons[each] = now + self._policy.settings.pardon_seconds
-            if len(pardons) > MAX_PARDONS:
-                del pardons[next(iter(pardons))]
-        return self._lift(blocks, "on an operator's order")
+            self._policy.pardon(each, now)
+        return self._lift(blocks, "on an operator's command")
 
     def approve(self, serial: int, now: float) -> list[Command]:
         block = self._find(serial)
         if block.mode != "approve":
             raise UserError(f"block {serial} is {block.state}, and does not await approval")
-        block.mode, block.is_approved, block.since = "block", True, now
-        return self._blocks.send(block, now)
+        return self._blocks.approve(block, now)
 
-    def allow(self, network: Network, note: str = "") -> list[Command]:
-        if len(self._policy.allowances) >= MAX_PREFIXES:
-            raise UserError(f"there are {MAX_PREFIXES:,} allowances already")
-        self._policy.allowances.add(network)
-        self._policy.allowed.add(network)
-        self.keeper("allow", str(network), None, note)
+    def allow(self, network: Network) -> list[Command]:
+        self._policy.allow(network)
         return self._lift_allowed()
 
     def disallow(self, network: Network) -> None:
-        policy = self._policy
-        if network not in policy.allowances:
-            if network in policy.settings.allow:
-                raise UserError(f"{network} is allowed by the settings: change it there")
-            raise LookupError(f"{network} is not on the allow-list")
-        policy.allowances.remove(network)
-        policy.use(policy.settings)
-        self.keeper("allow", str(network), 0, "")
+        self._policy.disallow(network)
 
     def settings_changed(self, was_observing: bool, now: float) -> list[Command]:
-        """What is lifted here and still floods is blocked afresh at the next poll."""
-        settings, commands = self._policy.settings, self._lift_allowed()
+        """Lift what the new settings forbid. What still floods is blocked afresh, by them."""
+        settings, commands = self._config.settings, self._lift_allowed()
         for block in list(self._blocks.by_serial.values()):
             is_whole = block.rule.protocol is None and not block.is_manual
             if block.mode != settings.mode and (
                 settings.mode == "observe" or not block.is_enforced
             ):
                 commands += self._lift([block], f"as the mode is now {settings.mode}")
-            elif not block.is_manual and block.rule.port in self._policy.trusted_ports:
+            elif not block.is_manual and block.rule.port in self._config.trusted_ports:
                 commands += self._lift([block], "as its port is now trusted")
             elif is_whole and block.rule.port in settings.uplink_ports:
                 commands += self._lift([block], "as its port is now an uplink")
-        if was_observing and self.bans:
+        if was_observing and self.manual_blocks:
             for row in self._table.live_rows().tolist():
-                commands += self.meet(self._table.flows.key(row).source, now)
+                commands += self.see(self._table.flows.key(row).source, now)
         return commands
 
     def sweep(self, now: float) -> list[Command]:
         self._policy.sweep(now)
-        self.bans = {address: ban for address, ban in self.bans.items() if ban.until > now}
+        self.manual_blocks = {a: each for a, each in self.manual_blocks.items() if each.until > now}
         commands: list[Command] = []
-        for block in self._blocks.by_serial.values() if self.bans else ():
-            ban = self.bans.get(block.rule.source) if block.is_manual else None
-            if ban and (
-                block.refusal or (block.until < ban.until and self._blocks.is_due(block, now))
+        for block in self._blocks.by_serial.values() if self.manual_blocks else ():
+            manual = self.manual_blocks.get(block.rule.source) if block.is_manual else None
+            if manual and (
+                block.refusal or (block.until < manual.until and self._blocks.is_due(block, now))
             ):
-                commands += self._renew(block, ban, now)
+                commands += self._renew(block, manual, now)
         return commands
 
-    def _renew(self, block: Block, ban: Ban, now: float) -> list[Command]:
-        block.seconds = min(math.ceil(ban.until - now), _LONGEST_RULE_SECONDS)
-        commands, rule = self._blocks.send(block, now), block.rule
-        mark(self._table, block, Flow(rule.port, Direction(rule.source, b"", 0)), block.since)
+    def _renew(self, block: Block, manual: ManualBlock, now: float) -> list[Command]:
+        seconds = min(math.ceil(manual.until - now), LONGEST_RULE_SECONDS)
+        commands = self._blocks.send_manual(block, now, seconds)
+        self._drops.mark(block.rule, None, block.since, block.until)
         return commands
 
     def _find(self, serial: int) -> Block:
@@ -152,12 +148,12 @@ class OperatorCommands:
         return self._blocks.by_serial[serial]
 
     def _withdraw(self, address: bytes) -> None:
-        del self.bans[address]
-        self.keeper("block", address_text(address), 0, "")
+        del self.manual_blocks[address]
+        self._on_withdrawal(address)
 
     def _lift_allowed(self) -> list[Command]:
         allowed = self._policy.allowed
-        for address in [address for address in self.bans if address in allowed]:
+        for address in [address for address in self.manual_blocks if address in allowed]:
             self._withdraw(address)
         theirs = [
             block for block in self._blocks.by_serial.values() if block.rule.source in allowed
@@ -167,6 +163,6 @@ class OperatorCommands:
     def _lift(self, blocks: Iterable[Block], why: str) -> list[Command]:
         commands: list[Command] = []
         for block in blocks:
-            unmark(self._table, block.rule)
+            self._drops.unmark(block.rule)
             commands += self._blocks.lift(block, why)
         return commands

@@ -3,12 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from sdn_guard.core.configuration import Configuration
 from sdn_guard.core.identities import Flow, Source, is_any
-from sdn_guard.settings import Network, Settings
+from sdn_guard.errors import UserError
+from sdn_guard.settings import MAX_PREFIXES, Network
+
+# Sources (lab): past this many, the oldest pardon ends.
+MAX_PARDONS = 100_000
 
 
 class Prefixes:
-    """Looks an address up in a time that does not grow with their number."""
+    """A set of networks. It looks an address up in a time that does not grow with their number."""
 
     def __init__(self, networks: Iterable[Network] = ()) -> None:
         self.networks: set[Network] = set()
@@ -18,7 +23,8 @@ class Prefixes:
 
     def add(self, network: Network) -> None:
         host_bits = network.max_prefixlen - network.prefixlen
-        self._by_shape[network.max_prefixlen // 8, host_bits].add(int(network[0]) >> host_bits)
+        first = network.network_address
+        self._by_shape[len(first.packed), host_bits].add(int(first) >> host_bits)
         self.networks.add(network)
 
     def __contains__(self, address: bytes) -> bool:
@@ -30,28 +36,51 @@ class Prefixes:
 
 
 class Policy:
-    def __init__(self, settings: Settings) -> None:
-        self.allowances: set[Network] = set()  # beside those of the settings
-        # Until when; by source, or by address at every port.
-        self.pardons: dict[Source | bytes, float] = {}
-        self.use(settings)
+    """Keeps the allow-list and the pardons, and says which flows must be left alone."""
 
-    def use(self, settings: Settings) -> None:
-        self.settings = settings
-        self.allowed = Prefixes((*settings.allow, *self.allowances))
+    def __init__(self, config: Configuration) -> None:
+        self._config = config
+        self._added: set[Network] = set()  # to the allow-list, beside those of the settings
+        self._pardons: dict[Source | bytes, float] = {}  # until when; an address is at every port
+        self.settings_changed()
+
+    def settings_changed(self) -> None:
+        settings = self._config.settings
+        self.allowed = Prefixes((*settings.allow, *self._added))
         self._protected = Prefixes(settings.protect)
-        self.trusted_ports = frozenset(settings.trusted_ports)
 
-    def excuses(self, source: Source) -> bool:
+    def allow(self, network: Network) -> None:
+        if len(self._added) >= MAX_PREFIXES:
+            raise UserError(f"the allow-list has {MAX_PREFIXES:,} entries already")
+        self._added.add(network)
+        self.allowed.add(network)
+
+    def disallow(self, network: Network) -> None:
+        if network not in self._added:
+            if network in self._config.settings.allow:
+                raise UserError(f"{network} is allowed by the settings: change it there")
+            raise LookupError(f"{network} is not on the allow-list")
+        self._added.remove(network)
+        self.settings_changed()
+
+    def pardon(self, whom: Source | bytes, now: float) -> None:
+        self._pardons[whom] = now + self._config.settings.pardon_seconds
+        if len(self._pardons) > MAX_PARDONS:
+            del self._pardons[next(iter(self._pardons))]
+
+    def end_pardon(self, address: bytes) -> None:
+        self._pardons.pop(address, None)
+
+    def spares_source(self, source: Source) -> bool:
         address = source.address
-        is_pardoned = source in self.pardons or address in self.pardons
-        return is_pardoned or address in self.allowed or source.port in self.trusted_ports
+        is_pardoned = source in self._pardons or address in self._pardons
+        return is_pardoned or address in self.allowed or source.port in self._config.trusted_ports
 
     def spares(self, flow: Flow) -> bool:
-        destination = flow.direction.destination
+        destination, protects_all = flow.direction.destination, not self._config.settings.protect
         # A flood spread over many addresses may include protected ones.
-        is_ours = not self.settings.protect or is_any(destination) or destination in self._protected
-        return not is_ours or self.excuses(flow.source)
+        is_protected = protects_all or is_any(destination) or destination in self._protected
+        return not is_protected or self.spares_source(flow.source)
 
     def sweep(self, now: float) -> None:
-        self.pardons = {source: until for source, until in self.pardons.items() if until > now}
+        self._pardons = {whom: until for whom, until in self._pardons.items() if until > now}

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from sdn_guard.core.identities import RESOLUTION, Counter, Flow, Rule, Signature, any_like, is_any
 
+# Rules at one port (lab): past this many, one source's rules become one, and so do one victim's.
 VICTIMS_BEFORE_WIDENING, SOURCES_BEFORE_WIDENING = 8, 64
 
 
 def narrowest(flow: Flow, signature: Signature, port_is_shared: bool) -> Rule:
-    """Behind a shared port an address may be forged, or be many hosts' NAT."""
+    """Behind a shared port an address may be spoofed, or be many hosts' NAT."""
     source, destination, protocol = flow.direction
     is_own_address = not (port_is_shared or is_any(source) or not any(source))
     if is_own_address and protocol not in RESOLUTION:
@@ -28,7 +29,7 @@ def widened(rule: Rule, others: Sequence[Rule], is_full: bool) -> tuple[Rule, li
         (same_source, VICTIMS_BEFORE_WIDENING, rule._replace(destination=anyone)),
         (same_victim, SOURCES_BEFORE_WIDENING, rule._replace(source=anyone)),
     ):
-        # A rule against one pool's strangers must not spread to the strangers of another.
+        # A rule against one aggregate's untracked sources must not spread to another's.
         if len(group) >= (1 if is_full else enough) and not is_any(rule.source):
             signatures = [each.signature for each in (rule, *group)]
             return wider._replace(signature=_common(signatures)), group

@@ -1,4 +1,4 @@
-"""Short, rate-limited samples of suspect flows, and the signature that they show."""
+"""Short, metered samples of flagged flows, and the signature that they show."""
 
 from collections import Counter as Tally
 from collections import defaultdict, deque
@@ -9,13 +9,20 @@ from sdn_guard.core.commands import Command, SampleFlow
 from sdn_guard.core.flows.table import FlowTable
 from sdn_guard.core.identities import TCP, UDP, Counter, Flow, Signature, Special
 
-SAMPLE_SIZE, ENOUGH = 48, 8  # per kind of packet
-SHARE_OF_A_SECOND_VECTOR = 0.25
-FRESH_SECONDS = 1.0
+# Packets, of each Counter (lab): how many are kept; and the fewest that can show a port.
+SAMPLE_SIZE, ENOUGH = 48, 8
+# Packets (lab): among a few, two innocent ones hide the flood's port. So wait for this many.
+ENOUGH_TO_SHOW_NO_PORT = 24
+# Packets, and their share (lab): when both escape a flow's rules, it holds a second vector.
+PACKETS_OF_A_SECOND_VECTOR, SHARE_OF_A_SECOND_VECTOR = 12, 0.25
+# Share of the samples (lab): a port that this many have is the flood's.
 AGREEMENT = 0.85
-MAX_SAMPLED_FLOWS = 1024
-WATCH_SECONDS = 2.0
+# Seconds (lab): how long a sample is believed; and how long a flagged flow is sampled.
+FRESH_SECONDS, WATCH_SECONDS = 1.0, 2.0
+# Seconds (lab): the longest that a block waits for samples.
 LONGEST_WAIT_SECONDS = 0.4
+# Flows (lab): the most that are sampled at once.
+MAX_SAMPLED_FLOWS = 1024
 _HAVE_PORTS = (TCP, UDP, Special.ODD_TCP)
 
 
@@ -30,6 +37,8 @@ class _Sample:
 
 
 class Samples:
+    """Turns packet-ins on and off for each flow, and keeps the ports and flags that they show."""
+
     def __init__(self, table: FlowTable) -> None:
         self._table = table
         self._samples: dict[Flow, _Sample] = {}
@@ -49,6 +58,8 @@ class Samples:
 
     def add(self, flow: Flow, signature: Signature, now: float) -> None:
         if sample := self._samples.get(flow):
+            if signature.counter is Counter.CLOSE:  # no rule is for FINs alone
+                signature = signature._replace(counter=Counter.PLAIN)
             sample.packets[signature.counter].append((now, signature))
 
     def is_worth_waiting_for(self, flow: Flow, counter: Counter, now: float) -> bool:
@@ -57,18 +68,18 @@ class Samples:
         has_ports = flow.direction.protocol in _HAVE_PORTS
         if not (has_ports and is_young):
             return False
-        # Among a few packets, two innocent ones hide the flood's port. So look longer for one.
         shows_a_port = self.signature(flow, counter, [], now) != Signature(counter)
-        return not shows_a_port and len(self._guilty(flow, counter, now)) < 3 * ENOUGH
+        return not shows_a_port and len(self._fresh(flow, counter, now)) < ENOUGH_TO_SHOW_NO_PORT
 
     def signature(
         self, flow: Flow, counter: Counter, dropped: list[Signature], now: float
     ) -> Signature:
         """What the flood looks like. One that is `dropped` already stands, unless much escapes."""
-        sampled = self._guilty(flow, counter, now)
+        sampled = self._fresh(flow, counter, now)
         dropped = [each for each in dropped if each.counter in (Counter.PLAIN, counter)]
         packets = [packet for packet in sampled if not any(d.covers(packet) for d in dropped)]
-        if dropped and len(packets) < max(SHARE_OF_A_SECOND_VECTOR * len(sampled), 1.5 * ENOUGH):
+        second_vector = max(SHARE_OF_A_SECOND_VECTOR * len(sampled), PACKETS_OF_A_SECOND_VECTOR)
+        if dropped and len(packets) < second_vector:
             return max(dropped, key=lambda each: sum(map(each.covers, sampled)))
         if len(packets) < ENOUGH:
             return Signature(counter)
@@ -83,7 +94,7 @@ class Samples:
         )
 
     def shows(self, flow: Flow, signature: Signature, now: float) -> bool:
-        return sum(map(signature.covers, self._guilty(flow, signature.counter, now))) >= ENOUGH
+        return sum(map(signature.covers, self._fresh(flow, signature.counter, now))) >= ENOUGH
 
     def expire(self, now: float) -> list[Command]:
         commands: list[Command] = []
@@ -94,8 +105,8 @@ class Samples:
                     commands.append(SampleFlow(flow, sample.handle, is_on=False))
         return commands
 
-    def _guilty(self, flow: Flow, counter: Counter, now: float) -> list[Signature]:
-        packets = self._samples[flow].packets[counter] if flow in self._samples else ()
+    def _fresh(self, flow: Flow, counter: Counter, now: float) -> list[Signature]:
+        packets = self._samples[flow].packets.get(counter, ()) if flow in self._samples else ()
         return [packet for time, packet in packets if now - time < FRESH_SECONDS]
 
 

@@ -3,7 +3,7 @@
 A port that comes up stays closed while it is probed, so a loop never opens by accident: of a
 link's two ends, the one that appears last finds the other before it forwards anything.
 A link that stops answering stays a link until its port goes down. A flood can crowd out
-probes, and must not turn a trunk into an edge port, where transit traffic would be judged.
+probes, and must not turn a trunk into an edge port, where transit traffic would be counted.
 """
 
 import heapq
@@ -14,8 +14,11 @@ from sdn_guard.core.commands import Command, Role, SendFrame, SetRole
 from sdn_guard.core.identities import Port
 from sdn_guard.core.network.lldp import LldpProbes
 
+# Probes (lab): a port from which none of these arrives anywhere is an edge port.
 PROBES_BEFORE_OPENING = 4
+# Seconds (lab): between a port's probes, by its role.
 PROBE_SECONDS = {Role.PROBING: 0.05, Role.LINK: 0.35, Role.EDGE: 3.0}
+# Seconds (lab): a link that loses three probes in a row is avoided.
 SILENT_AFTER_SECONDS = 1.2
 
 Link = tuple[Port, Port]
@@ -33,6 +36,8 @@ class _PortState:
 
 
 class Discovery:
+    """Probes each port with LLDP, and keeps its Role and the port at its far end."""
+
     def __init__(self) -> None:
         self._probes = LldpProbes()
         self._ports: dict[Port, _PortState] = {}

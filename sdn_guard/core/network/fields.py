@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from sdn_guard.core.flows.readings import Bools, Floats, Ints
+from sdn_guard.core.arrays import Bools, Floats, Ints
 from sdn_guard.core.identities import ICMP, ICMPV6, TCP, UDP
 from sdn_guard.core.network.headers import AUTHENTICATION, EXTENSION_HEADERS, FRAGMENT_HEADER
 

@@ -7,10 +7,13 @@ from sdn_guard.core.identities import Port
 from sdn_guard.core.network.discovery import Discovery, Link
 from sdn_guard.core.network.paths import Paths
 
+# Hosts (lab): more are reached by flooding.
 HOSTS_PER_PORT = 1024
 
 
 class Forwarding:
+    """Keeps each MAC address's port, a route to it from every switch, and a tree to flood on."""
+
     def __init__(self, discovery: Discovery, is_ours: bool = True) -> None:
         """Where the network forwards by itself, hosts are located and no route is made."""
         self._discovery, self._is_ours = discovery, is_ours
@@ -26,6 +29,10 @@ class Forwarding:
 
     def location(self, mac: bytes) -> Port | None:
         return self._locations.get(mac)
+
+    def has_departed(self, mac: bytes) -> bool:
+        """Whether this host's port has gone, since `take_departed` was last called."""
+        return mac in self._departed
 
     def take_departed(self) -> list[bytes]:
         """The hosts whose ports have gone since this was last asked."""
@@ -51,7 +58,7 @@ class Forwarding:
         neighbours = self._hosts_at[port]
         if len(neighbours) >= HOSTS_PER_PORT:
             # An evicted host stays reachable by flooding, and is learnt again when it speaks.
-            # The newest goes, so that forged addresses cannot push out the real ones.
+            # The newest goes, so that spoofed addresses cannot push out the real ones.
             newest = next(reversed(neighbours))
             commands += self._remove(newest) + self._route(newest)
         self._locations[mac] = port

@@ -5,7 +5,8 @@ import struct
 from dpkt import icmp6, ip6
 
 from sdn_guard.core.identities import ICMPV6, is_ipv6
-from sdn_guard.core.network.headers import ARP, ARP_FOR_IPV4, ARP_REQUEST, IPV6
+from sdn_guard.core.network.headers import ARP_FOR_IPV4
+from sdn_guard.core.network.packet_classes import ARP, ARP_REQUEST, IPV6
 
 OUR_MAC = bytes.fromhex("025d9a400001")  # locally administered
 _OUR_LINK_LOCAL = bytes.fromhex("fe80 0000 0000 0000 005d 9aff fe40 0001")

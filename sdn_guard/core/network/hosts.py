@@ -1,10 +1,11 @@
 """Decide what to believe about hosts. Anyone can write any address into a frame."""
 
 import math
-from collections.abc import Collection
 from dataclasses import dataclass, field
+from ipaddress import IPv6Address
 
 from sdn_guard.core.commands import Command, Role, SendFrame
+from sdn_guard.core.configuration import Configuration
 from sdn_guard.core.identities import Port, any_like
 from sdn_guard.core.network.discovery import Discovery
 from sdn_guard.core.network.forwarding import Forwarding
@@ -12,13 +13,29 @@ from sdn_guard.core.network.headers import Headers
 from sdn_guard.core.network.host_probes import OUR_MAC, host_probe
 from sdn_guard.core.token_bucket import TokenBucket
 
-ENQUIRIES_BEFORE_A_MOVE, ENQUIRY_SECONDS = 5, 0.1
+# Probes (lab): a host that answers none of these where it was has moved.
+PROBES_BEFORE_A_MOVE = 5
+# Seconds (lab): between those probes; and between searches for one receiver.
+PROBE_SECONDS, SEARCH_SECONDS = 0.1, 0.05
+# Seconds (lab): a host that has answered is not asked again for this long.
 CONFIRMED_SECONDS = 1.0
+# Seconds (lab): traffic to a host whose port went down is not taken to be astray for this long.
 EXPECTED_BACK_SECONDS = 30.0
+# Seconds (Open vSwitch): after a restart, switches take up to 8 s to reconnect, and may fail once.
+RECONNECTION_SECONDS = 20.0
+# Hosts, for each port (lab): the pace at which they are learnt.
+HOSTS_PER_SECOND, HOST_BURST = 50, 100
+# Searches/s (lab): for receivers that have never spoken, in the whole network.
+SEARCHES_PER_SECOND = 50
+# Hosts (lab): the most that are being challenged, and the most that are being searched for.
 MAX_CHALLENGES = 256
-CLAIMS_PER_PORT = 16
+# Addresses, for each port (lab): the first few are kept whatever follows.
+CLAIMS_PER_PORT, LASTING_CLAIMS = 16, 8
+# Ratio to a port's hosts (lab): past it, the addresses of hosts that have gone are cleared out.
+STALE_ADDRESS_RATIO = 2
+# Hops (Linux, Windows, routers): a packet with any other TTL has passed a router.
 _INITIAL_TTLS = (None, 1, 32, 64, 128, 255)
-_BROADCAST, _ALL_NODES = b"\xff" * 6, b"\xff\x02" + bytes(13) + b"\1"
+_BROADCAST, _ALL_NODES = bytes.fromhex("ffffffffffff"), IPv6Address("ff02::1").packed
 _LINK_LOCAL = (b"\xfe\x80", b"\xa9\xfe")
 
 
@@ -31,8 +48,8 @@ def receiver_of(mac: bytes, address: bytes) -> bytes:
 class _Residents:
     """What is known of those behind one edge port."""
 
-    learning: TokenBucket = field(default_factory=lambda: TokenBucket(per_second=50, burst=100))
-    enquiries: dict[bytes, tuple[bytes, bytes]] = field(default_factory=dict)  # MAC: address, tag
+    learning: TokenBucket = field(default_factory=lambda: TokenBucket(HOSTS_PER_SECOND, HOST_BURST))
+    to_probe: dict[bytes, tuple[bytes, bytes]] = field(default_factory=dict)  # MAC: IP, tag
     claims: list[bytes] = field(default_factory=list)
     first_address: dict[bytes, bytes] = field(default_factory=dict)  # by family
     is_shared: bool = False
@@ -40,6 +57,8 @@ class _Residents:
 
 @dataclass
 class _Challenge:
+    """A MAC address has appeared at a second port, and its owner is being probed."""
+
     claimant: Port
     guess: tuple[bytes, bytes] | None  # what to ask for, if the owner has been silent so far
     next_step: float
@@ -48,19 +67,21 @@ class _Challenge:
 
 
 class Hosts:
-    def __init__(self, discovery: Discovery, forwarding: Forwarding) -> None:
-        self._discovery, self._forwarding = discovery, forwarding
-        self.uplinks: Collection[Port] = ()
+    """Learns who is behind each edge port, and probes a host before believing that it moved."""
+
+    def __init__(self, discovery: Discovery, forwarding: Forwarding, config: Configuration) -> None:
+        self._discovery, self._forwarding, self._config = discovery, forwarding, config
         self._residents: dict[Port, _Residents] = {}
         self._challenges: dict[bytes, _Challenge] = {}
         self.settling_until = -math.inf  # till then, hosts that we know nothing of may be real
         self._expected_until: dict[bytes, float] = {}  # hosts whose ports went down, oldest first
         self._searches: dict[bytes, tuple[bytes, float]] = {}  # oldest first
-        self._searching = TokenBucket(per_second=50, burst=50)
+        self._searching = TokenBucket(SEARCHES_PER_SECOND, burst=SEARCHES_PER_SECOND)
 
     def is_shared(self, port: Port) -> bool:
         """Whether several hosts may be behind this port. Any sign of it is enough."""
-        return port in self.uplinks or (port in self._residents and self._residents[port].is_shared)
+        residents = self._residents.get(port)
+        return port in self._config.shared_ports or bool(residents and residents.is_shared)
 
     def addresses(self, port: Port) -> list[bytes]:
         """Those that the port first sent from, IPv4 first, and then those that it has claimed."""
@@ -75,10 +96,13 @@ class Hosts:
         """Whether frames to it go everywhere, and not because hosts have joined its group."""
         if mac[0] & 1:
             return mac == _BROADCAST
-        if self._forwarding.location(mac):
+        if self._forwarding.location(mac) or self._forwarding.has_departed(mac):
             return False
-        self._note_departures(now)
         return now >= max(self.settling_until, self._expected_until.get(mac, -math.inf))
+
+    def expect_switches(self, now: float) -> None:
+        """Other switches are about to reconnect, and their hosts are unknown until they do."""
+        self.settling_until = now + RECONNECTION_SECONDS
 
     def forget(self, port: Port) -> None:
         self._residents.pop(port, None)
@@ -106,7 +130,7 @@ class Hosts:
         if address in claims:
             return False
         if len(claims) >= CLAIMS_PER_PORT:
-            del claims[CLAIMS_PER_PORT // 2]  # the first few are kept whatever follows
+            del claims[LASTING_CLAIMS]
         claims.append(address)
         return True
 
@@ -118,7 +142,7 @@ class Hosts:
         With no tag given, ask as last time.
         """
         last_tag, asked_at = self._searches.get(mac, (b"", -math.inf))
-        if mac[0] & 1 or now - asked_at < ENQUIRY_SECONDS / 2 or not self._searching.take(now):
+        if mac[0] & 1 or now - asked_at < SEARCH_SECONDS or not self._searching.take(now):
             return []
         vlan_tag = last_tag if vlan_tag is None else vlan_tag
         self._searches.pop(mac, None)
@@ -140,19 +164,19 @@ class Hosts:
             if now < challenge.next_step:
                 continue
             home = self._forwarding.location(mac)
-            asking = self._residents[home].enquiries.get(mac) if home in self._residents else None
+            asking = self._residents[home].to_probe.get(mac) if home in self._residents else None
             asking = asking or challenge.guess
             if challenge.is_answered and challenge.asked:
                 challenge.asked, challenge.next_step = 0, now + CONFIRMED_SECONDS
             elif challenge.is_answered:
                 del self._challenges[mac]
-            elif home and asking and challenge.asked < ENQUIRIES_BEFORE_A_MOVE:
+            elif home and asking and challenge.asked < PROBES_BEFORE_A_MOVE:
                 commands.append(SendFrame(home.switch, (home.number,), host_probe(mac, *asking)))
-                challenge.asked, challenge.next_step = challenge.asked + 1, now + ENQUIRY_SECONDS
+                challenge.asked, challenge.next_step = challenge.asked + 1, now + PROBE_SECONDS
             else:
                 del self._challenges[mac]
                 if home in self._residents:
-                    self._residents[home].enquiries.pop(mac, None)
+                    self._residents[home].to_probe.pop(mac, None)
                 if self._discovery.role(challenge.claimant) is Role.EDGE:
                     commands += self._forwarding.learn(mac, challenge.claimant)
         return commands
@@ -166,15 +190,15 @@ class Hosts:
             del expected[oldest]
 
     def _note(self, port: Port, residents: _Residents, headers: Headers, address: bytes) -> None:
-        mac, enquiries = headers.source_mac, residents.enquiries
+        mac, to_probe = headers.source_mac, residents.to_probe
         if not any(address):
             return
         # A router sends from many addresses, and answers only for those that it claims.
-        if (headers.claim or mac not in enquiries) and self._forwarding.location(mac) == port:
-            enquiries[mac] = address, headers.vlan_tag
-            if len(enquiries) > 2 * self._forwarding.host_count(port):
-                residents.enquiries = {
-                    m: e for m, e in enquiries.items() if self._forwarding.location(m) == port
+        if (headers.claim or mac not in to_probe) and self._forwarding.location(mac) == port:
+            to_probe[mac] = address, headers.vlan_tag
+            if len(to_probe) > STALE_ADDRESS_RATIO * self._forwarding.host_count(port):
+                residents.to_probe = {
+                    m: e for m, e in to_probe.items() if self._forwarding.location(m) == port
                 }
         if not address.startswith(_LINK_LOCAL):
             is_another = residents.first_address.setdefault(any_like(address), address) != address

@@ -16,6 +16,8 @@ _SECRET_BYTES = 16
 
 
 class LldpProbes:
+    """Makes each port's LLDP frame, and recognises it when it arrives at another."""
+
     def __init__(self) -> None:
         self._frames: dict[Port, bytes] = {}
 

@@ -6,17 +6,20 @@ import networkx as nx
 
 from sdn_guard.core.network.discovery import Link
 
-# A silent link is used only where nothing else connects: it may merely be congested.
+# Hops (lab): a silent link is used only where nothing else connects: it may merely be congested.
 _SILENT_COST = 10_000
+# Hops (lab): keeping the last tree's links means that old and new entries never form a loop.
+_KEPT_DISCOUNT = 0.5
 
 
 class Paths:
+    """The routes over one set of links. `links` says of each whether it has fallen silent."""
+
     def __init__(self, links: Mapping[Link, bool], last_tree: Set[Link]) -> None:
         self._graph = nx.MultiGraph()
         for link, silent in sorted(links.items()):
             cost = _SILENT_COST if silent else 1
-            # Keeping the last tree's links means that old and new rules never form a loop.
-            tree_cost = cost - 0.5 * (link in last_tree)
+            tree_cost = cost - _KEPT_DISCOUNT * (link in last_tree)
             self._graph.add_edge(link[0].switch, link[1].switch, link, cost=cost, tree=tree_cost)
         self.tree: set[Link] = {
             link for _, _, link in nx.minimum_spanning_edges(self._graph, weight="tree", data=False)

@@ -76,7 +76,7 @@ function blockRow(block) {
   return keyed(
     block.id,
     cell(make("span", `state ${block.state}`, block.state)),
-    cell(block.source === "any" ? "strangers" : block.source, make("small", "", `switch ${block.switch} port ${block.port}`)),
+    cell(block.source === "any" ? "untracked sources" : block.source, make("small", "", `switch ${block.switch} port ${block.port}`)),
     cell(
       block.attack && `${block.kind ?? block.attack} on ${block.victim}, ${whole(block.packet_rate)} packets/s`,
       make("small", "", `drops ${block.drops}`),
@@ -120,7 +120,7 @@ function showBlocks({ blocks, total }) {
   byId("later").disabled = offset + PAGE >= total;
 }
 
-function showOrders({ allowances, manual_blocks }) {
+function showCommands({ allowances, manual_blocks }) {
   const row = (word, subject, note, path) =>
     keyed(word + subject, cell(word), cell(subject), cell(note), make("td", "actions", path && button("Remove", () => ask(path, "DELETE"))));
   fill("orders", [
@@ -142,7 +142,7 @@ async function refresh() {
   const [status] = await Promise.allSettled([
     read("status").then(unlessStale(showStatus)),
     read(`blocks?${query}`).then(unlessStale(showBlocks)),
-    read("orders").then(unlessStale(showOrders)),
+    read("orders").then(unlessStale(showCommands)),
     read("events?limit=15").then(unlessStale(showHistory), (error) => fill("history", [], error.message)),
   ]);
   if (status.reason) Object.assign(byId("headline"), { className: "alarm", textContent: `No news from the controller: ${status.reason.message}` });

@@ -1,0 +1,99 @@
+"""Every change that we make to Ryu, os-ken or eventlet. A missing target stops start-up.
+
+The framework is imported only when a patch is applied, as some must precede it.
+"""
+
+import functools
+import importlib
+import signal
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from sdn_guard.errors import UserError
+from sdn_guard.openflow.choice import PACKAGE, TITLE, module
+
+Function = Callable[..., Any]
+
+
+def make_ryu_importable() -> None:
+    """Ryu imports a name that eventlet has dropped."""
+    if PACKAGE == "ryu":
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # eventlet announces its own deprecation
+            vars(importlib.import_module("eventlet.wsgi")).setdefault("ALREADY_HANDLED", object())
+
+
+def prepare_eventlet(patch_threads: bool) -> None:
+    """Make the standard library green, and let Ctrl-C end the manager."""
+    import eventlet
+
+    # Ryu patches threads late, and eventlet then complains of the locks that exist already.
+    eventlet.monkey_patch(all=True, thread=patch_threads)
+    # Raised inside an event handler, Ctrl-C would be logged and ignored. Send it to the manager.
+    manager, hub = eventlet.getcurrent(), eventlet.hubs.get_hub()
+    signal.signal(
+        signal.SIGINT, lambda *_: hub.schedule_call_global(0, manager.throw, KeyboardInterrupt)
+    )
+
+
+def listen_on_loopback(port: int) -> None:
+    """By default the framework listens on every address, and on two ports."""
+    options = module("cfg").CONF
+    for name in ("ofp_listen_host", "ofp_tcp_listen_port", "ofp_ssl_listen_port"):
+        if name not in options:
+            raise _missing(f"option {name}")
+    options.set_default("ofp_listen_host", "127.0.0.1")
+    options.set_default("ofp_tcp_listen_port", port)
+    options.set_default("ofp_ssl_listen_port", options.ofp_tcp_listen_port)
+
+
+def keep_the_port_to_ourselves() -> None:
+    """eventlet sets SO_REUSEPORT, so a forgotten controller would share our switches."""
+    if PACKAGE == "ryu":
+        eventlet = importlib.import_module("eventlet")
+        _replace(eventlet, "listen", lambda listen: functools.partial(listen, reuse_port=False))
+
+
+def open_servers_with(open_server: Function) -> None:
+    _replace(module("controller.controller"), "StreamServer", lambda _: open_server)
+
+
+def wrap_connections(wrap: Callable[[Function], Function]) -> None:
+    """`wrap` is given the function that serves a connection, and returns one to use instead."""
+    _replace(module("controller.controller").Datapath, "serve", wrap)
+
+
+def refuse_versions_with(refuse: Callable[[Any, str], None]) -> None:
+    """`refuse` is given a connection that offers no version of ours, and the reason."""
+    handshake = module("controller.ofp_handler").OFPHandler
+    _replace(handshake, "_hello_failed", lambda _: staticmethod(refuse))
+
+
+def end_senders_with_receivers() -> None:
+    """os-ken cannot kill a thread, so a closed connection would wait on its sender for ever."""
+
+    def then_wake_the_sender(receive: Function) -> Function:
+        def receive_then_wake(datapath: Any) -> None:
+            try:
+                receive(datapath)
+            finally:
+                with suppress(AttributeError):  # the sender has just gone by itself
+                    datapath.send(b"", close_socket=True)
+
+        return receive_then_wake
+
+    if PACKAGE != "ryu":
+        _replace(module("controller.controller").Datapath, "_recv_loop", then_wake_the_sender)
+
+
+def _replace(owner: Any, name: str, make: Callable[[Function], Any]) -> None:
+    """Setting a name that has gone would change nothing, and say nothing."""
+    if not hasattr(owner, name):
+        raise _missing(f"{owner.__name__}.{name}")
+    setattr(owner, name, make(getattr(owner, name)))
+
+
+def _missing(target: str) -> UserError:
+    return UserError(f"cannot run on {TITLE}, which has no {target}: install Ryu 4.34, or os-ken 5")

@@ -1,0 +1,93 @@
+"""The way of a packet through the tables."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tests.switch import wire
+from tests.switch.fields import from_key, to_key
+from tests.switch.instructions import CONTROLLER, NORMAL, Clone, Output, Resubmit, SetMetadata
+
+
+@dataclass
+class Port:
+    added_at: float
+    rx_packets: float = 0.0
+    tx_packets: float = 0.0
+    rx_bytes: float = 0.0
+    tx_bytes: float = 0.0
+
+    def receive(self, count, size):
+        self.rx_packets += count
+        self.rx_bytes += count * size
+
+    def transmit(self, count, size):
+        self.tx_packets += count
+        self.tx_bytes += count * size
+
+
+class Fate(NamedTuple):
+    outputs: dict  # packets by port, which may be NORMAL
+    packet_ins: int
+    entries: list  # those matched, in order
+
+
+class Journey:
+    """Identical packets that arrive together, and what has become of them so far."""
+
+    def __init__(self, switch, in_port, frame, most_packet_ins, now):
+        self._switch, self._in_port, self._frame, self._now = switch, in_port, frame, now
+        self._most_packet_ins = math.inf if most_packet_ins is None else most_packet_ins
+        self._outputs, self._packet_ins, self._entries = {}, 0, []
+
+    def fate(self):
+        return Fate(self._outputs, self._packet_ins, self._entries)
+
+    def enter(self, table, key, count):
+        """Go on from this table, where a miss is a drop. Gives the key and the packets left."""
+        while table is not None and count and (entry := self._switch.tables.look_up(table, key)):
+            self._entries.append(entry)
+            entry.packets += count
+            entry.bytes += count * len(self._frame)
+            meter, actions, write_metadata, table = entry.instructions
+            if meter is not None:
+                count = self._switch.meters[meter].admit(count, len(self._frame), self._now)
+            key, count = self._apply(actions, entry, key, count)
+            if write_metadata:
+                key = _with_metadata(key, *write_metadata)
+        return key, count
+
+    def _apply(self, actions, entry, key, count):
+        for action in actions:
+            match action:
+                case Output(port) if port == CONTROLLER:
+                    self._send_packet_in(entry, key, count)
+                case Output(port):
+                    self._output(port, count)
+                case SetMetadata(value, mask):
+                    key = _with_metadata(key, value, mask)
+                case Resubmit(table):
+                    key, count = self.enter(table, key, count)
+                case Clone(inner):
+                    self._apply(inner, entry, key, count)
+        return key, count
+
+    def _output(self, number, count):
+        port = self._switch.ports.get(number)
+        if not count or number == self._in_port or not (port or number == NORMAL):
+            return
+        self._outputs[number] = self._outputs.get(number, 0) + count
+        if port:
+            port.transmit(count, len(self._frame))
+
+    def _send_packet_in(self, entry, key, count):
+        # A rounding error in a meter's tokens must not become a whole packet-in.
+        copies = min(math.ceil(round(count, 6)), self._most_packet_ins - self._packet_ins)
+        if copies:
+            message = wire.packet_in(entry, self._in_port, from_key(key, "metadata"), self._frame)
+            self._switch.to_controller.extend([message] * copies)
+            self._packet_ins += copies
+
+
+def _with_metadata(key, value, mask):
+    return key & ~to_key(metadata=mask) | to_key(metadata=value & mask)

@@ -1,0 +1,15 @@
+"""The OpenFlow errors that the switch sends, each as its type and code."""
+
+BAD_MULTIPART = 1, 2
+BAD_PREREQUISITE = 4, 9
+TABLE_FULL = 5, 1
+METER_EXISTS = 12, 1
+INVALID_METER = 12, 2
+OUT_OF_METERS = 12, 10
+
+
+class Refusal(Exception):
+    """The message being executed is to be answered with this error."""
+
+    def __init__(self, error):
+        self.error = error
