@@ -69,7 +69,7 @@ def _under_floods() -> Iterator[Result]:
     floods = {
         **FLOODS,
         "large UDP": "--flood --udp -d 1400",
-        "forged SYN": "--flood -S -p 80 --rand-source",
+        "spoofed SYN": "--flood -S -p 80 --rand-source",
     }
     with stock_lab(f"single,{2 + len(floods)}", link_mbps=100) as lab:
         victim, server, *attackers = lab.network.hosts

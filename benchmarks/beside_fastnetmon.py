@@ -53,12 +53,12 @@ def run() -> Iterator[Result]:
     )
     with stock_lab(f"single,{COUNT + 1}") as lab:
         victim, *attackers = lab.network.hosts
-        forged = time_floods(victim, attackers, SPOOFED)
+        spoofed = time_floods(victim, attackers, SPOOFED)
     yield Result(
-        f"Time to block, {COUNT} floods of forged sources",
-        f"median {median(forged):.3f} s, slowest {max(forged):.3f} s",
+        f"Time to block, {COUNT} floods of spoofed sources",
+        f"median {median(spoofed):.3f} s, slowest {max(spoofed):.3f} s",
         "a median of 0.5 s, and all stopped",
-        median(forged) <= 0.5 and max(forged) < float("inf"),
+        median(spoofed) <= 0.5 and max(spoofed) < float("inf"),
     )
 
 

@@ -9,7 +9,7 @@ import sys
 import time
 
 ADDRESSES = 23  # on each host
-NEW_PAIRS_PER_SECOND = 40  # faster, they would be pooled
+NEW_PAIRS_PER_SECOND = 40  # faster, they would be aggregated
 LONGEST_SECONDS = 600
 _ECHO_REQUEST = bytes.fromhex("0800 f7ff 0000 0000")
 

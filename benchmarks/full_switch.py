@@ -48,15 +48,15 @@ def _measure(seconds_per_round: int | None) -> tuple[dict[str, list[float]], str
         timed = partial(time_floods, victim, seconds=FLOOD_SECONDS)
         times = {
             "of true sources": timed(attackers[:COUNT]),
-            "of forged sources": timed(attackers[COUNT:-FEW], SPOOFED),
+            "of spoofed sources": timed(attackers[COUNT:-FEW], SPOOFED),
             _IN_A_TRANSFER: timed(attackers[-FEW:], _SYNS, partial(transfer, victim)),
         }
         if seconds_per_round:  # slow refreshes must not make an innocent look like a flood
             for talker, options in zip(talkers, cycle(LOOK_ALIKES)):
                 start_hping(talker, victim, options, seconds=0.7).wait()
             load_heavily(lab)
-        guilty = {(1, lab.network.hosts.index(attacker) + 1) for attacker in attackers}
-        assert not [block.line for block in lab.controller.blocks() if block.port not in guilty]
+        attacking = {(1, lab.network.hosts.index(attacker) + 1) for attacker in attackers}
+        assert not [block.line for block in lab.controller.blocks() if block.port not in attacking]
     return times, about
 
 

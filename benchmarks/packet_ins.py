@@ -18,7 +18,7 @@ from sdn_guard.lab.sandbox import sealed
 PORTS, PACKETS, ROUNDS = 256, 10_000, 3
 LOADS = {
     "new": "each a new flow, which gets its entries",
-    "forged": "a flood of forged sources",
+    "spoofed": "a flood of spoofed sources",
     "known": "samples of known flows",
 }
 
@@ -43,7 +43,7 @@ def _rates(defence: Defence) -> list[float]:
 def _load(name: str, draw: random.Random) -> Iterator[bytes]:
     for number in range(PACKETS):
         sender = number % (PORTS - 1) + 1
-        if name == "forged":
+        if name == "spoofed":
             yield packet_in(1, frame(1, 2, TCP, source=draw.getrandbits(24)))
         elif name == "known":
             yield packet_in(sender, frame(sender, 1, TCP))

@@ -2,18 +2,24 @@
 
 import re
 import shlex
+from unittest import mock
 
 import pytest
 
 from benchmarks.captures import write_busy_capture
 from sdn_guard.cli.main import main
+from sdn_guard.core.features import columns
+from sdn_guard.core.guard import Listeners
+from sdn_guard.core.identities import TCP
 from sdn_guard.datasets.meanings import MEANINGS
 from sdn_guard.detectors import load_model
 from sdn_guard.evaluation.explanation import outline
 from sdn_guard.lab.scenario import load_scenario
 from sdn_guard.settings import SECTION, SHIPPED_MODEL, Settings, parse_settings, read_sections
 from tests.manual import DOCS, README, examples, lines, page
+from tests.simulation import HOMES, A, Simulation, V
 from tests.tables import ahuja_like
+from tests.traffic import Traffic
 from traffic_gen.stream import ATTACKS, BENIGN
 
 
@@ -43,6 +49,18 @@ def test_the_python_example_runs(tmp_path, monkeypatch):
     names = {}
     exec(examples("evaluation.md", "python")[0], names)
     assert names["verdicts"].tolist() == names["table"].labels.tolist()
+
+
+def test_the_contributors_examples_run():
+    exec(examples("contributing.md", "python")[0], {})
+    (entry,) = re.findall(r"   ```python\n(.*?)   ```", page("contributing.md"), re.DOTALL)
+    with mock.patch.dict(columns.LIVE_FEATURES, eval(f"{{{entry}}}", vars(columns))):
+        found = []
+        listeners = Listeners(
+            on_window=lambda w, _: found.extend(columns.feature_matrix(w, ["close_share"]))
+        )
+        Simulation(listeners=listeners).run(1, Traffic(HOMES[A], A, V, TCP, plain=600, closes=200))
+    assert found[-1] == pytest.approx(0.25)
 
 
 def test_every_link_leads_to_a_page_and_a_heading():

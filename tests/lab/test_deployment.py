@@ -54,7 +54,7 @@ def test_foreign_rules_stay_and_floods_are_still_stopped(sandbox, forwarding):
 
 def test_a_network_divided_between_two_controllers(sandbox):
     network = Network(sandbox, "linear,2,2")
-    victim, forger, _, imitated = sorted(network.hosts, key=lambda host: host.ip)
+    victim, spoofer, _, imitated = sorted(network.hosts, key=lambda host: host.ip)
     start_servers([victim])
     controllers = []
     for switch in (1, 2):
@@ -70,7 +70,7 @@ def test_a_network_divided_between_two_controllers(sandbox):
         controller.wait_for("dashboard is at")
         sandbox.run("ovs-vsctl", "set-controller", f"s{switch}", f"tcp:127.0.0.1:{6700 + switch}")
     network.wait_until_connected()
-    flood = start_hping(forger, victim, f"-a {imitated.ip} {FLOODS['SYN at 2,000/s']}", seconds=2)
+    flood = start_hping(spoofer, victim, f"-a {imitated.ip} {FLOODS['SYN at 2,000/s']}", seconds=2)
     controllers[1].wait_for("BLOCKED")
     flood.wait()
     assert [[block.port for block in each.blocks()] for each in controllers] == [[], [(2, 1)]]

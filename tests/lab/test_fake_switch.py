@@ -131,7 +131,7 @@ def flooded_if_normal(outputs, in_port):
     return {number: 1 for number in PORTS if number != in_port} if NORMAL in outputs else outputs
 
 
-class OperatorCommands:
+class RandomCommands:
     """Random commands, aimed at the packets that are about to be sent."""
 
     def __init__(self, draw):
@@ -174,7 +174,7 @@ class OperatorCommands:
             self._counted.append((flow, handle := next(self._handles)))
             yield commands.CountFlow(flow, handle)
         # OpenFlow does not say which of two overlapping entries of one priority takes a packet.
-        # So a port has at most one block and one throttle for each IP version.
+        # So a port has at most one block and one rate limit for each IP version.
         source, destination, protocol = flow.direction
         slot = int(is_ipv6(source))
         serial = 2 * flow.port.number + slot
@@ -193,7 +193,7 @@ class OperatorCommands:
 
 def test_the_fake_switch_agrees_with_open_vswitch(bridge):
     draw, fake = random.Random(1), FakeSwitch(PORTS, lambda: 0.0)
-    orders, fates = OperatorCommands(draw), []
+    drawn, fates = RandomCommands(draw), []
 
     def tell_both(*told):
         data = b"".join(message for command in told for message in encode(command))
@@ -206,14 +206,14 @@ def test_the_fake_switch_agrees_with_open_vswitch(bridge):
     assert not bridge.exchange(theirs)
 
     for forwarding in islice(cycle(["own", "normal", THEIR_TABLE]), ROUNDS):
-        faked, real = tell_both(*orders.start(forwarding))
+        faked, real = tell_both(*drawn.start(forwarding))
         assert faked == real
         for _ in range(BATCHES):
             packets = [
                 (draw.choice(PORTS), random_frame(draw, (*MACS, *MACS, OUR_MAC)))
                 for _ in range(BATCH)
             ]
-            faked, real = tell_both(*orders.before(packets))
+            faked, real = tell_both(*drawn.before(packets))
             assert faked == real
 
             outputs, packet_ins = bridge.send(packets)

@@ -1,3 +1,6 @@
+import os
+import sys
+
 import pytest
 
 from sdn_guard.lab.controller import Controller
@@ -94,3 +97,54 @@ def test_other_apps_get_their_own_replies_and_not_ours(sandbox, framework, tmp_p
     Network(sandbox, "single,2").wait_until_connected()
     controller.wait_for(r"neighbour got its own reply with [1-9]")
     assert "foreign" not in controller.log()
+
+
+def start_changed(sandbox, framework, change):
+    """Run the controller after these lines of Python."""
+    script = f"""
+from sdn_guard.openflow import launcher, patches
+if {framework == "ryu"}:
+    patches.prepare_eventlet(patch_threads=True)
+{change}
+launcher.main(["sdn_guard.app"])
+"""
+    return Controller(
+        sandbox, None, [sys.executable, "-c", script], {"SDN_GUARD_FRAMEWORK": framework}
+    )
+
+
+def test_a_framework_that_lacks_what_we_patch_is_named(sandbox, framework):
+    change = """
+from sdn_guard.openflow.framework import module
+del module("controller.ofp_handler").OFPHandler._hello_failed
+"""
+    controller = start_changed(sandbox, framework, change)
+    assert controller.process.wait(60) == 1
+    assert "has no OFPHandler._hello_failed" in controller.log()
+    assert "Traceback" not in controller.log()
+
+
+def test_a_fault_is_counted_and_one_that_recurs_ends_the_process(sandbox, framework):
+    change = """
+import os
+from sdn_guard.core.guard import Guard
+tick = Guard.tick
+def faulty_tick(guard, now):
+    if os.path.exists("/run/lab/once"):
+        os.remove("/run/lab/once")
+    elif not os.path.exists("/run/lab/always"):
+        return tick(guard, now)
+    raise RuntimeError("a fault")
+Guard.tick = faulty_tick
+"""
+    controller = start_changed(sandbox, framework, change)
+    controller.wait_for("dashboard is at")
+    network = Network(sandbox, "linear,2").wait_until_connected()
+    sandbox.run("touch", "/run/lab/once")
+    read = "import urllib.request as u; print(u.urlopen('http://127.0.0.1:8470/metrics').read())"
+    wait_for(lambda: "faults_total 1.0" in sandbox.run("python3", "-c", read), "the metric")
+    wait_for(lambda: network.hosts[0].reaches(network.hosts[1].ip), "the hosts to talk")
+    assert "disconnected" not in controller.log()
+    sandbox.run("touch", "/run/lab/always")
+    assert controller.process.wait(60) == os.EX_SOFTWARE
+    assert "stopping, after 5 internal errors" in controller.log()
