@@ -22,6 +22,23 @@ def ipv6_of_host(number: int) -> str:
     return f"fd00::{number:x}"
 
 
+def host_address(number: int, ipv6: bool, inside: bool = False) -> str:
+    """`inside` is the subnet behind a router or NAT."""
+    if inside:
+        return f"fd01::{number:x}" if ipv6 else f"172.16.{number >> 8}.{number & 255}"
+    return ipv6_of_host(number) if ipv6 else ipv4_of_host(number)
+
+
+def subnet(ipv6: bool, inside: bool) -> str:
+    if inside:
+        return "fd01::/64" if ipv6 else "172.16.0.0/16"
+    return "fd00::/64" if ipv6 else "10.0.0.0/8"
+
+
+def unused_address(number: int, ipv6: bool) -> str:
+    return f"fd00::63:{number:x}" if ipv6 else f"10.99.{number >> 8}.{number & 255}"
+
+
 def outside_address(number: int, ipv6: bool) -> str:
     return f"fd00::c8:{number:x}" if ipv6 else f"10.200.{number >> 8}.{number & 255}"
 
@@ -50,8 +67,12 @@ class Layout:
 
     def port_of(self, host: str) -> tuple[int, int]:
         """The datapath id and port number at which a host is attached."""
-        link = next(link for link in self.links if link[0] == host)
-        return int(link[1][1:]), [each for each in self.links if link[1] in each].index(link) + 1
+        (switch,) = self.neighbours(host)
+        return int(switch[1:]), self.neighbours(switch).index(host) + 1
+
+    def neighbours(self, node: str) -> list[str]:
+        """In the order of the node's ports."""
+        return [b if a == node else a for a, b in self.links if node in (a, b)]
 
     def _add(self, nodes: list[str], name: str) -> str:
         if len(self.hosts) + len(self.switches) >= MAX_NODES:

@@ -9,12 +9,28 @@ from dataclasses import asdict
 from traffic_gen.attacks import prepare_attack
 from traffic_gen.benign import Client
 from traffic_gen.containment import survey
-from traffic_gen.services import serve
-from traffic_gen.stream import ATTACKS, BENIGN, MAX_SECONDS, SHAPES, Outcome, Refused, Stream
+from traffic_gen.programs import prepare_program
+from traffic_gen.services import collect, serve, serve_slowly
+from traffic_gen.stream import (
+    KINDS,
+    MAX_SECONDS,
+    PROGRAMS,
+    SEQUENCES,
+    SHAPES,
+    Outcome,
+    Refused,
+    Stream,
+)
+
+_SERVERS = {
+    "serve": (serve, "answer the other kinds, for --seconds"),
+    "collector": (collect, "take UDP metrics, and answer nothing"),
+    "slow-web": (serve_slowly, "serve 250 pages a second, one at a time, with a backlog of 4"),
+}
 
 
 def _parser() -> argparse.ArgumentParser:
-    kinds = {"serve": "answer the other kinds, for --seconds", **BENIGN, **ATTACKS}
+    kinds = {name: what for name, (_, what) in _SERVERS.items()} | KINDS
     parser = argparse.ArgumentParser(
         prog="python -m traffic_gen",
         description="Generate traffic between Mininet hosts, and nowhere else.",
@@ -37,6 +53,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--via", nargs="+", metavar="ADDRESS", help="reflectors")
     add("--mac", metavar="ADDRESS", help="use the MAC of the host with this address, or `random`")
     add("--vlan", type=int, help="tag the frames")
+    add("--clients", type=int, help="requests that may be open at once")
+    add("--pause", type=float, help="seconds for which an attack rests when its answers cease")
+    add("--sequence", choices=SEQUENCES, help="of an ACK flood's sequence numbers")
     add("--seed", type=int)
     add("--on-cue", action="store_true", help="say `ready`, then wait for a line of input")
     return parser
@@ -46,15 +65,18 @@ def main() -> None:
     options = vars(_parser().parse_args())
     on_cue = options.pop("on_cue", False)
     try:
-        if options["kind"] == "serve":
+        if options["kind"] in _SERVERS:
             survey()
-            serve(min(options.get("seconds", MAX_SECONDS), MAX_SECONDS))
+            _SERVERS[options["kind"]][0](min(options.get("seconds", MAX_SECONDS), MAX_SECONDS))
             return
         options |= {name: tuple(value) for name, value in options.items() if type(value) is list}
         stream = Stream(**options)
         host = survey()
         host.check(stream)
-        send = prepare_attack(stream, host) if stream.is_attack else Client(stream, host).run
+        if stream.kind in PROGRAMS:
+            send = prepare_program(stream)
+        else:
+            send = prepare_attack(stream, host) if stream.is_attack else Client(stream, host).run
         if on_cue:
             print("ready", flush=True)
             if not sys.stdin.readline():

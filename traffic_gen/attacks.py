@@ -5,9 +5,11 @@ import math
 import random
 import socket
 import struct
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Any
 
 from dpkt import arp, icmp, icmp6, ip, ip6, tcp, udp
@@ -18,6 +20,7 @@ from traffic_gen.pacing import batches
 from traffic_gen.stream import ATTACK_TTL, Outcome, Stream
 
 _MTU = 1500
+_LISTENING_SECONDS = 0.1  # how long an attack that pauses sends before it counts its answers
 _POOL, _POOL_OF_VARIED, _LARGEST_POOL = 256, 16384, 65536
 _ETHERTYPE = {False: b"\x08\x00", True: b"\x86\xdd"}
 _NOBODYS_MAC = bytes.fromhex("020000dead01")
@@ -47,9 +50,20 @@ def protocol_of(stream: Stream) -> int:
     return socket.IPPROTO_UDP
 
 
+def packets_drawn(stream: Stream) -> int:
+    """How many packets reach the target for each one sent, if nothing stops them."""
+    if stream.kind not in _REFLECTIONS:
+        return 1
+    _, count, size = _REFLECTIONS[stream.kind]
+    room = _MTU - (48 if stream.is_ipv6 else 20)
+    return count * math.ceil(((stream.size or size) + 8) / room)
+
+
 def prepare_attack(stream: Stream, host: Surroundings) -> Callable[[Outcome], None]:
     is_varied = stream.kind in ("scan", "discovery") or "random" in (*stream.sources, stream.mac)
     wanted = _POOL_OF_VARIED if is_varied else _POOL
+    if stream.sequence == "rising":
+        wanted = _LARGEST_POOL
     routes = len(stream.targets) * len(stream.sources or [0]) * len(stream.via or [0])
     wanted = min(math.ceil(wanted / routes) * routes, _LARGEST_POOL)
     if stream.rate:
@@ -62,13 +76,38 @@ def prepare_attack(stream: Stream, host: Surroundings) -> Callable[[Outcome], No
 
     def send(outcome: Outcome) -> None:
         with raw:
-            for count in batches(stream):
+            schedule = batches(stream)
+            if stream.pause:
+                schedule = _pausing(schedule, stream.pause, host.interface, outcome)
+            for count in schedule:
                 with suppress(OSError):  # a full queue costs the rest of the batch
                     for frame in itertools.islice(pool, count):
                         raw.send(frame)
                         outcome.sent += 1
 
     return send
+
+
+def _pausing(
+    schedule: Iterator[int], pause: float, interface: str, outcome: Outcome
+) -> Iterator[int]:
+    """Rest whenever under half of the packets draw an answer, as they do under a rate limit."""
+    since, sent, heard = time.monotonic(), 0, _packets_received(interface)
+    for count in schedule:
+        now = time.monotonic()
+        if now < since:
+            outcome.withheld += count
+            continue
+        yield count
+        sent += count
+        if now - since >= _LISTENING_SECONDS:
+            answers = _packets_received(interface) - heard
+            since, sent, heard = now + pause * (answers < sent / 2), 0, heard + answers
+
+
+def _packets_received(interface: str) -> int:
+    counters = Path("/proc/self/net/dev").read_text().partition(f"{interface}:")[2]
+    return int(counters.split()[1])
 
 
 def _resolve(targets: list[str], is_ipv6: bool) -> None:
@@ -103,7 +142,9 @@ def frames(stream: Stream, host: Surroundings) -> Iterator[bytes]:
             receiver, packet = _lookup(source, anyone())
             yield receiver + sender + tag + packet
             continue
-        link = _mac_for(destination, host) + sender + tag + _ETHERTYPE[stream.is_ipv6]
+        link = (
+            _mac_for(host.next_hop(destination), host) + sender + tag + _ETHERTYPE[stream.is_ipv6]
+        )
         segment = _segment(stream, flags, number, draw)
         for packet in _datagrams(stream, source, destination, segment, draw):
             yield link + packet
@@ -130,7 +171,7 @@ def _lookup(source: str, wanted: str) -> tuple[bytes, bytes]:
     """Where a request for an address's owner goes, and the request with its Ethernet type."""
     asker, sought = ip_address(source).packed, ip_address(wanted).packed
     if len(sought) == 4:
-        # ARP has no hop limit. This byte is where IPv4 keeps it.
+        # ARP has no TTL. This byte is where IPv4 keeps it.
         marked_mac = bytes([ATTACK_TTL]) + bytes(5)
         return b"\xff" * 6, b"\x08\x06" + bytes(arp.ARP(sha=marked_mac, spa=asker, tpa=sought))
     group = ip_address("ff02::1:ff00:0").packed[:13] + sought[13:]
@@ -145,6 +186,16 @@ def _segment(stream: Stream, flags: int, number: int, draw: random.Random) -> An
     port = services.CLOSED if stream.port is None else stream.port
     if stream.source_port is not None:
         source_port, port = stream.source_port, stream.port or source_port
+    if stream.sequence == "rising":
+        connection = random.Random(stream.seed)
+        return tcp.TCP(
+            sport=stream.source_port or connection.randrange(1024, 32768),
+            dport=port,
+            seq=(connection.getrandbits(32) + number * max(len(payload), 1)) % 2**32,
+            ack=connection.getrandbits(32),
+            flags=flags,
+            data=payload,
+        )
     if stream.kind in _TCP_FLAGS:
         return tcp.TCP(
             sport=port if stream.kind == "land" else source_port,

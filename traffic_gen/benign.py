@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 import select
 import socket
 import struct
@@ -11,28 +12,28 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
-from dpkt import icmp
+from dpkt import dns, icmp
 
 from traffic_gen import services
 from traffic_gen.containment import Surroundings
 from traffic_gen.pacing import batches
-from traffic_gen.stream import Outcome, Stream
+from traffic_gen.stream import SEGMENT_BYTES, Outcome, Stream
 
 _PATIENCE_SECONDS = 1.0
 _SAMPLE_SECONDS = 0.02
-_SEGMENT_BYTES = 1448
 _PARALLEL_CONNECTIONS = 6
 _MAX_POOL = 1000
 _VISITORS = 4
-# For each kind of UDP: its service, its default size, and the packets that a request draws.
+# For each kind of UDP: its default size, and the packets that a request draws.
 _UDP = {
-    "dns": (services.DNS, 120, 1),
-    "dhcp": (services.DHCP, 300, 1),
-    "voice": (services.VOICE, 172, 1),
-    "quic": (services.QUIC, 1250, 4),
-    "video": (services.VIDEO, 1316, 0),
-    "multicast": (services.VIDEO, 1316, 0),
+    "dns": (120, 1),
+    "dhcp": (300, 1),
+    "voice": (172, 1),
+    "quic": (1250, 4),
+    "video": (1316, 0),
+    "multicast": (1316, 0),
 }
+_SUCCESS = re.compile(rb"HTTP/1.1 200 .*?content-length: (\d+).*?\r\n\r\n", re.I | re.S)
 
 
 class Client:
@@ -41,7 +42,8 @@ class Client:
         self._family = socket.AF_INET6 if stream.is_ipv6 else socket.AF_INET
         self._draw = random.Random(stream.seed)
         self._routes = itertools.cycle(itertools.product(stream.targets, stream.sources or [None]))
-        self._outcome = Outcome()
+        self._port = services.port_of(stream)
+        self._outcome, self._counting = Outcome(), threading.Lock()
 
     def run(self, outcome: Outcome) -> None:
         self._outcome = outcome
@@ -64,20 +66,23 @@ class Client:
 
     def _socket(self, kind: int, source: str | None, protocol: int = 0) -> socket.socket:
         made = socket.socket(self._family, kind, protocol)
-        made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, self._host.interface.encode())
+        # Where a host has several links, its routes choose among them. A group has no route.
+        if self._host.link_count == 1 or self._stream.kind in ("multicast", "dhcp"):
+            device = self._host.interface.encode()
+            made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, device)
         made.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
         if source:
             made.bind((source, 0))
         return made
 
-    def _connect(self, port: int, route: tuple[str, str | None] | None = None) -> socket.socket:
-        target, source = route or next(self._routes)
+    def _connect(self, route: tuple[str, str | None]) -> socket.socket:
+        target, source = route
         connection = self._socket(socket.SOCK_STREAM, source)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection.settimeout(_PATIENCE_SECONDS)
         with ExitStack() as on_failure:
             on_failure.enter_context(connection)
-            connection.connect((target, self._stream.port or port))
+            connection.connect((target, self._port))
             on_failure.pop_all()
         return connection
 
@@ -86,8 +91,10 @@ class Client:
             self._outcome.sent += count
             yield count
 
-    def _answered(self, asked_at: float, count: int = 1) -> None:
-        self._outcome.answered += count
+    def _answered(self, asked_at: float, count: int = 1, source: str | None = None) -> None:
+        with self._counting:
+            self._outcome.answered += count
+            self._outcome.credit(count, source)
         samples = self._outcome.round_trips
         if not samples or asked_at - samples[-1][0] >= _SAMPLE_SECONDS:
             samples.append((asked_at, time.time() - asked_at))
@@ -105,9 +112,9 @@ class Client:
                 asked_at = time.time()
                 with suppress(OSError):
                     request(route)
-                    self._answered(asked_at)
+                    self._answered(asked_at, source=route[1])
 
-        count = _VISITORS if self._stream.rate else 1
+        count = self._stream.clients or (_VISITORS if self._stream.rate else 1)
         with ThreadPoolExecutor(count) as visitors:
             for finished in [visitors.submit(visitor) for _ in range(count)]:
                 finished.result()
@@ -115,15 +122,14 @@ class Client:
     def _browse(self, route: tuple[str, str | None]) -> None:
         with ExitStack() as page:
             connections = [
-                page.enter_context(self._connect(services.HTTP, route))
-                for _ in range(_PARALLEL_CONNECTIONS)
+                page.enter_context(self._connect(route)) for _ in range(_PARALLEL_CONNECTIONS)
             ]
             for connection in self._draw.choices(connections, k=self._draw.randint(6, 30)):
                 _fetch(connection, int(self._size(20_000) * self._draw.expovariate(1)))
 
     def _request_once(self, route: tuple[str, str | None]) -> None:
         resets = self._stream.kind == "http-reset"
-        with self._connect(services.HTTP, route) as connection:
+        with self._connect(route) as connection:
             _fetch(connection, self._size(600), close=not resets)
             if resets:
                 connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
@@ -133,7 +139,7 @@ class Client:
             target, source = next(self._routes)
             with self._socket(socket.SOCK_STREAM, source) as connection:
                 connection.setblocking(False)
-                connection.connect_ex((target, self._stream.port or services.HTTP))
+                connection.connect_ex((target, self._port))
 
     def _warm_pool(self) -> None:
         """Open many connections at once, and hold them until the next burst."""
@@ -144,36 +150,37 @@ class Client:
                 for _ in range(min(self._size(100), _MAX_POOL)):
                     connection = pool.enter_context(self._socket(socket.SOCK_STREAM, source))
                     connection.setblocking(False)
-                    connection.connect_ex((target, self._stream.port or services.HTTP))
+                    connection.connect_ex((target, self._port))
 
     def _keep_connection(self) -> None:
         kind = self._stream.kind
-        size = self._size(200 if kind == "rpc" else _SEGMENT_BYTES)
+        size = self._size(200 if kind == "rpc" else SEGMENT_BYTES)
         connection = None
         with ExitStack() as open_connection:
             for count in self._attempts(1 if kind == "rpc" else max(1, (1 << 19) // max(size, 1))):
                 asked_at = time.time()
                 try:
-                    port = services.SINK if kind == "upload" else services.HTTP
-                    connection = connection or open_connection.enter_context(self._connect(port))
+                    if not connection:
+                        route = next(self._routes)
+                        connection = open_connection.enter_context(self._connect(route))
                     if kind == "upload":
                         connection.sendall(bytes(size * count))
                     else:
                         _fetch(connection, size * count)
-                    self._answered(asked_at, count)
+                    self._answered(asked_at, count, route[1])
                 except OSError:
                     open_connection.close()
                     connection = None
                     time.sleep(0.1)
 
     def _send_datagrams(self) -> None:
-        service, default_size, replies = _UDP[self._stream.kind]
+        default_size, replies = _UDP[self._stream.kind]
         size = self._size(default_size)
         is_query = self._stream.kind in ("dns", "quic")
         request = services.REQUEST.pack(replies, size, False).ljust(40 if is_query else size, b"\0")
-        self._exchange(
-            socket.SOCK_DGRAM, 0, self._stream.port or service, lambda _: request, replies
-        )
+        if self._port == services.DNSMASQ:
+            request = bytes(dns.DNS(qd=[dns.DNS.Q(name=services.LOOKED_UP)]))
+        self._exchange(socket.SOCK_DGRAM, 0, self._port, lambda _: request, replies)
 
     def _tunnel(self) -> None:
         protocol, payload = self._draw.choice(services.TUNNEL_PROTOCOLS), bytes(self._size(1000))
@@ -209,15 +216,19 @@ class Client:
                 source: stack.enter_context(self._socket(kind, source, protocol))
                 for source in self._stream.sources or [None]
             }
+            sources = {made: source for source, made in sockets.items()}
             received = 0
 
             def collect(wait: float) -> int:
                 nonlocal received
                 before = received
-                for ready in select.select(list(sockets.values()), [], [], wait)[0]:
+                for ready in select.select(list(sources), [], [], wait)[0]:
+                    answers = 0
                     with suppress(OSError):
                         for _ in range(1024):
-                            received += is_ours(ready.recv(64, socket.MSG_DONTWAIT))
+                            answers += is_ours(ready.recv(64, socket.MSG_DONTWAIT))
+                    self._outcome.credit(answers, sources[ready])
+                    received += answers
                 return received - before
 
             spacing = 1 / self._stream.rate if self._stream.rate else 0.0
@@ -241,11 +252,11 @@ class Client:
 def _fetch(connection: socket.socket, size: int, close: bool = False) -> None:
     closing = "Connection: close\r\n" * close
     connection.sendall(f"GET /{size} HTTP/1.1\r\nHost: lab\r\n{closing}\r\n".encode())
-    remaining = None
-    while remaining is None or remaining > 0:
-        data = connection.recv(1 << 18)
-        if not data:
+    head = _SUCCESS.match(data := connection.recv(1 << 18))
+    if not head:
+        raise ConnectionResetError
+    remaining = head.end() + int(head[1]) - len(data)
+    while remaining > 0:
+        if not (data := connection.recv(1 << 18)):
             raise ConnectionResetError
-        remaining = (size + data.find(b"\r\n\r\n") + 4 if remaining is None else remaining) - len(
-            data
-        )
+        remaining -= len(data)

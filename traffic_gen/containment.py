@@ -4,6 +4,8 @@ We run only inside a Mininet host whose every interface is virtual and which has
 its own links. Its switch could still be bridged to a real network, so every address must belong
 to another host of the same Mininet. Only where Mininet itself has nothing but virtual
 interfaces, as in a sealed lab, is the rest of the subnet (unused, broadcast, group) allowed too.
+There, and only there, a host may also have a route to the next subnet of an emulated router, which
+must itself have only virtual interfaces and no route beyond its own links.
 """
 
 import json
@@ -11,7 +13,7 @@ import os
 import subprocess
 from dataclasses import dataclass
 from functools import cached_property
-from ipaddress import IPv4Network, IPv6Network, ip_address, ip_interface
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_interface, ip_network
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,8 @@ class Surroundings:
     subnets: tuple[IPv4Network | IPv6Network, ...]
     is_sealed: bool
     host_pids: tuple[int, ...]
+    link_count: int
+    gateways: dict[IPv4Network | IPv6Network, str]  # by the subnet that each leads to
 
     @cached_property
     def macs(self) -> dict[str, str]:
@@ -38,20 +42,25 @@ class Surroundings:
         }
 
     def subnet_of(self, address: str) -> IPv4Network | IPv6Network:
-        for subnet in self.subnets:
+        for subnet in (*self.subnets, *self.gateways):
             if ip_address(address) in subnet:
                 return subnet
         raise Refused(f"{address} is not in this emulated host's subnets")
 
+    def next_hop(self, address: str) -> str:
+        if not self.gateways or ip_address(address).is_multicast:
+            return address
+        return self.gateways.get(self.subnet_of(address), address)
+
     def own_address_for(self, target: str) -> str:
         if ip_address(target).is_multicast:
             return next(own for own in self.own_addresses if (":" in own) == (":" in target))
-        subnet = self.subnet_of(target)
+        subnet = self.subnet_of(self.next_hop(target))
         return next(own for own in self.own_addresses if ip_address(own) in subnet)
 
     def check(self, stream: Stream) -> None:
-        is_forging = not set(stream.sources) <= set(self.own_addresses)
-        if is_forging and not stream.is_attack:
+        is_spoofing = not set(stream.sources) <= set(self.own_addresses)
+        if is_spoofing and not stream.is_attack:
             raise Refused("benign traffic is sent only from this host's own addresses")
         if self.is_sealed:
             for address in stream.addresses:
@@ -77,15 +86,17 @@ def survey() -> Surroundings:
         links = _links(None)
         if real := _interfaces_other_than(links, {"veth"}):
             raise Refused(f"this host has an interface that is not emulated: {real[0]}")
-        if _has_way_out(None):
-            raise Refused("this host has a route out of its own subnets")
         outer = _links(mininet)
         # A sealed lab has only its switches' ports, and no address with which to talk to anyone.
         is_sealed = not (
             _interfaces_other_than(outer, {"veth", "tun"})
             or _addresses(outer)
-            or _has_way_out(mininet)
+            or _routes_out(mininet)
         ) and not any(_leads_elsewhere(link) for link in outer)
+        host_pids = tuple(pid for pid, parent in hosts if parent == mininet)
+        routes = _routes_out(None)
+        if not all(is_sealed and _ends_at_a_router(route, host_pids) for route in routes):
+            raise Refused("this host has a route out of its own subnets")
     except (OSError, subprocess.CalledProcessError) as error:
         raise Refused(f"cannot make sure that this is an emulated host: {error}") from error
     addresses = _addresses(links)
@@ -98,7 +109,9 @@ def survey() -> Surroundings:
         own_addresses=tuple(str(interface.ip) for interface in addresses),
         subnets=tuple(dict.fromkeys(interface.network for interface in addresses)),
         is_sealed=is_sealed,
-        host_pids=tuple(pid for pid, parent in hosts if parent == mininet),
+        host_pids=host_pids,
+        link_count=len(links),
+        gateways={ip_network(route["dst"]): route["gateway"] for route in routes},
     )
 
 
@@ -152,10 +165,25 @@ def _addresses(links: list[Any]) -> list[Any]:
     ]
 
 
-def _has_way_out(pid: int | None) -> bool:
-    return any(
-        route["dst"] == "default" or {"gateway", "via", "nexthops", "nhid"} & route.keys()
+def _routes_out(pid: int | None) -> list[Any]:
+    return [
+        route
         for family in ("-4", "-6")
         for route in _ip(pid, family, "route", "show", "table", "all")
         if route.get("type") not in ("unreachable", "blackhole", "prohibit")
-    )
+        if route["dst"] == "default" or {"gateway", "via", "nexthops", "nhid"} & route.keys()
+    ]
+
+
+def _ends_at_a_router(route: Any, host_pids: tuple[int, ...]) -> bool:
+    """Whether the route leads to a subnet of an emulated host that can pass nothing further."""
+    for pid in host_pids:
+        addresses = _addresses(links := _links(pid))
+        if route.get("gateway") in {str(address.ip) for address in addresses}:
+            return (
+                route["dst"] in {str(address.network) for address in addresses}
+                and not _interfaces_other_than(links, {"veth"})
+                and not any(map(_leads_elsewhere, links))
+                and not _routes_out(pid)
+            )
+    return False

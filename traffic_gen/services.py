@@ -4,16 +4,34 @@ import asyncio
 import re
 import socket
 import struct
+import time
 from contextlib import ExitStack, suppress
 from itertools import product
 from typing import cast
 
-from traffic_gen.stream import ATTACK_TTL, MAX_SIZE
+from traffic_gen.stream import ATTACK_TTL, MAX_SIZE, Stream
 
 HTTP, SINK, STALLED = 80, 5001, 81  # TCP; STALLED never accepts, so it ignores SYNs
 DNS, DHCP, NTP, QUIC, VOICE, VIDEO = 53, 67, 123, 443, 5004, 5006  # UDP; VIDEO never answers
 CLOSED = 9
 _ANSWERING = (DNS, DHCP, NTP, QUIC, VOICE)
+LISTENING = (HTTP, SINK, VIDEO, *_ANSWERING)
+# Services that run apart from those, so that they can stop and return.
+NGINX, HAPROXY, SLOW_WEB, IPERF3 = 8080, 8000, 8081, 5201  # TCP
+DNSMASQ, COLLECTOR = 1053, 8125  # UDP
+LOOKED_UP = "server.test"
+_USUAL_PORTS = {
+    **dict.fromkeys(("web", "http", "http-reset", "connect", "half-open"), HTTP),
+    **dict.fromkeys(("download", "rpc", "wrk"), HTTP),
+    **dict.fromkeys(("video", "multicast"), VIDEO),
+    "upload": SINK,
+    "iperf3": IPERF3,
+    "dns": DNS,
+    "dhcp": DHCP,
+    "voice": VOICE,
+    "quic": QUIC,
+}
+_SLOW_BACKLOG, _SLOW_REQUEST_SECONDS = 4, 0.004
 TUNNEL_PROTOCOLS, UNSPOKEN_PROTOCOLS = (47, 254), (99, 253)
 
 # A UDP request says what it wants back: how many packets, how big, and if they are an attack.
@@ -23,6 +41,16 @@ _ERROR_REPLY_BYTES = 12  # as a DNS server answers nonsense
 _SO_RCVBUFFORCE = 33
 _MAX_PAGE_BYTES = 1 << 22
 _PAGE = re.compile(rb"GET /(\d{0,7})")
+
+
+def port_of(stream: Stream) -> int:
+    """The port that a benign stream goes to, or 0 if its kind has none."""
+    return (stream.port or _USUAL_PORTS[stream.kind]) if stream.kind in _USUAL_PORTS else 0
+
+
+def _page(size: int, closing: bool) -> bytes:
+    head = b"HTTP/1.1 200 OK\r\n" + b"Connection: close\r\n" * closing
+    return head + b"Content-Length: %d\r\n\r\n" % size + bytes(size)
 
 
 class _Web(asyncio.Protocol):
@@ -35,8 +63,7 @@ class _Web(asyncio.Protocol):
         if asked := _PAGE.match(data):
             size = min(int(asked[1] or 600), _MAX_PAGE_BYTES)
             closing = b"connection: close" in data.lower()
-            head = b"HTTP/1.1 200 OK\r\n" + b"Connection: close\r\n" * closing
-            self._transport.write(head + b"Content-Length: %d\r\n\r\n" % size + bytes(size))
+            self._transport.write(_page(size, closing))
             if closing:
                 self._transport.close()
 
@@ -97,3 +124,27 @@ async def _serve(seconds: float) -> None:
 
 def serve(seconds: float) -> None:
     asyncio.run(_serve(seconds))
+
+
+def collect(seconds: float) -> None:
+    with _bound(socket.SOCK_DGRAM, COLLECTOR) as sink:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            _drain(sink)
+            time.sleep(0.02)
+
+
+def serve_slowly(seconds: float) -> None:
+    with _bound(socket.SOCK_STREAM, SLOW_WEB) as server:
+        server.listen(_SLOW_BACKLOG)
+        server.settimeout(1)
+        turn = time.monotonic()
+        deadline = turn + seconds
+        while (now := time.monotonic()) < deadline:
+            # By the clock, so that its capacity does not depend on the machine's load.
+            turn = max(turn + _SLOW_REQUEST_SECONDS, now - 0.05)
+            time.sleep(max(turn - now, 0))
+            with suppress(OSError), server.accept()[0] as connection:
+                connection.settimeout(0.05)
+                connection.recv(4096)
+                connection.sendall(_page(600, closing=True))

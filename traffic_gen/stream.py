@@ -1,15 +1,20 @@
 """One bounded stream of traffic from one host, and what came of it."""
 
 import math
+import time
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 
 MAX_SECONDS = 3600
 MAX_COUNT = 1_000_000_000
 MAX_SIZE = 60_000
+MAX_CLIENTS = 1000
 FLAT_OUT = 0.0
+SEGMENT_BYTES = 1448
+_LARGEST_WHOLE_PAYLOAD = 1440
+_CREDIT_SECONDS = 0.02
 
-# Attack packets carry this hop limit, so that a capture can tell them from the rest.
+# Attack packets carry this TTL, so that a capture can tell them from the rest.
 # Some systems start from it, and Linux does not.
 ATTACK_TTL = 128
 
@@ -23,8 +28,8 @@ ATTACKS = {
     "fragments": "UDP fragments that never complete",
     "land": "SYNs from the target's own address and port",
     "protocol": "flood of an IP protocol that the target does not speak",
-    "dns-reflection": "DNS-style queries to --via, forged from the target",
-    "ntp-reflection": "NTP-style queries to --via, forged from the target",
+    "dns-reflection": "DNS-style queries to --via, spoofed from the target",
+    "ntp-reflection": "NTP-style queries to --via, spoofed from the target",
     "discovery": "ARP requests, or neighbour solicitations, for random addresses",
     "scan": "SYN scan of every port",
 }
@@ -46,6 +51,14 @@ BENIGN = {
     "tunnel": "one-way traffic of another IP protocol that the target does speak",
     "ping": "ICMP echo to each target in turn",
 }
+PROGRAMS = {
+    "wrk": "wrk, over --clients keep-alive connections",
+    "nmap": "nmap -sT, of every port or of --port",
+    "iputils-ping": "the system's ping, which flat out is ping -f",
+    "iperf3": "iperf3, sending TCP to the target",
+}
+KINDS = BENIGN | PROGRAMS | ATTACKS
+SEQUENCES = ("random", "rising")
 SHAPES = ("steady", "ramp", "pulse")
 
 
@@ -65,16 +78,19 @@ class Stream:
     period: float = 1.0  # of a pulse, which is on for the first half
     port: int | None = None
     source_port: int | None = None  # fixes it, and the destination port is then random
-    sources: tuple[str, ...] = ()  # own or forged addresses to send from, or "random"
+    sources: tuple[str, ...] = ()  # own or spoofed addresses to send from, or "random"
     via: tuple[str, ...] = ()  # reflectors
     mac: str | None = None  # send from the MAC address of the host with this address, or "random"
     vlan: int | None = None
+    clients: int | None = None  # how many requests may be open at once
+    pause: float | None = None  # seconds for which an attack rests whenever its answers cease
+    sequence: str = "random"  # "rising" makes a TCP flood look like one connection
     seed: int = 0
 
     def __post_init__(self) -> None:
         reflects = self.kind.endswith("-reflection")
         for is_right, complaint in (
-            (self.kind in ATTACKS | BENIGN, f"there is no traffic of kind {self.kind!r}"),
+            (self.kind in KINDS, f"there is no traffic of kind {self.kind!r}"),
             (self.shape in SHAPES, f"shape must be one of {', '.join(SHAPES)}"),
             (0 < self.seconds <= MAX_SECONDS, f"seconds must be above 0 and at most {MAX_SECONDS}"),
             (0 <= self.start <= MAX_SECONDS, f"start must be from 0 to {MAX_SECONDS}"),
@@ -89,6 +105,24 @@ class Stream:
                 "mac, vlan and source_port are for attacks only",
             ),
             (0 <= (self.source_port or 0) <= 65535, "source_port must be from 0 to 65535"),
+            (
+                self.clients is None or 1 <= self.clients <= MAX_CLIENTS,
+                f"clients must be from 1 to {MAX_CLIENTS}",
+            ),
+            (
+                self.pause is None or (self.is_attack and 0 < self.pause <= MAX_SECONDS),
+                f"pause is for attacks only, and must be above 0 and at most {MAX_SECONDS}",
+            ),
+            (self.sequence in SEQUENCES, f"sequence must be one of {', '.join(SEQUENCES)}"),
+            (self.sequence == "random" or self.kind == "ack", "only ack has a rising sequence"),
+            (
+                self.kind not in PROGRAMS or (self.shape == "steady" and not self.sources),
+                f"{self.kind} takes no shape and no source",
+            ),
+            (
+                self.kind not in PROGRAMS or self.kind == "nmap" or len(self.targets) == 1,
+                f"{self.kind} takes one target",
+            ),
             (self.targets, "a stream needs a target"),
             (bool(self.via) == reflects, "via names the reflectors, for reflection and only that"),
         ):
@@ -111,6 +145,11 @@ class Stream:
         return self.kind in ATTACKS
 
     @property
+    def is_fragmented(self) -> bool:
+        """Whether its segments may be too big for one packet."""
+        return (self.size or 0) > _LARGEST_WHOLE_PAYLOAD
+
+    @property
     def is_ipv6(self) -> bool:
         return ":" in self.targets[0]
 
@@ -124,3 +163,13 @@ class Outcome:
     sent: int = 0
     answered: int = 0
     round_trips: list[tuple[float, float]] = field(default_factory=list)  # a sample: when, how long
+    withheld: int = 0  # packets that fell due during a pause
+    # When useful work was done and how much, by source address; "" is the host's own.
+    work: dict[str, list[tuple[float, int]]] = field(default_factory=dict)
+
+    def credit(self, amount: int, source: str | None = None) -> None:
+        now, credits = time.time(), self.work.setdefault(source or "", [])
+        if credits and now - credits[-1][0] < _CREDIT_SECONDS:
+            credits[-1] = credits[-1][0], credits[-1][1] + amount
+        else:
+            credits.append((now, amount))

@@ -15,6 +15,7 @@ from sdn_guard.cli.common import (
     within,
 )
 from sdn_guard.output.files import check_writable, writing
+from sdn_guard.output.text import quietly
 
 if TYPE_CHECKING:
     from sdn_guard.lab.runner import Defence
@@ -36,7 +37,10 @@ def register(commands: Commands) -> None:
     )
     run.add_argument("--ipv6", action="store_true", help="run it over IPv6")
     _add_defence_flags(run)
-    run.add_argument("--report", type=Path, metavar="FILE.html", help="also runs it undefended")
+    run.add_argument(
+        "--skip-harm", action="store_true", help="do not run it again undefended to measure harm"
+    )
+    run.add_argument("--report", type=Path, metavar="FILE.html", help="write a page about it")
     add_overwrite_flag(run)
     add_json_flag(run)
     run.set_defaults(command=_run)
@@ -89,8 +93,15 @@ def _run(options: argparse.Namespace) -> None:
     if page := options.report:
         check_writable(page, overwrite=options.overwrite)
 
-    seeds = range(options.seed, options.seed + options.repeat)
-    scores = [score(run_scenario(scenario, seed, defence, progress)) for seed in seeds]
+    scores, undefended_scores = [], []
+    for seed in range(options.seed, options.seed + options.repeat):
+        run, undefended = run_scenario(scenario, seed, defence, progress), None
+        is_drawn = page and seed == options.seed
+        if not options.no_defence and (is_drawn or not options.skip_harm):
+            progress("Running it again without defence, to compare")
+            undefended = run_scenario(scenario, seed, NO_DEFENCE, quietly)
+            undefended_scores += [score(undefended)] if is_drawn else []
+        scores.append(score(run, undefended))
     facts = {"scenario": options.scenario, **overall(scores), "results": [*map(asdict, scores)]}
     report(options, facts, as_text(scores))
     if page:
@@ -98,10 +109,8 @@ def _run(options: argparse.Namespace) -> None:
 
         runs = {"Without defence": scores}
         if not options.no_defence:
-            progress("Running it again without defence, for the report")
-            undefended = score(run_scenario(scenario, options.seed, NO_DEFENCE, progress))
             title = "With the given controller" if options.controller else "With sdn_guard"
-            runs = {"Without defence": [undefended], title: scores}
+            runs = {"Without defence": undefended_scores, title: scores}
         with writing(page) as file:
             file.write(render(Path(options.scenario).stem, scenario, runs))
         progress(f"Wrote {page}")

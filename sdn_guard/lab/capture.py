@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address
+from socket import IPPROTO_TCP
 
 import dpkt
 import numpy as np
@@ -16,8 +17,9 @@ from sdn_guard.core.flows.readings import Bools, Floats, Ints
 from sdn_guard.errors import UserError
 from sdn_guard.lab.network import Host
 from sdn_guard.lab.sandbox import SCRATCH, child_of
+from traffic_gen.stream import ATTACK_TTL
 
-_SNAP_BYTES = 62  # the Ethernet, IPv6 and fragment headers
+_SNAP_BYTES = 68  # Ethernet, IPv6, and TCP as far as its flags
 _ARP_FRAME_BYTES = 42
 _FLUSH_SECONDS = 1.2  # the kernel hands tcpdump a partly filled buffer after one second
 
@@ -38,6 +40,25 @@ class Packets:
     @property
     def ttl(self) -> Ints:
         return self._field(22, 21)
+
+    @property
+    def is_attack(self) -> Bools:
+        """Marked by its TTL, from which a router may have taken one."""
+        return np.isin(self.ttl, (ATTACK_TTL, ATTACK_TTL - 1))
+
+    @property
+    def is_tcp(self) -> Bools:
+        is_tcp: Bools = self.protocol == IPPROTO_TCP
+        return is_tcp
+
+    def has_tcp_flags(self, flags: int) -> Bools:
+        """Exactly these."""
+        same: Bools = self.is_tcp & (self._field(47, 67) == flags)
+        return same
+
+    @property
+    def destination_port(self) -> Ints:
+        return self._field(36, 56) * 256 + self._field(37, 57)
 
     @property
     def protocol(self) -> Ints:
@@ -70,14 +91,25 @@ class Packets:
         packed = ip_address(address).packed
         return self._equals(26 if len(packed) == 4 else 22, packed)
 
+    def to_address(self, address: str) -> Bools:
+        packed = ip_address(address).packed
+        return self._equals(30 if len(packed) == 4 else 38, packed)
+
+    @staticmethod
+    def joined(parts: Sequence["Packets"]) -> "Packets":
+        times, headers = zip(*((part.time, part.headers) for part in parts), strict=True)
+        return Packets(np.concatenate(times), np.concatenate(headers))
+
 
 class Capture:
-    def __init__(self, host: Host, expression: str = "ip or ip6 or arp") -> None:
-        self._host = host
+    def __init__(
+        self, host: Host, expression: str = "ip or ip6 or arp", interface: str | None = None
+    ) -> None:
+        self.host = host
         self._file = SCRATCH / f"{uuid.uuid4().hex}.pcap"
         self._tcpdump = host.start(
-            *("tcpdump", "-i", host.interface, "-Z", "root", "-s", _SNAP_BYTES, "-B", 32768),
-            *("-w", self._file, "-Q", "in", expression),
+            *("tcpdump", "-i", interface or host.interface, "-Z", "root", "-s", _SNAP_BYTES),
+            *("-B", 32768, "-w", self._file, "-Q", "in", expression),
         )
         assert self._tcpdump.stdout
         said = self._tcpdump.stdout.readline()
@@ -89,9 +121,9 @@ class Capture:
         said, _ = self._tcpdump.communicate(timeout=60)
         if "\n0 packets dropped by kernel" not in said:
             raise UserError(
-                f"the capture on {self._host.name} lost packets: the machine is too busy"
+                f"the capture on {self.host.name} lost packets: the machine is too busy"
             )
-        path = f"/proc/{self._host.place.pid}/root{self._file}"
+        path = f"/proc/{self.host.place.pid}/root{self._file}"
         times, headers = [], bytearray()
         with open(path, "rb") as file:
             for arrival, frame in dpkt.pcap.Reader(file):

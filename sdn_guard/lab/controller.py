@@ -17,7 +17,7 @@ OUR_COMMAND = (sys.executable, "-m", "sdn_guard.openflow.launcher", "sdn_guard.a
 
 
 class LoggedBlock(NamedTuple):
-    address: str
+    address: str  # or a name, such as "untracked sources"
     port: tuple[int, int]
     line: str
 
@@ -25,7 +25,7 @@ class LoggedBlock(NamedTuple):
 def logged_blocks(log: str) -> list[LoggedBlock]:
     return [
         LoggedBlock(found[1], (int(found[2]), int(found[3])), found[0])
-        for found in re.finditer(r"BLOCKED (\S+) at switch (\d+) port (\d+).*", log)
+        for found in re.finditer(r"BLOCKED (.+?) at switch (\d+) port (\d+).*", log)
     ]
 
 

@@ -21,6 +21,7 @@ class Sent:
     host: str
     stream: Stream
     outcome: Outcome
+    entry: int | None = None  # its place in the scenario's traffic; None for a probe
 
 
 def start_servers(hosts: Iterable[Host]) -> None:
@@ -52,7 +53,8 @@ class Generators:
             )
             if process.returncode:
                 raise UserError(f"{planned.stream.kind} on {planned.host} failed: {said.strip()}")
-            sent.append(Sent(planned.host, planned.stream, Outcome(**json.loads(said))))
+            outcome = Outcome(**json.loads(said))
+            sent.append(Sent(planned.host, planned.stream, outcome, planned.entry))
         return sent
 
 

@@ -4,15 +4,17 @@ import numpy as np
 
 from sdn_guard.lab.controller import logged_blocks
 from sdn_guard.lab.runner import Run
-from traffic_gen.stream import ATTACK_TTL
 
 # An innocent is cut off if a stream that it keeps sending stops arriving for this long.
 CUT_OFF_SECONDS = 1.0
 SENT_WHATEVER_HAPPENS = ("ping", "dns", "voice", "video", "quic", "tunnel")
 
 
-def innocents_blocked(run: Run) -> list[str]:
-    return sorted(_cut_off(run) | _logged_as_blocked(run))
+def innocents_blocked(run: Run, undefended: Run | None = None) -> list[str]:
+    if not run.scenario.has_useless_traffic:
+        return sorted(_cut_off(run) | _logged_as_blocked(run))
+    # Here a rule may be harmless, and a host may be cut off by the scenario's own events.
+    return sorted(_cut_off(run) - (_cut_off(undefended) if undefended else set()))
 
 
 def attackers(run: Run) -> set[str]:
@@ -29,7 +31,7 @@ def attacking_addresses(run: Run, host: str) -> set[str]:
     }
 
 
-def _is_innocent(run: Run, host: str, address: str) -> bool:
+def is_innocent(run: Run, host: str, address: str) -> bool:
     """An attacker is not, but other addresses behind its port may be."""
     if address == run.scenario.address_of(host):
         return host not in attackers(run)
@@ -37,7 +39,7 @@ def _is_innocent(run: Run, host: str, address: str) -> bool:
     return is_own and address not in attacking_addresses(run, host)
 
 
-def _name(run: Run, host: str, address: str) -> str:
+def name_of(run: Run, host: str, address: str) -> str:
     return host if address == run.scenario.address_of(host) else address
 
 
@@ -47,17 +49,18 @@ def _cut_off(run: Run) -> set[str]:
         stream = sent.stream
         if stream.kind not in SENT_WHATEVER_HAPPENS or stream.shape != "steady":
             continue
+        if sent.entry is not None and run.scenario.traffic[sent.entry].expendable:
+            continue
         sources = stream.sources or (run.scenario.address_of(sent.host),)
         spacing = len(sources) * len(stream.targets) / stream.rate if stream.rate else 0
-        for source in (each for each in sources if _is_innocent(run, sent.host, each)):
+        for source in (each for each in sources if is_innocent(run, sent.host, each)):
             for receiver in {owners[target] for target in stream.targets if target in owners}:
-                packets = run.delivered[receiver]
-                mine = packets.from_mac(run.macs[sent.host]) & packets.from_address(source)
+                mine = run.arrived_from(sent.host, source, receiver)
                 span = sent.outcome.started, sent.outcome.ended
-                times = packets.time[mine & (packets.ttl != ATTACK_TTL)].clip(*span)
+                times = run.delivered[receiver].time[mine].clip(*span)
                 longest = np.diff(np.sort(np.concatenate([span, times]))).max()
                 if longest >= CUT_OFF_SECONDS + 2 * spacing:
-                    names.add(_name(run, sent.host, source))
+                    names.add(name_of(run, sent.host, source))
     return names
 
 
@@ -66,9 +69,9 @@ def _logged_as_blocked(run: Run) -> set[str]:
     layout = run.scenario.layout
     hosts = {layout.port_of(host): host for host in layout.hosts}
     return {
-        _name(run, hosts[block.port], block.address)
+        name_of(run, hosts[block.port], block.address)
         for block in logged_blocks(run.log)
         if block.port in hosts
         if hosts[block.port] not in attackers(run)
-        or _is_innocent(run, hosts[block.port], block.address)
+        or is_innocent(run, hosts[block.port], block.address)
     }

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ class Host:
     mac: str
     interface: str
     place: Place
+    added_interfaces: list[str] = field(default_factory=list, compare=False)
 
     def run(self, *arguments: str | Path | int | float, check: bool = True) -> str:
         return self.place.run(*arguments, check=check)
@@ -34,6 +35,20 @@ class Host:
 
     def reaches(self, address: str) -> bool:
         return " 0% packet loss" in self.run("ping", "-c1", "-W0.5", address, check=False)
+
+    def set_sysctls(self, *settings: str) -> None:
+        self.run("sysctl", "-qw", *(f"net.{setting}" for setting in settings))
+
+    def next_interface(self) -> str:
+        return f"{self.name}-eth{len(self.added_interfaces) + 1}"
+
+    def raise_interface(self, name: str, mac: str) -> None:
+        """Bring up another interface. A packet may come by one, and its answer go by another."""
+        self.run("ethtool", "-K", name, "tx", "off")
+        self.run("ip", "link", "set", name, "address", mac, "up")
+        self.added_interfaces.append(name)
+        links = ("all", self.interface, name)
+        self.set_sysctls(*(f"ipv4.conf.{link}.rp_filter=0" for link in links))
 
 
 def start_mininet(

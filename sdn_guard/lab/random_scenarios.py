@@ -23,7 +23,7 @@ DIRECT_FLOODS = ("syn", "ack", "rst", "odd-flags", "udp", "icmp", "fragments", "
 _FLOODS = (
     *DIRECT_FLOODS,
     *("syn", "udp", "udp", "scan", "reflection", "carpet", "crowd", "empty"),
-    *("forged", "forged", "discovery", "astray", "astray"),
+    *("spoofed", "spoofed", "discovery", "astray", "astray"),
 )
 _BENIGN = (
     *("web", "http", "http", "http-reset", "connect", "connect", "upload", "download", "rpc"),
@@ -168,7 +168,7 @@ def _flood(
     elif kind == "reflection":
         flood |= {"kind": draw.choice(("dns-reflection", "ntp-reflection")), "size": None}
         flood |= {"via": draw.choice(bystanders), "rate": draw.between(SLOWEST_FLOOD, 2000)}
-    elif kind == "forged":
+    elif kind == "spoofed":
         flood |= {"kind": draw.choice(("syn", "udp", "icmp", "ack")), "source": "random"}
         flood["rate"] = draw.between(SLOWEST_FLOOD, 1500)
     elif kind == "discovery":

@@ -1,21 +1,24 @@
 """Run one scenario in a sealed lab, and bring back the evidence."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from sdn_guard.core.flows.readings import Bools
 from sdn_guard.lab.capture import Capture, Packets, finish
 from sdn_guard.lab.controller import Controller
+from sdn_guard.lab.daemons import Daemon
+from sdn_guard.lab.events import Events, Outage
 from sdn_guard.lab.generators import Generators, Sent, start_servers
 from sdn_guard.lab.network import Network
+from sdn_guard.lab.roles import INSIDE_MAC, assign_roles
 from sdn_guard.lab.sandbox import Sandbox, sealed
 from sdn_guard.lab.scenario import Planned, Scenario
 from sdn_guard.output.text import Progress
 from topologies import networks
 from traffic_gen.stream import Stream
 
-PROBE_RATE = 10.0
 _FETCHING = ("web", "http", "download", "quic", "dns")  # their throughput arrives at the sender
 
 
@@ -41,6 +44,7 @@ class Lab:
     sandbox: Sandbox
     controller: Controller
     network: Network
+    daemons: Mapping[tuple[str, str], Daemon] = field(default_factory=dict)  # by host and program
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,28 @@ class Run:
     cpu_share: float
     rules_before: list[str]
     rules_during: list[str]
+    outages: list[Outage] = field(default_factory=list)
+
+    def receiver_of(self, target: str) -> str:
+        """Where packets for an address are watched: at its owner, or else at the victim."""
+        return self.scenario.hosts_by_address().get(target, self.scenario.victim)
+
+    def last_hop_mac(self, sender: str, receiver: str) -> str:
+        gateway = self.scenario.gateway
+        if not gateway or receiver == gateway.host or not self.scenario.crosses(sender, receiver):
+            return self.macs[sender]
+        return INSIDE_MAC if self.scenario.is_inside(receiver) else self.macs[gateway.host]
+
+    def arrived_from(self, sender: str, source: str, receiver: str) -> Bools:
+        """Which of the receiver's packets are benign ones that the sender sent from `source`."""
+        scenario, gateway, packets = self.scenario, self.scenario.gateway, self.delivered[receiver]
+        if gateway and receiver != gateway.host and scenario.crosses(sender, receiver):
+            if sender == gateway.host:
+                source = networks.host_address(scenario.number_of(sender), scenario.ipv6, True)
+            elif gateway.role == "nat":
+                source = scenario.address_of(gateway.host)
+        is_carried = packets.from_mac(self.last_hop_mac(sender, receiver))
+        return is_carried & packets.from_address(source) & ~packets.is_attack
 
 
 def topology_options(topology: str, link_mbps: float | None) -> tuple[str, list[str]]:
@@ -71,24 +97,50 @@ def open_lab(scenario: Scenario, defence: Defence, plan: list[Planned]) -> Itera
         served = [each.stream for each in plan if each.stream.kind != "ping"]
         addressed = {owners.get(a) for stream in served for a in (*stream.targets, *stream.via)}
         start_servers(host for host in network.hosts if host.name in addressed)
-        yield Lab(sandbox, controller, network.wait_until_connected())
+        assign_roles(sandbox, network.wait_until_connected(), scenario)
+        daemons: dict[tuple[str, str], Daemon] = {
+            (service.host, service.program): Daemon(
+                sandbox, network[service.host], scenario, service
+            )
+            for service in scenario.services
+        }
+        # A load balancer that starts before its backends takes them for dead.
+        for name in sorted(daemons, key=lambda name: name[1] == "haproxy"):
+            daemons[name].start()
+        yield Lab(sandbox, controller, network, daemons)
 
 
-def run_scenario(scenario: Scenario, seed: int, defence: Defence, say: Progress) -> Run:
+def run_scenario(
+    scenario: Scenario,
+    seed: int,
+    defence: Defence,
+    say: Progress,
+    when_ready: Callable[[Lab], object] = lambda _: None,
+) -> Run:
+    """`when_ready` is called just before the traffic starts."""
     plan = scenario.plan(seed)
     probes = _probes(scenario, plan)
     layout = scenario.layout
     say(f"Building {scenario.topology}: {len(layout.hosts)} hosts")
-    with open_lab(scenario, defence, plan) as lab:
+    with (
+        open_lab(scenario, defence, plan) as lab,
+        Events(lab.sandbox, lab.network, scenario, lab.daemons) as events,
+    ):
         owners = scenario.hosts_by_address()
         targets = {owners.get(t) for each in plan + probes for t in each.stream.targets}
         targets |= {each.host for each in plan if each.stream.kind in _FETCHING}
         watched = [h for h in lab.network.hosts if h.name in {scenario.victim, *targets}]
-        captures = [Capture(host) for host in watched]
+        captures = [
+            Capture(host, interface=interface)
+            for host in watched
+            for interface in (host.interface, *host.added_interfaces)
+        ]
         generators = Generators(lab.network, plan + probes)
         rules_before = _rules(lab.sandbox, layout.switches)
+        when_ready(lab)
         cpu_before, began = lab.controller.cpu_seconds(), time.time()
         generators.cue()
+        events.cue(began)
 
         ends = [p.stream.start + p.stream.seconds for p in plan if p.stream.is_attack]
         narrator = _Narrator(scenario, lab.controller, began, say)
@@ -96,7 +148,7 @@ def run_scenario(scenario: Scenario, seed: int, defence: Defence, say: Progress)
         rules_during = _rules(lab.sandbox, layout.switches)
         narrator.follow_until(scenario.seconds)
         cpu_share = (lab.controller.cpu_seconds() - cpu_before) / (time.time() - began)
-        sent = generators.finish()
+        sent, outages = generators.finish(), events.finish()
         lab.controller.check_running()
         say("Counting the packets that arrived")
         return Run(
@@ -105,13 +157,21 @@ def run_scenario(scenario: Scenario, seed: int, defence: Defence, say: Progress)
             began=began,
             sent=sent[: len(plan)],
             probes=sent[len(plan) :],
-            delivered=dict(zip((host.name for host in watched), finish(captures), strict=True)),
+            delivered=_by_host(captures),
             macs={host.name: host.mac for host in lab.network.hosts},
             log=lab.controller.log(),
             cpu_share=cpu_share,
             rules_before=rules_before,
             rules_during=rules_during,
+            outages=outages,
         )
+
+
+def _by_host(captures: list[Capture]) -> dict[str, Packets]:
+    parts: dict[str, list[Packets]] = {}
+    for capture, packets in zip(captures, finish(captures), strict=True):
+        parts.setdefault(capture.host.name, []).append(packets)
+    return {host: Packets.joined(each) for host, each in parts.items()}
 
 
 def _probes(scenario: Scenario, plan: list[Planned]) -> list[Planned]:
@@ -126,10 +186,15 @@ def _probes(scenario: Scenario, plan: list[Planned]) -> list[Planned]:
         Planned(
             host,
             Stream(
-                "ping", (scenario.address_of(to),), PROBE_RATE, seconds=scenario.seconds, seed=~n
+                "ping",
+                (scenario.address_of(to),),
+                scenario.probe_rate,
+                seconds=scenario.seconds,
+                seed=~n,
             ),
         )
         for n, (host, to) in enumerate(pairs)
+        if scenario.can_reach(host, to)
     ]
 
 
@@ -142,14 +207,18 @@ class _Narrator:
     def __init__(self, scenario: Scenario, controller: Controller, began: float, say: Progress):
         self._controller, self._began, self._say = controller, began, say
         self._told_blocks = 0
-        self._coming = sorted(
+        self._coming = [
             (
                 traffic.start,
                 f"{', '.join(traffic.senders)} -> {', '.join(traffic.to) or scenario.victim}: "
                 f"{traffic.kind}, " + (f"{traffic.rate:,g}/s" if traffic.rate else "flat out"),
             )
             for traffic in scenario.traffic
-        )
+        ]
+        for event in scenario.events:
+            lasting = f" for {event.seconds:g} s" if event.seconds else ""
+            self._coming += [(at, f"{event}{lasting}") for at, _ in event.spans(scenario.seconds)]
+        self._coming.sort()
 
     def follow_until(self, seconds: float) -> None:
         while (elapsed := time.time() - self._began) < seconds:

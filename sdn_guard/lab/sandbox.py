@@ -66,6 +66,11 @@ class Place:
         self.pid = pid
         self._started = started
 
+    def inner_pid(self) -> int:
+        """The process id by which the sandbox's own processes know this place."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition("NSpid:")[2].splitlines()[0].split()[-1])
+
     def start(
         self, arguments: Arguments, env: Mapping[str, str] | None = None, **options: Any
     ) -> subprocess.Popen[str]:

@@ -3,26 +3,31 @@
 import inspect
 import re
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, TypeVar
 
 import yaml
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import Field, ValidationError, model_validator
 
 from sdn_guard.errors import UserError, describe_invalid, suggest
+from sdn_guard.lab.parts import (
+    Bypass,
+    Event,
+    Gateway,
+    LinkDown,
+    Move,
+    Role,
+    Service,
+    Stop,
+    Strict,
+    Traffic,
+    expand,
+)
 from topologies import networks
 from topologies.networks import LAYOUTS, UPLINK, Layout
-from traffic_gen import services
 from traffic_gen.stream import ATTACKS, MAX_SECONDS, Refused, Stream
 
 if sys.version_info >= (3, 11):
@@ -30,46 +35,20 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+Part = TypeVar("Part")
+
 SHIPPED = Path(__file__).parent / "scenarios"
 MAX_FILE_BYTES = 64 * 1024
 MAX_STREAMS = 256
-PORTS = {
-    "closed": services.CLOSED,
-    "http": services.HTTP,
-    "stalled": services.STALLED,
-    "dns": services.DNS,
-    "silent": services.VIDEO,
-}
+MAX_PARTS = 32  # of roles, of services and of events
+MAX_UNUSED_ADDRESSES = 500  # all the machine's namespaces share one neighbour table
+_NOT_AS_WRITTEN = {"senders", "to", "seconds", "source", "via", "mac", "expendable", "competing"}
 # Destinations that are no host, over IPv4 and IPv6.
 _NOT_HOSTS = {
     "broadcast": ("10.255.255.255", "ff02::1"),
     "group": ("239.1.1.1", "ff15::1"),
-    "unused": ("10.99.0.1", "fd00::63:1"),
+    "unused": (networks.unused_address(1, False), networks.unused_address(1, True)),
 }
-
-Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
-Word = Annotated[str, AfterValidator(str.lower)]
-_STRICT = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
-
-
-class Traffic(BaseModel):
-    model_config = _STRICT
-
-    kind: Word
-    senders: Names = Field(alias="from", min_length=1)
-    to: Names = []
-    rate: float = 100
-    size: int | None = None
-    start: float = 0
-    seconds: float | None = None
-    shape: Word = "steady"
-    period: float = 1
-    port: Annotated[int | None, BeforeValidator(lambda v: PORTS.get(str(v), v))] = None
-    source_port: int | None = None
-    source: Names = []
-    via: Names = []
-    mac: str | None = None
-    vlan: int | None = None
 
 
 @dataclass(frozen=True)
@@ -78,33 +57,112 @@ class Planned:
 
     host: str
     stream: Stream
+    entry: int | None = None  # its place in the scenario's traffic; None for a probe
 
 
-class Scenario(BaseModel):
-    model_config = _STRICT
-
+class Scenario(Strict):
     description: str = ""
     topology: str = "single"
     link_mbps: float | None = Field(None, gt=0, le=1000)
     seconds: float = Field(8, ge=1, le=MAX_SECONDS)
     victim: str = "h1"
     ipv6: bool = False
+    probe_rate: float = Field(10, ge=1, le=100)
     traffic: list[Traffic] = Field(min_length=1, max_length=MAX_STREAMS)
+    roles: list[Role] = Field([], max_length=MAX_PARTS)
+    services: list[Service] = Field([], max_length=MAX_PARTS)
+    events: list[Event] = Field([], max_length=MAX_PARTS)
 
     @model_validator(mode="after")
     def _check(self) -> "Scenario":
         self._host(self.victim, "victim")
+        _check_each("roles", self.roles, self._check_role)
+        _check_each("services", self.services, self._check_service)
+        _check_each("events", self.events, self._check_event)
         if len(self.plan(seed=0)) > MAX_STREAMS:
             raise ValueError(f"a scenario has at most {MAX_STREAMS} streams")
         return self
+
+    def _check_role(self, role: Role) -> None:
+        self._host(role.host, "host")
+        if isinstance(role, Gateway):
+            if role is not self.gateway:
+                raise ValueError("a scenario has at most one router or NAT")
+            if {role.host, UPLINK} & {self._host(host, "inside") for host in role.inside}:
+                raise ValueError(f"neither {role.host} nor the uplink can be inside")
+        elif isinstance(role, Bypass):
+            far = self._host(role.to, "to")
+            if far == role.host or self.crosses(role.host, far):
+                raise ValueError("a bypass leads to another host of the same subnet")
+
+    def _check_service(self, service: Service) -> None:
+        if self.service_at(self._host(service.host, "host"), service.port) is not service:
+            raise ValueError(f"{service.host} already runs {service.program}")
+        if bool(service.backends) != (service.program == "haproxy"):
+            raise ValueError("haproxy, and nothing else, has backends")
+        for backend in service.backends:
+            self._check_runs(backend, "nginx")
+
+    def _check_runs(self, host: str, program: str) -> None:
+        if (host, program) not in {(each.host, each.program) for each in self.services}:
+            raise ValueError(f"`services` has no {program} on {host}")
+
+    def _check_event(self, event: Event) -> None:
+        self._check_in_time(event.start, event.seconds)
+        if event.every and event.every <= (event.seconds or self.seconds):
+            raise ValueError("`every` must be longer than `seconds`")
+        if isinstance(event, LinkDown):
+            if event.link[1] not in self.layout.neighbours(event.link[0]):
+                raise ValueError(f"{self.topology} has no link from {' to '.join(event.link)}")
+            return
+        if isinstance(event, Stop):
+            self._check_runs(event.host, event.program)
+        elif event.to not in self.layout.switches:
+            raise ValueError(f"`to` names {event.to!r}, which is no switch of {self.topology}")
+        self._host(event.host, "host")
+        for other in self.events:
+            if other is not event and _clash(event, other, self.seconds):
+                raise ValueError(f"{event} twice at once")
+
+    def _check_in_time(self, start: float, seconds: float | None) -> None:
+        if start >= self.seconds or start + (seconds or 0) > self.seconds:
+            raise ValueError(f"it runs past the scenario's {self.seconds:g} seconds")
 
     @cached_property
     def layout(self) -> Layout:
         return parse_topology(self.topology)
 
+    @property
+    def gateway(self) -> Gateway | None:
+        return next((role for role in self.roles if isinstance(role, Gateway)), None)
+
+    @property
+    def has_useless_traffic(self) -> bool:
+        """Whether innocents may send what is of no use, on which a rule does no harm."""
+        streams = any(each.expendable or each.competing for each in self.traffic)
+        return streams or bool(self.events or self.roles)
+
+    def is_inside(self, host: str) -> bool:
+        return self.gateway is not None and host in self.gateway.inside
+
+    def crosses(self, sender: str, receiver: str) -> bool:
+        """Whether the two are in different subnets."""
+        return self.is_inside(sender) != self.is_inside(receiver)
+
+    def can_reach(self, sender: str, receiver: str) -> bool:
+        """Nobody outside can begin a conversation with a host behind a NAT."""
+        if not self.gateway or self.gateway.role != "nat" or sender == self.gateway.host:
+            return True
+        return self.is_inside(sender) or not self.is_inside(receiver)
+
+    def service_at(self, host: str, port: int) -> Service | None:
+        return next((s for s in self.services if (s.host, s.port) == (host, port)), None)
+
+    def number_of(self, host: str) -> int:
+        return self.layout.hosts.index(host) + 1
+
     def address_of(self, host: str) -> str:
-        number = self.layout.hosts.index(host) + 1
-        return (networks.ipv6_of_host if self.ipv6 else networks.ipv4_of_host)(number)
+        return networks.host_address(self.number_of(host), self.ipv6, self.is_inside(host))
 
     def hosts_by_address(self) -> dict[str, str]:
         outside = range(1, self.layout.outside_addresses + 1)
@@ -117,17 +175,16 @@ class Scenario(BaseModel):
         planned: list[Planned] = []
         for number, traffic in enumerate(self.traffic, 1):
             try:
-                for host in _expand(traffic.senders):
+                for host in expand(traffic.senders):
                     stream = self._stream(traffic, host, seed * MAX_STREAMS + len(planned))
-                    planned.append(Planned(host, stream))
+                    planned.append(Planned(host, stream, number - 1))
             except (ValueError, Refused) as error:
                 raise ValueError(f"traffic {number} ({traffic.kind}): {error}") from error
         return planned
 
     def _stream(self, traffic: Traffic, host: str, seed: int) -> Stream:
         own = self.address_of(self._host(host, "from"))
-        if traffic.start >= self.seconds or traffic.start + (traffic.seconds or 0) > self.seconds:
-            raise ValueError(f"it runs past the scenario's {self.seconds:g} seconds")
+        self._check_in_time(traffic.start, traffic.seconds)
         default = {"multicast": "group", "dhcp": "broadcast"}.get(traffic.kind, self.victim)
         targets = tuple(t for t in self._addresses(traffic.to or [default], "to") if t != own)
         if not targets:
@@ -135,11 +192,16 @@ class Scenario(BaseModel):
         sources = self._addresses(traffic.source, "source")
         owners = self.hosts_by_address()
         if traffic.kind not in ATTACKS and any(owners.get(each) != host for each in sources):
-            raise ValueError("only an attack may forge its source")
+            raise ValueError("only an attack may spoof its source")
+        if traffic.kind in ATTACKS and (traffic.expendable or traffic.competing):
+            raise ValueError("expendable and competing are for benign traffic only")
+        for receiver in (owners[target] for target in targets if target in owners):
+            if not self.can_reach(host, receiver):
+                raise ValueError(f"{host} cannot reach {receiver}, which is behind the NAT")
         if (traffic.kind == "multicast") != (targets == self._addresses(["group"], "to")):
             raise ValueError("multicast, and nothing else, goes to `group`")
         return Stream(
-            **traffic.model_dump(exclude={"senders", "to", "seconds", "source", "via", "mac"}),
+            **traffic.model_dump(exclude=_NOT_AS_WRITTEN),
             targets=targets,
             seconds=self.seconds - traffic.start if traffic.seconds is None else traffic.seconds,
             sources=sources,
@@ -150,9 +212,12 @@ class Scenario(BaseModel):
 
     def _addresses(self, names: list[str], field: str) -> tuple[str, ...]:
         addresses: list[str] = []
-        for name in _expand(names):
+        for name in expand(names):
             outside = re.fullmatch(r"o(\d+)", name)
-            if outside and 1 <= int(outside[1]) <= self.layout.outside_addresses:
+            unused = re.fullmatch(r"u(\d+)", name)
+            if field == "to" and unused and 1 <= int(unused[1]) <= MAX_UNUSED_ADDRESSES:
+                addresses.append(networks.unused_address(int(unused[1]), self.ipv6))
+            elif outside and 1 <= int(outside[1]) <= self.layout.outside_addresses:
                 addresses.append(networks.outside_address(int(outside[1]), self.ipv6))
             elif name == "all":
                 addresses += map(self.address_of, self.layout.hosts)
@@ -173,14 +238,22 @@ class Scenario(BaseModel):
         return name
 
 
-def _expand(names: list[str]) -> list[str]:
-    """Spell out ranges such as h2-h5."""
-    expanded = []
-    for name in names:
-        span = re.fullmatch(r"([ho])(\d{1,4})-\1(\d{1,4})", name)
-        numbers = range(int(span[2]), int(span[3]) + 1) if span else ()
-        expanded += [f"{name[0]}{number}" for number in numbers] or [name]
-    return expanded
+def _check_each(title: str, parts: Sequence[Part], check: Callable[[Part], None]) -> None:
+    for number, part in enumerate(parts, 1):
+        try:
+            check(part)
+        except ValueError as error:
+            raise ValueError(f"{title} {number}: {error}") from error
+
+
+def _clash(event: Stop | Move, other: Event, run_seconds: float) -> bool:
+    """Whether both take the same service or port away at the same time."""
+    subject = {"kind", "host", "program"}
+    return event.model_dump(include=subject) == other.model_dump(include=subject) and any(
+        start <= other_end and other_start <= end
+        for start, end in event.spans(run_seconds)
+        for other_start, other_end in other.spans(run_seconds)
+    )
 
 
 def parse_topology(spec: str) -> Layout:

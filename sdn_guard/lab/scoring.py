@@ -2,14 +2,15 @@
 
 import re
 from dataclasses import dataclass
-from socket import IPPROTO_FRAGMENT
 from statistics import median
 
 import numpy as np
 
 from sdn_guard.core.flows.readings import Bools, Floats
 from sdn_guard.lab.capture import Packets
+from sdn_guard.lab.floods import AttackScore, score_attacks
 from sdn_guard.lab.generators import Sent
+from sdn_guard.lab.harm import Harm, measure_harm
 from sdn_guard.lab.innocence import (
     SENT_WHATEVER_HAPPENS,
     attackers,
@@ -17,25 +18,11 @@ from sdn_guard.lab.innocence import (
     innocents_blocked,
 )
 from sdn_guard.lab.runner import Run
-from traffic_gen.attacks import protocol_of
-from traffic_gen.pacing import due_by, seconds_sending
-from traffic_gen.stream import ATTACK_TTL
+from sdn_guard.lab.work import ONE_WAY, useful_work
+from traffic_gen.pacing import due_by
+from traffic_gen.stream import BENIGN
 
-# An attack is blocked if nothing of it arrives for at least this long before it ends.
-QUIET_SECONDS = 0.5
 STEP_SECONDS = 0.1
-DEADLINES = (1, 3)
-_UNANSWERED = ("video", "multicast", "tunnel")
-
-
-@dataclass(frozen=True)
-class AttackScore:
-    host: str
-    kind: str
-    sent: int
-    let_through: int
-    time_to_block: float | None  # from the first packet delivered to the last
-    share_let_through_after: dict[str, float]  # by seconds since it began
 
 
 @dataclass(frozen=True)
@@ -79,17 +66,19 @@ class Score:
     streams: list[StreamScore]
     blocks: list[str]  # as sdn_guard logged them
     timeline: Timeline
+    harm: Harm | None  # None if there was no run without defence to compare with
 
 
-def score(run: Run) -> Score:
-    attacks = [_score_attack(run, sent) for sent in run.sent if sent.stream.is_attack]
+def score(run: Run, undefended: Run | None = None) -> Score:
+    """Harm is measured only if given the same run with no defence."""
+    attacks = score_attacks(run)
     times = [attack.time_to_block for attack in attacks if attack.time_to_block is not None]
     return Score(
         seed=run.seed,
         time_to_block=max(times) if times and len(times) == len(attacks) else None,
         attack_packets_sent=sum(attack.sent for attack in attacks),
         attack_packets_let_through=sum(attack.let_through for attack in attacks),
-        innocent_hosts_blocked=innocents_blocked(run),
+        innocent_hosts_blocked=innocents_blocked(run, undefended),
         benign=_phases(run),
         controller_cpu=round(run.cpu_share, 3),
         rules_before=len(run.rules_before),
@@ -99,49 +88,12 @@ def score(run: Run) -> Score:
         streams=[
             _score_stream(run, sent)
             for sent in run.sent
-            if sent.stream.rate and not sent.stream.is_attack and _is_bystander(run, sent)
+            if sent.stream.rate and sent.stream.kind in BENIGN and _is_bystander(run, sent)
         ],
-        blocks=re.findall(r"(?:BLOCKED|METERED) .*", run.log),
+        blocks=re.findall(r"(?:BLOCKED|LIMITED|METERED) .*", run.log),
         timeline=_timeline(run),
+        harm=measure_harm(run, undefended) if undefended else None,
     )
-
-
-def attack_arrivals(run: Run, attack: Sent) -> Floats:
-    """When this attack's packets reached their targets, in order."""
-    owners = run.scenario.hosts_by_address()
-    carriers = [owners[reflector] for reflector in attack.stream.via] or [attack.host]
-    receivers = {owners.get(target, run.scenario.victim) for target in attack.stream.targets}
-    times = []
-    for packets in (run.delivered[receiver] for receiver in receivers):
-        is_carried = np.any([packets.from_mac(run.macs[host]) for host in carriers], axis=0)
-        is_carried |= attack.stream.mac is not None
-        if attack.stream.kind != "discovery":  # a host may run two attacks at once
-            is_carried &= np.isin(packets.protocol, (protocol_of(attack.stream), IPPROTO_FRAGMENT))
-        in_time = (packets.time >= attack.outcome.started) & (packets.time <= attack.outcome.ended)
-        times.append(packets.time[is_carried & in_time & (packets.ttl == ATTACK_TTL)])
-    return np.sort(np.concatenate(times))
-
-
-def _score_attack(run: Run, attack: Sent) -> AttackScore:
-    arrivals, stream = attack_arrivals(run, attack), attack.stream
-    quiet = QUIET_SECONDS + stream.period / 2 * (stream.shape == "pulse")
-    time_to_block = None
-    if not len(arrivals):
-        time_to_block = 0.0 if attack.outcome.sent else None
-    elif attack.outcome.ended - arrivals[-1] >= quiet:
-        time_to_block = round(float(arrivals[-1] - arrivals[0]), 3)
-    late = {}
-    for deadline in DEADLINES:
-        measure = due_by if stream.rate else seconds_sending
-        share_sent_later = 1 - measure(stream, min(deadline, stream.seconds)) / measure(
-            stream, stream.seconds
-        )
-        arrived_later = int((arrivals > attack.outcome.started + deadline).sum())
-        late[str(deadline)] = round(
-            arrived_later / max(attack.outcome.sent * share_sent_later, 1), 4
-        )
-    sent = attack.outcome.sent
-    return AttackScore(attack.host, stream.kind, sent, len(arrivals), time_to_block, late)
 
 
 def _is_bystander(run: Run, sent: Sent) -> bool:
@@ -154,8 +106,10 @@ def _score_stream(run: Run, sent: Sent) -> StreamScore:
     stream, outcome = sent.stream, sent.outcome
     due = outcome.sent if stream.kind in SENT_WHATEVER_HAPPENS else due_by(stream, stream.seconds)
     kept = outcome.answered
-    if stream.kind in _UNANSWERED:
-        due, kept = outcome.sent, _delivered_one_way(run, sent)
+    if stream.kind in ONE_WAY:
+        sources = stream.sources or [run.scenario.address_of(sent.host)]
+        due = outcome.sent
+        kept = round(sum(useful_work(run, sent, source).total() for source in sources))
     first, last = _attack_span(run)
     overlap = min(last, outcome.ended) - max(first, outcome.started)
     exposed = due * (overlap / stream.seconds if overlap > 0 else 1)
@@ -163,16 +117,6 @@ def _score_stream(run: Run, sent: Sent) -> StreamScore:
     return StreamScore(
         sent.host, stream.kind, first < outcome.started < last, round(max(share, 0), 4)
     )
-
-
-def _delivered_one_way(run: Run, sent: Sent) -> int:
-    """Datagrams at their receivers, or at the victim if they were for a group."""
-    owners, count = run.scenario.hosts_by_address(), 0
-    for target in sent.stream.targets:
-        packets = run.delivered[owners.get(target, run.scenario.victim)]
-        is_ours = packets.from_mac(run.macs[sent.host]) & (packets.ttl != ATTACK_TTL)
-        count += int((is_ours & packets.begins_datagram).sum())
-    return count
 
 
 def _attack_span(run: Run) -> tuple[float, float]:
@@ -186,7 +130,7 @@ def _attack_span(run: Run) -> tuple[float, float]:
 
 def _is_benign(run: Run, packets: Packets) -> Bools:
     """Not the attack, nor the resets and errors that an attacker's own kernel adds to it."""
-    is_benign: Bools = packets.ttl != ATTACK_TTL
+    is_benign: Bools = ~packets.is_attack
     for host in attackers(run) - {sent.host for sent in run.sent if not sent.stream.is_attack}:
         is_benign &= ~packets.from_mac(run.macs[host])
     return is_benign
@@ -227,7 +171,7 @@ def _timeline(run: Run) -> Timeline:
 
     return Timeline(
         seconds=edges[:-1].round(3).tolist(),
-        attack_packets_per_second=per_second((packets.ttl == ATTACK_TTL) * 1.0),
+        attack_packets_per_second=per_second(packets.is_attack * 1.0),
         benign_mbps=per_second(packets.size * _is_benign(run, packets) * 8e-6),
     )
 

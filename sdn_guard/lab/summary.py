@@ -13,12 +13,19 @@ def describe(score: Score) -> dict[str, str]:
         lines["Time to block"] = (
             f"never blocked: {', '.join(dict.fromkeys(never))}"
             if never
-            else f"{score.time_to_block:.2f} s from the first packet delivered to the last"
+            else f"{score.time_to_block:.2f} s from the first packet delivered to the flood's last"
         )
         lines["Attack packets let through"] = (
             f"{score.attack_packets_let_through:,} ({score.attack_packets_sent:,} sent)"
         )
+        least = min(score.attacks, key=lambda attack: attack.share_stopped)
+        which = f" of the least stopped, {least.kind} from {least.host}" * (len(score.attacks) > 1)
+        lines["Share of the flood stopped"] = f"{least.share_stopped:.1%}{which}"
     lines["Innocent hosts blocked"] = ", ".join(score.innocent_hosts_blocked) or "none"
+    if score.harm:
+        lines["Innocent hosts harmed"] = ", ".join(score.harm.harmed_hosts) or "none"
+        if judged := [stream for stream in score.harm.streams if not stream.expendable]:
+            lines["Least useful work kept"] = str(min(judged, key=lambda each: each.share_kept))
     for name, phase in score.benign.items():
         latency = (
             "no answers" if phase.latency_ms is None else f"{phase.latency_ms:.2f} ms round trip"
@@ -39,12 +46,14 @@ def describe(score: Score) -> dict[str, str]:
 
 def overall(scores: Sequence[Score]) -> dict[str, object]:
     times = [score.time_to_block for score in scores if score.time_to_block is not None]
+    harmed = [bool(score.harm.harmed_hosts) for score in scores if score.harm]
     return {
         "runs": len(scores),
         "runs_with_every_attack_blocked": len(times),
         "median_time_to_block": round(median(times), 3) if times else None,
         "slowest_time_to_block": max(times, default=None),
         "runs_with_an_innocent_blocked": sum(bool(s.innocent_hosts_blocked) for s in scores),
+        "runs_with_an_innocent_harmed": sum(harmed) if harmed else None,
     }
 
 
@@ -53,6 +62,7 @@ def as_text(scores: Sequence[Score]) -> str:
     for score in scores:
         lines += ["", f"Seed {score.seed}"] if len(scores) > 1 else [""]
         lines += score.blocks
+        lines += [f"HARM {stream}" for stream in score.harm.losses] if score.harm else []
         lines += [f"{title:28}{text}" for title, text in describe(score).items()]
     if len(scores) > 1:
         lines += ["", "Overall"]
