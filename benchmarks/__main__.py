@@ -20,6 +20,7 @@ NAMES = (
     "generator_speed",
     "scenarios",
     "unseen_runs",
+    "outages",
     "dataset_speed",
     "soak",
     "under_watch",

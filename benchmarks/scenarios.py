@@ -1,27 +1,57 @@
-"""Every shipped scenario, over IPv4 and IPv6, against its deadline."""
+"""Every shipped scenario, over IPv4 and IPv6, against its target.
+
+SCENARIOS picks some by name, and IP_VERSIONS=4 or 6 only one of the two.
+"""
 
 import os
 from collections.abc import Iterator
 
 from benchmarks.results import Result
-from sdn_guard.lab.runner import Defence, run_scenario
+from sdn_guard.lab.runner import NO_DEFENCE, Defence, run_scenario
 from sdn_guard.lab.scenario import load_scenario, shipped_names
 from sdn_guard.lab.scoring import Score, score
 from sdn_guard.output.text import quietly
 
 SLOW = ("slow-attackers", "carpet-bombing", "ramp", "uplink-many")
-METERED = ("silent-port",)
+RATE_LIMITED = ("silent-port",)
+HARMLESS = (
+    *("web-outage", "backend-outage", "collector-outage", "resolver-outage", "link-failure"),
+    *("nmap-scan", "firewalled-scan", "ping-f", "broadcast-stream", "many-pings", "slow-server"),
+    *("port-move", "one-way-path", "nat-sweep", "routed-sweep", "shared-link"),
+)
+MOSTLY_STOPPED = (
+    *("pausing-flood", "honest-then-flood", "beside-connection", "rising-acks", "flapping-link"),
+    "routed-spoofing",
+)
 
 
 def run() -> Iterator[Result]:
     for name in os.environ.get("SCENARIOS", "").split() or shipped_names():
-        yield from (_play(name, ipv6) for ipv6 in (False, True))
+        for version in os.environ.get("IP_VERSIONS", "4 6").split():
+            yield _play(name, ipv6=version == "6")
 
 
 def _play(name: str, ipv6: bool) -> Result:
     scenario = load_scenario(name).model_copy(update={"ipv6": ipv6})
-    result = score(run_scenario(scenario, 0, Defence(), quietly))
-    return _judge(name, f"{name}, IPv{6 if ipv6 else 4}", result)
+    title = f"{name}, IPv{6 if ipv6 else 4}"
+    defended = run_scenario(scenario, 0, Defence(), quietly)
+    if name in HARMLESS + MOSTLY_STOPPED:
+        return _judge_harm(title, score(defended, run_scenario(scenario, 0, NO_DEFENCE, quietly)))
+    return _judge(name, title, score(defended))
+
+
+def _judge_harm(title: str, result: Score) -> Result:
+    """Every honest stream must survive, an attacker's too, and every flood be stopped."""
+    assert result.harm
+    judged = [stream for stream in result.harm.streams if not stream.expendable]
+    said = [f"{a.share_stopped:.1%} of {a.kind} stopped" for a in result.attacks]
+    said += [
+        f"harmed: {', '.join(result.harm.harmed_hosts) or 'none'}",
+        f"at worst, {min(judged, key=lambda stream: stream.share_kept)}",
+    ]
+    is_stopped = all(attack.share_stopped >= 0.95 for attack in result.attacks)
+    target = "95% stopped, 95% kept" if result.attacks else "95% kept"
+    return Result(title, "; ".join(said), target, is_stopped and not result.harm.losses)
 
 
 def _judge(name: str, title: str, result: Score) -> Result:
@@ -34,10 +64,12 @@ def _judge(name: str, title: str, result: Score) -> Result:
     said += [f"new {stream.kind} clients served {stream.share_kept:.0%}" for stream in new]
     if not result.attacks:
         return Result(title, "; ".join(said), "nothing blocked", not (innocents or result.blocks))
-    if name in METERED:
+    if name in RATE_LIMITED:
         actions = [line.split(":")[0].split(" at ")[0] for line in result.blocks]
-        is_met = len(actions) == 1 and actions[0].startswith("METERED") and not innocents
-        return Result(title, "; ".join([*actions, *said]), "only the one metered", is_met)
+        is_met = (
+            len(actions) == 1 and actions[0].startswith(("METERED", "LIMITED")) and not innocents
+        )
+        return Result(title, "; ".join([*actions, *said]), "only the one rate-limited", is_met)
     deadline = "3" if name in SLOW else "1"
     stopped = 1 - max(attack.share_let_through_after[deadline] for attack in result.attacks)
     how_fast = "" if result.time_to_block is None else f", all after {result.time_to_block:.2f} s"

@@ -27,7 +27,7 @@ def run() -> Iterator[Result]:
         floods += len(result.attacks)
         benign_hosts += len(scenario.layout.hosts) - len(result.attacks)
         missed += [f"{a.kind} (seed {seed})" for a in result.attacks if a.time_to_block is None]
-        metered += [line for line in result.blocks if line.startswith("METERED")]
+        metered += [line for line in result.blocks if line.startswith(("METERED", "LIMITED"))]
         at_fault = {block.port: block.line for block in logged_blocks("\n".join(result.blocks))}
         owners = {scenario.layout.port_of(host): host for host in scenario.layout.hosts}
         innocent = set(owners.values()) - {attack.host for attack in result.attacks}
@@ -46,7 +46,7 @@ def run() -> Iterator[Result]:
     )
     yield Result(
         "Benign hosts blocked in those runs",
-        f"{', '.join(blocked) or 'none'} of {benign_hosts}; {len(metered)} streams metered; "
+        f"{', '.join(blocked) or 'none'} of {benign_hosts}; {len(metered)} streams rate-limited; "
         f"unheard for a second with no rule against them: {', '.join(congested) or 'none'}",
         "none",
         not blocked,

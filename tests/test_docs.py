@@ -14,18 +14,20 @@ from sdn_guard.lab.scenario import load_scenario
 from sdn_guard.settings import SECTION, SHIPPED_MODEL, Settings, parse_settings, read_sections
 from tests.manual import DOCS, README, examples, lines, page
 from tests.tables import ahuja_like
-from traffic_gen.stream import ATTACKS, BENIGN
+from traffic_gen.stream import KINDS
 
 
 def test_every_setting_column_and_kind_is_documented():
     assert all(page("controller.md").count(f"\n| `{key}` ") == 1 for key in Settings.model_fields)
     assert all(f"| `{name}` | {text} |" in page("datasets.md") for name, text in MEANINGS.items())
-    assert all(f"`{kind}`" in page("lab.md") for kind in ATTACKS | BENIGN)
+    assert all(f"`{kind}`" in page("lab.md") for kind in KINDS)
 
 
 def test_the_example_scenario_is_valid(tmp_path):
     (tmp_path / "example.toml").write_text(examples("lab.md", "toml")[0])
     assert len(load_scenario(str(tmp_path / "example.toml")).plan(0)) == 3
+    (tmp_path / "example.toml").write_text(examples("lab.md", "toml")[1])
+    assert load_scenario(str(tmp_path / "example.toml")).events
 
 
 def test_the_model_card_shows_the_shipped_tree():

@@ -1,0 +1,74 @@
+"""Random outages with no attack, on fresh seeds: is any innocent host harmed?
+
+RUNS sets how many, and SEED the first seed, to repeat a run. With CONTROL=1 neither lab is
+defended, so whatever harm shows is the measurement's own noise.
+"""
+
+import os
+import secrets
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier, BrokenBarrierError
+
+from benchmarks.results import Result
+from sdn_guard.errors import UserError
+from sdn_guard.lab.harm import Harm, measure_harm
+from sdn_guard.lab.random_outages import random_outage
+from sdn_guard.lab.runner import NO_DEFENCE, Defence, Run, run_scenario
+from sdn_guard.lab.scenario import Scenario
+from sdn_guard.output.text import quietly
+
+
+def run() -> Iterator[Result]:
+    runs = int(os.environ.get("RUNS", 100))
+    first = int(os.environ.get("SEED") or secrets.randbelow(10**9))
+    defence = NO_DEFENCE if os.environ.get("CONTROL") else Defence()
+    harmed, failed = [], []
+    for seed in range(first, first + runs):
+        scenario = random_outage(seed)
+        try:
+            harm = _side_by_side(scenario, seed, defence)
+        except UserError as error:
+            failed.append(str(seed))
+            lines = [f"the lab failed: {error}"]
+        else:
+            harmed += [f"{', '.join(harm.harmed_hosts)} (seed {seed})"] if harm.harmed_hosts else []
+            lines = [f"HARM {stream}" for stream in harm.losses] or ["no harm"]
+        print(f"seed {seed}: {_outline(scenario)}", *lines, sep="\n    ", file=sys.stderr)
+    yield Result(
+        f"Hosts harmed in {runs} random outages from seed {first}",
+        f"in {len(harmed)} run(s): {'; '.join(harmed) or 'none'}; "
+        f"labs that failed: {', '.join(failed) or 'none'}",
+        "none",
+        not (harmed or failed),
+    )
+
+
+def _side_by_side(scenario: Scenario, seed: int, defence: Defence) -> Harm:
+    """Both labs start their traffic together, so that the machine's load falls on both."""
+    both_ready = Barrier(2)
+
+    def play(chosen: Defence) -> Run:
+        try:
+            return run_scenario(scenario, seed, chosen, quietly, lambda _: both_ready.wait())
+        finally:
+            both_ready.abort()
+
+    with ThreadPoolExecutor(2) as labs:
+        runs = [labs.submit(play, each) for each in (defence, NO_DEFENCE)]
+    for error in (each.exception() for each in runs):
+        if error and not isinstance(error, BrokenBarrierError):
+            raise error
+    return measure_harm(*(each.result() for each in runs))
+
+
+def _outline(scenario: Scenario) -> str:
+    load, (event,) = scenario.traffic[0], scenario.events
+    setting = [scenario.topology, *(role.role for role in scenario.roles)] + [
+        "IPv6"
+    ] * scenario.ipv6
+    return (
+        f"{', '.join(setting)}; {load.kind} at {load.rate:g}/s to {scenario.services[0].program}; "
+        f"{event} at {event.start:g} s for {event.seconds:g} s"
+    )
