@@ -7,8 +7,10 @@ defended, so whatever harm shows is the measurement's own noise.
 import os
 import secrets
 import sys
+import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from threading import Barrier, BrokenBarrierError
 
 from benchmarks.results import Result
@@ -25,10 +27,9 @@ def run() -> Iterator[Result]:
     first = int(os.environ.get("SEED") or secrets.randbelow(10**9))
     defence = NO_DEFENCE if os.environ.get("CONTROL") else Defence()
     harmed, failed = [], []
-    for seed in range(first, first + runs):
-        scenario = random_outage(seed)
+    for seed, scenario, outcome in _in_turn(range(first, first + runs), defence):
         try:
-            harm = _side_by_side(scenario, seed, defence)
+            harm = outcome.result()
         except UserError as error:
             failed.append(str(seed))
             lines = [f"the lab failed: {error}"]
@@ -45,15 +46,31 @@ def run() -> Iterator[Result]:
     )
 
 
-def _side_by_side(scenario: Scenario, seed: int, defence: Defence) -> Harm:
+def _in_turn(seeds: range, defence: Defence) -> Iterator[tuple[int, Scenario, Future[Harm]]]:
+    """To save time, the next labs are built from the last second of the traffic before."""
+    playing = []
+    with ThreadPoolExecutor(2) as pairs:
+        for seed in seeds:
+            scenario, ready = random_outage(seed), Barrier(3)
+            playing.append(
+                (seed, scenario, pairs.submit(_side_by_side, scenario, seed, defence, ready))
+            )
+            with suppress(BrokenBarrierError):
+                ready.wait()
+                time.sleep(scenario.seconds - 1)
+            if len(playing) > 1:
+                yield playing.pop(0)
+        yield from playing
+
+
+def _side_by_side(scenario: Scenario, seed: int, defence: Defence, ready: Barrier) -> Harm:
     """Both labs start their traffic together, so that the machine's load falls on both."""
-    both_ready = Barrier(2)
 
     def play(chosen: Defence) -> Run:
         try:
-            return run_scenario(scenario, seed, chosen, quietly, lambda _: both_ready.wait())
+            return run_scenario(scenario, seed, chosen, quietly, lambda _: ready.wait())
         finally:
-            both_ready.abort()
+            ready.abort()
 
     with ThreadPoolExecutor(2) as labs:
         runs = [labs.submit(play, each) for each in (defence, NO_DEFENCE)]

@@ -25,7 +25,7 @@ from traffic_gen.stream import (
 _SERVERS = {
     "serve": (serve, "answer the other kinds, for --seconds"),
     "collector": (collect, "take UDP metrics, and answer nothing"),
-    "slow-web": (serve_slowly, "serve 250 pages a second, one at a time, with a backlog of 4"),
+    "slow-web": (serve_slowly, "serve 100 pages a second, one at a time, with a backlog of 4"),
 }
 
 

@@ -31,7 +31,7 @@ _USUAL_PORTS = {
     "voice": VOICE,
     "quic": QUIC,
 }
-_SLOW_BACKLOG, _SLOW_REQUEST_SECONDS = 4, 0.004
+_SLOW_BACKLOG, _SLOW_REQUEST_SECONDS = 4, 0.01
 TUNNEL_PROTOCOLS, UNSPOKEN_PROTOCOLS = (47, 254), (99, 253)
 
 # A UDP request says what it wants back: how many packets, how big, and if they are an attack.

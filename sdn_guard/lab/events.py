@@ -16,6 +16,14 @@ from sdn_guard.lab.scenario import Scenario
 
 Action = Callable[[], object]
 
+# A host that forgets its neighbours asks for them once a second, so it would be back up to a second
+# after its link, by chance. That would pass for harm.
+_REMEMBERING = (
+    "ipv4.conf.all.arp_evict_nocarrier=0",
+    "ipv6.conf.all.ndisc_evict_nocarrier=0",
+    "ipv6.conf.all.keep_addr_on_down=1",
+)
+
 
 @dataclass(frozen=True)
 class Outage:
@@ -46,6 +54,9 @@ class Events:
     def __enter__(self) -> "Events":
         """What is down from the start goes down before any traffic is sent."""
         for event in self._scenario.events:
+            if isinstance(event, LinkDown):
+                for name in set(event.link) & set(self._scenario.layout.hosts):
+                    self._network[name].set_sysctls(*_REMEMBERING)
             if not event.start:
                 self._actions(event)[0]()
         return self
@@ -94,8 +105,6 @@ class Events:
             self._sandbox.run("ip", "link", "set", port, state)
             return
         host = self._network[near]
-        if state == "down":
-            host.set_sysctls("ipv6.conf.all.keep_addr_on_down=1")
         host.run("ip", "link", "set", host.interface, state)
         if state == "up":
             restore_routes(host, self._scenario)

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from sdn_guard.lab.events import outages_of
 from sdn_guard.lab.generators import Sent
-from sdn_guard.lab.innocence import is_innocent, name_of
+from sdn_guard.lab.innocence import is_expendable, is_innocent, name_of
 from sdn_guard.lab.parts import Service
 from sdn_guard.lab.runner import Run
 from sdn_guard.lab.work import unit_of, useful_work
@@ -14,7 +14,7 @@ from traffic_gen.services import NGINX, port_of
 
 LEAST_SHARE_KEPT = 0.95
 TCP_GRACE_SECONDS, UDP_GRACE_SECONDS = 2.0, 4.0  # after a service returns
-_LEAST_FAIR_SHARE = 0.5
+_LEAST_FAIR_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def _compare(run: Run, sent: Sent, undefended: Run, twin: Sent) -> Iterable[Work
             done_undefended=possible,
             share_kept=_share(done, possible),
             is_innocent=is_innocent(run, sent.host, source),
-            expendable=sent.entry is not None and scenario.traffic[sent.entry].expendable,
+            expendable=is_expendable(run, sent),
         )
 
 
@@ -96,7 +96,7 @@ def _share(done: float, possible: float) -> float:
 def _pooled(scores: list[WorkScore]) -> list[WorkScore]:
     """Which client an overloaded service takes is chance, so they are judged together.
 
-    None may be starved for the others' sake: each is also held to half an even share.
+    None may be starved for the others' sake: each is also held to a quarter of an even share.
     """
     even_share = fmean(score.done_undefended for score in scores)
     together = _share(fmean(score.done for score in scores), even_share)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sdn_guard.lab.controller import logged_blocks
+from sdn_guard.lab.generators import Sent
 from sdn_guard.lab.runner import Run
 
 # An innocent is cut off if a stream that it keeps sending stops arriving for this long.
@@ -39,6 +40,10 @@ def is_innocent(run: Run, host: str, address: str) -> bool:
     return is_own and address not in attacking_addresses(run, host)
 
 
+def is_expendable(run: Run, sent: Sent) -> bool:
+    return sent.entry is not None and run.scenario.traffic[sent.entry].expendable
+
+
 def name_of(run: Run, host: str, address: str) -> str:
     return host if address == run.scenario.address_of(host) else address
 
@@ -49,7 +54,7 @@ def _cut_off(run: Run) -> set[str]:
         stream = sent.stream
         if stream.kind not in SENT_WHATEVER_HAPPENS or stream.shape != "steady":
             continue
-        if sent.entry is not None and run.scenario.traffic[sent.entry].expendable:
+        if is_expendable(run, sent):
             continue
         sources = stream.sources or (run.scenario.address_of(sent.host),)
         spacing = len(sources) * len(stream.targets) / stream.rate if stream.rate else 0

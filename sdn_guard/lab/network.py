@@ -37,7 +37,8 @@ class Host:
         return " 0% packet loss" in self.run("ping", "-c1", "-W0.5", address, check=False)
 
     def set_sysctls(self, *settings: str) -> None:
-        self.run("sysctl", "-qw", *(f"net.{setting}" for setting in settings))
+        """Those that this kernel lacks are skipped."""
+        self.run("sysctl", "-qew", *(f"net.{setting}" for setting in settings))
 
     def next_interface(self) -> str:
         return f"{self.name}-eth{len(self.added_interfaces) + 1}"

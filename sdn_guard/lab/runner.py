@@ -194,7 +194,7 @@ def _probes(scenario: Scenario, plan: list[Planned]) -> list[Planned]:
             ),
         )
         for n, (host, to) in enumerate(pairs)
-        if scenario.can_reach(host, to)
+        if scenario.probe_rate and scenario.can_reach(host, to)
     ]
 
 

@@ -67,7 +67,7 @@ class Scenario(Strict):
     seconds: float = Field(8, ge=1, le=MAX_SECONDS)
     victim: str = "h1"
     ipv6: bool = False
-    probe_rate: float = Field(10, ge=1, le=100)
+    probe_rate: float = Field(10, ge=0, le=100)
     traffic: list[Traffic] = Field(min_length=1, max_length=MAX_STREAMS)
     roles: list[Role] = Field([], max_length=MAX_PARTS)
     services: list[Service] = Field([], max_length=MAX_PARTS)

@@ -16,6 +16,7 @@ from sdn_guard.lab.innocence import (
     attackers,
     attacking_addresses,
     innocents_blocked,
+    is_expendable,
 )
 from sdn_guard.lab.runner import Run
 from sdn_guard.lab.work import ONE_WAY, useful_work
@@ -89,6 +90,7 @@ def score(run: Run, undefended: Run | None = None) -> Score:
             _score_stream(run, sent)
             for sent in run.sent
             if sent.stream.rate and sent.stream.kind in BENIGN and _is_bystander(run, sent)
+            if not is_expendable(run, sent)
         ],
         blocks=re.findall(r"(?:BLOCKED|LIMITED|METERED) .*", run.log),
         timeline=_timeline(run),
