@@ -17,7 +17,7 @@ OUR_COMMAND = (sys.executable, "-m", "sdn_guard.openflow.launcher", "sdn_guard.a
 
 
 class LoggedBlock(NamedTuple):
-    address: str
+    address: str  # or a name, such as "untracked sources"
     port: tuple[int, int]
     line: str
 
