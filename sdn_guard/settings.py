@@ -67,6 +67,7 @@ class Settings(BaseModel):
     trusted_ports: Ports = ()
     forwarding: Literal["own", "normal"] | int = "own"
 
+    block_whole_source: bool = False
     block_seconds: int = Field(default=10, ge=4, le=65535)
     longest_block_seconds: int = Field(default=160, ge=4, le=65535)
     pardon_seconds: int = Field(default=600, ge=1, le=10**7)

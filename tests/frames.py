@@ -33,7 +33,8 @@ def unreachable(source, destination, protocol, quoting=None, code=0, **options):
     return frame(destination, source, icmp, bytes([kind, code]) + bytes(6) + quoted, **options)
 
 
-def arp(address, to=b"\xff" * 6, sender=None):
+def arp(address, to=b"\xff" * 6, sender=None, sought="0.0.0.0"):
     sender = sender or mac_of(address)
-    request = dpkt.arp.ARP(sha=sender, spa=ip_address(address).packed, op=1 if to[0] & 1 else 2)
+    addresses = {"spa": ip_address(address).packed, "tpa": ip_address(sought).packed}
+    request = dpkt.arp.ARP(sha=sender, **addresses, op=1 if to[0] & 1 else 2)
     return to + sender + b"\x08\x06" + bytes(request)

@@ -63,6 +63,8 @@ class Fabric:
         self.switches, self.datapaths, self.cables = {}, {}, {}
         self.mute_switches = set()  # whose statistics are lost
         self.answering = {}  # the hosts that answer ARP probes, and their ports
+        self.hosts = []  # that answer other packets
+        self._streams, self._arrived = {}, Tally()  # by frame, and by place in the traffic
         self.packet_ins_per_tick = 1  # for each kind of packet in a flow, if its meter allows
 
     def cable(self, near, far):
@@ -97,7 +99,7 @@ class Fabric:
 
     def run(self, seconds, *traffic):
         """For each of the traffic, the share of its packets that reached any host."""
-        sent, arrived = [0] * len(traffic), [0] * len(traffic)
+        sent, self._arrived = [0] * len(traffic), Tally()
         for _ in range(round(seconds / TICK_SECONDS)):
             flows = self._draw.sample(range(len(traffic)), len(traffic))
             left = {
@@ -109,16 +111,14 @@ class Fabric:
             for rounds_left in range(self.packet_ins_per_tick, -1, -1):
                 for (at, kind), packets in left.items():
                     if count := min(packets, 1) if rounds_left else packets:
-                        each = traffic[at]
-                        copies = self._carry(
-                            each.port, each.frame(kind), count, min(rounds_left, 1)
-                        )
+                        self._streams[frame := traffic[at].frame(kind)] = at
+                        self._carry(traffic[at].port, frame, count, min(rounds_left, 1))
                         left[at, kind] -= count
                         sent[at] += count
-                        arrived[at] += max(copies.values(), default=0)
             self.settle()
             self.tick()
-        return [got / max(all_of_it, 1e-9) for got, all_of_it in zip(arrived, sent, strict=True)]
+        self._streams = {}
+        return [self._arrived[at] / max(packets, 1e-9) for at, packets in enumerate(sent)]
 
     def tick(self):
         self.now += TICK_SECONDS
@@ -151,14 +151,25 @@ class Fabric:
     def _leave(self, port, frame):
         if port in self.cables:
             self._carry(self.cables[port], frame)
+        else:
+            self._deliver(frame, {port: 1})
         for address, home in self.answering.items():
             if home == port and frame[:6] == mac_of(address):
                 self._carry(port, arp(address, to=frame[6:12]))
+
+    def _deliver(self, frame, copies, most_packet_ins=None):
+        self._arrived[self._streams.get(frame)] += max(copies.values(), default=0)
+        for host in self.hosts:
+            for answer, count in (
+                host.answers(frame, copies[host.port], self.now) if host.port in copies else ()
+            ):
+                self._carry(host.port, answer, count, most_packet_ins)
 
     def _carry(self, port, frame, count=1, most_packet_ins=None):
         arriving, delivered = deque([(port, count)]), Tally()
         for _ in range(_MOST_HOPS):
             if not arriving:
+                self._deliver(frame, delivered, most_packet_ins)
                 return delivered
             port, count = arriving.popleft()
             if switch := self.switches.get(port.switch):
@@ -197,6 +208,12 @@ class Simulation(Fabric):
     def blocked(self):
         return {(rule.port, address_text(rule.source)) for rule in self.rules()}
 
+    def seconds_until_lifted(self, *traffic):
+        began = self.now
+        while self.rules() and self.now < began + 30:
+            self.run(0.1, *traffic)
+        return self.now - began
+
     def counted(self):
         """The flows that have entries in a switch, each with its PLAIN entry."""
         entries = {
@@ -214,9 +231,8 @@ class Simulation(Fabric):
     def settle(self):
         super().settle()
         for switch in self.switches.values():
-            for entry in switch.entries(Table.GUARD):
-                is_block = entry.cookie & KIND_MASK == cookie(Kind.BLOCK)
-                if is_block and entry.priority == pipeline.GUARD_DROP.number:
+            for entry in switch.tables.select(cookie=cookie(Kind.BLOCK), cookie_mask=KIND_MASK):
+                if (entry.table, entry.priority) in [(p.table, p.number) for p in pipeline.DROPS]:
                     self._drops[entry.cookie, entry.added_at] = entry.hard_timeout
 
     def _installed(self, number):

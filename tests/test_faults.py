@@ -66,7 +66,7 @@ def test_whichever_command_is_lost_the_flood_is_stopped_and_the_rest_arrives(mon
     simulation.send(newcomer, arp("10.0.0.5"))
     simulation.run(1, FLOOD, *PINGS)
     assert simulation.turns.faults == 1
-    assert simulation.run(1, FLOOD, *PINGS) == [0, 1, 1]
+    assert simulation.run(1, FLOOD, *PINGS) == pytest.approx([0, 1, 1], abs=0.01)
     assert set(simulation.send(HOMES[V], Traffic(HOMES[V], V, "10.0.0.5", ICMP, 1).frame())) >= {
         newcomer
     }

@@ -1,5 +1,7 @@
 """A switch too full to refresh its counters quickly, where new flows are counted by meters."""
 
+from dataclasses import replace
+
 import pytest
 
 from sdn_guard.core.commands import SampleFlow
@@ -36,7 +38,9 @@ def inflate(simulation, reason, packets, size, is_carried):
     switch.ports[AT_A.number].receive(packets * is_carried, size)
 
 
-@pytest.mark.parametrize("flood", [SYNS, Traffic(AT_A, A, V, UDP, plain=3000)])
+@pytest.mark.parametrize(
+    "flood", [replace(SYNS, resets=3000), Traffic(AT_A, A, V, UDP, plain=3000)]
+)
 def test_a_new_flood_is_blocked_before_two_refreshes_could_end(full, flood):
     for _ in range(6):
         full.send(AT_V, unreachable(A, V, UDP))

@@ -38,9 +38,9 @@ def test_the_settings_say_who_may_be_blocked(settings, blocked):
 
 
 def test_a_named_uplink_loses_only_the_floods_signature():
-    simulation = Simulation(uplink_ports="1:1")
+    simulation = Simulation(uplink_ports="1:1", block_whole_source=True)
     simulation.run(1, FLOOD)
-    assert list(map(str, simulation.rules())) == [f"SYN to {V}"]
+    assert list(map(str, simulation.rules())) == [f"SYN to {V} on port 80"]
 
 
 def test_only_an_operator_blocks_at_a_trusted_port():
@@ -133,9 +133,9 @@ def test_spared_floods_do_not_crowd_out_a_real_one(monkeypatch):
 
 
 def test_naming_an_uplink_narrows_its_running_block():
-    simulation = Simulation()
+    simulation = Simulation(block_whole_source=True)
     simulation.run(1, FLOOD)
-    changed = Settings(uplink_ports="1:1"), load_model(SHIPPED_MODEL)
+    changed = Settings(uplink_ports="1:1", block_whole_source=True), load_model(SHIPPED_MODEL)
     simulation.obey(simulation.guard.reconfigure(*changed, simulation.now))
     simulation.run(1, FLOOD)
     assert {rule.protocol for rule in simulation.rules()} == {TCP}

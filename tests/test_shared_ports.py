@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from sdn_guard.core.commands import Drop, InstalledRules, Role, SetFlooding
-from sdn_guard.core.flows.table import FlowTable
 from sdn_guard.core.identities import (
     ANY_V4,
     ANY_V6,
@@ -16,6 +15,7 @@ from sdn_guard.core.identities import (
     Counter,
     Direction,
     Flow,
+    Packet,
     Port,
     Rule,
     Signature,
@@ -23,7 +23,7 @@ from sdn_guard.core.identities import (
     address_text,
 )
 from sdn_guard.core.mitigation.rate_limits import fair_share
-from sdn_guard.core.mitigation.samples import Samples
+from sdn_guard.core.mitigation.signatures import is_conclusive, signature_of
 from sdn_guard.openflow import matches
 from tests.frames import arp, frame, mac_of
 from tests.simulation import HOMES, PORTS, A, N, Simulation, V
@@ -177,7 +177,9 @@ def test_every_rule_can_be_read_back_from_its_match(seed):
 def test_exemptions_last_as_long_as_their_rule_and_no_rule_outlasts_them():
     simulation = Simulation(block_seconds=100)
     simulation.numbers = iter(range(60000))
-    spoof(simulation, 1, port=HOMES[A])
+    for pause in (3, 0):  # the second time, its rule waits for its timeout
+        spoof(simulation, 1, port=HOMES[A])
+        simulation.run(pause)
     simulation.run(40)
     assert Traffic(HOMES[A], A, V, TCP).flow in simulation.counted()
     simulation.obey(simulation.guard.port_changed(HOMES[A], False, simulation.now))
@@ -196,15 +198,11 @@ def test_a_switch_that_reconnects_first_goes_on_flooding_along_the_old_tree():
 
 
 def test_two_innocent_packets_in_a_small_sample_do_not_widen_the_signature():
-    table, flow = FlowTable(10), outside(1, UDP).flow
-    samples = Samples(table)
-    samples.watch(table.add(flow, None, 0), 0)
-    call, answers = (
-        Signature(Counter.PLAIN, 40000, 5004),
-        (Signature(Counter.PLAIN, 53, n) for n in range(2000, 2040)),
-    )
-    for packet in (call, call, *answers):
-        samples.add(flow, packet, 0.1)
-        if not samples.is_worth_waiting_for(flow, Counter.PLAIN, 0.1):
+    call = Signature(Counter.PLAIN, 40000, 5004)
+    answers = (Signature(Counter.PLAIN, 53, n) for n in range(2000, 2040))
+    packets = []
+    for each in (call, call, *answers):
+        packets.append(Packet(outside(1, UDP).flow, each, b"", b"", is_flooded=False))
+        if is_conclusive(signature := signature_of(Counter.PLAIN, packets), packets):
             break
-    assert samples.signature(flow, Counter.PLAIN, [], 0.1) == Signature(Counter.PLAIN, 53)
+    assert signature == Signature(Counter.PLAIN, 53)

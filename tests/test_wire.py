@@ -13,7 +13,6 @@ from sdn_guard.openflow import encoding
 from sdn_guard.openflow.framework import PROTOCOL, ofp, parser
 from sdn_guard.openflow.message_filter import MessageFilter
 from sdn_guard.openflow.packet_in import decode_packet_in
-from sdn_guard.openflow.pipeline import Reason
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -49,12 +48,12 @@ def test_packet_ins_read_as_the_framework_reads_them_and_damage_is_harmless(seed
             draw.getrandbits(32), draw.randbytes(draw.randrange(80)), draw.randrange(64)
         )
         theirs = parser.msg_parser(PROTOCOL, 4, ofp.OFPT_PACKET_IN, len(data), 0, data)
-        is_uncounted = bool(theirs.match["metadata"] & Reason.UNCOUNTED)
-        assert decode_packet_in(data) == (theirs.match["in_port"], is_uncounted, theirs.data)
+        match = theirs.match
+        assert decode_packet_in(data) == (match["in_port"], match["metadata"], None, theirs.data)
         damaged = bytearray(data[: draw.randint(8, len(data))])
         damaged[draw.randrange(len(damaged))] = draw.choice([0, 255, draw.getrandbits(8)])
         found = decode_packet_in(bytes(damaged))
-        assert found is None or damaged.endswith(found[2])
+        assert found is None or damaged.endswith(found.frame)
 
 
 @pytest.mark.parametrize("seed", range(10))

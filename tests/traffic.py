@@ -10,7 +10,7 @@ from dpkt.tcp import TH_ACK, TH_FIN, TH_RST, TH_SYN
 from sdn_guard.core.identities import ICMP, ICMPV6, TCP, UDP, Direction, Flow, Port
 from tests.frames import frame
 
-_SOURCE_PORTS = itertools.cycle(range(1024, 60000))
+_VARIED_PORTS = itertools.cycle(range(1024, 60000))
 _FLAGS = {
     "requests": TH_SYN,
     "accepts": TH_SYN | TH_ACK,
@@ -35,7 +35,9 @@ class Traffic:
     resets: float = 0
     closes: float = 0
     size: int = 60
-    service: int = 80
+    service: int | None = 80  # None varies, as does the client's port of TCP
+    client_port: int | None = 5000
+    is_answer: bool = False  # from the service, and not to it
     macs: dict = field(default_factory=dict)
 
     @property
@@ -51,14 +53,19 @@ class Traffic:
         """By default, one of its commonest kind."""
         kind, segment = kind or max(self.rates, key=self.rates.get), None
         if self.protocol == TCP:
-            ports = {"sport": next(_SOURCE_PORTS), "dport": self.service}
-            segment = bytes(dpkt.tcp.TCP(**ports, flags=_FLAGS[kind]))
+            segment = bytes(dpkt.tcp.TCP(**self._ports(None), flags=_FLAGS[kind]))
         elif self.protocol == UDP:
-            segment = bytes(dpkt.udp.UDP(sport=5000, dport=self.service))
+            segment = bytes(dpkt.udp.UDP(**self._ports(self.client_port)))
         elif self.protocol in _ECHO_TYPES:
             segment = bytes([_ECHO_TYPES[self.protocol][kind]]) + bytes(7)
         data = frame(self.source, self.destination, self.protocol, segment, **self.macs)
         return data.ljust(self.size, b"\0")
+
+    def _ports(self, client_port):
+        ports = [
+            next(_VARIED_PORTS) if each is None else each for each in (client_port, self.service)
+        ]
+        return dict(zip(("sport", "dport"), ports[::-1] if self.is_answer else ports, strict=True))
 
 
 @dataclass
@@ -75,3 +82,32 @@ class Repeated:
 
     def frame(self, kind=None):
         return self.data
+
+
+@dataclass
+class _HalfOfAConnection:
+    port: Port
+    ends: tuple
+    ports: dict
+    rate: float
+    payload: int
+    sent: int = 0
+
+    @property
+    def rates(self):
+        return {"segments": self.rate}
+
+    def frame(self, kind=None):
+        self.sent += 1000
+        numbers = {"seq": self.sent} if self.payload else {"ack": self.sent}
+        segment = dpkt.tcp.TCP(**self.ports, **numbers, flags=TH_ACK, data=bytes(self.payload))
+        return frame(*self.ends, TCP, bytes(segment))
+
+
+def connection(client_port, client, server_port, server, service, rate):
+    """An upload over one TCP connection, and its acknowledgements."""
+    there, back = {"sport": 999, "dport": service}, {"sport": service, "dport": 999}
+    return [
+        _HalfOfAConnection(client_port, (client, server), there, rate, payload=1000),
+        _HalfOfAConnection(server_port, (server, client), back, rate, payload=0),
+    ]

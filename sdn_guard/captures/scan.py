@@ -23,7 +23,17 @@ MAX_BLOCKS = 10_000
 TAIL_SECONDS, TAIL_PACKETS, ENCORE_SECONDS = 0.5, 1 << 15, 1.5
 # A handful of packets in a millisecond is no flood, however often it is repeated.
 SHORTEST_TAIL_SECONDS = 0.25
-_REPORTED = ("source", "victim", "attack", "kind", "drops", "reason", "conditions", "packet_rate")
+_REPORTED = (
+    "action",
+    "source",
+    "victim",
+    "attack",
+    "kind",
+    "drops",
+    "reason",
+    "conditions",
+    "packet_rate",
+)
 
 
 def scan(
@@ -44,14 +54,15 @@ def scan(
         elif event == "observed" and len(blocks) >= MAX_BLOCKS:
             unlisted += 1
         elif event == "observed":
-            record, time = record_of(block), min(block.since, ended)
+            time = min(block.since, ended)
             when = {
                 "state": state,
                 "time": round(time, 3),
                 "seconds": round(time - (began or 0), 3),
             }
-            record["reason"] = record["reason"].replace(f" at {PORT}", "")  # there is no such port
-            blocks[block.serial] = when | {key: record[key] for key in _REPORTED}
+            blocks[block.serial] = when | _reported(block)
+        elif not event and block.serial in blocks:  # the limit has become a drop
+            blocks[block.serial] |= _reported(block)
 
     tap = Tap(model, settings, Listeners(on_block=note))
     tail: list[Packets] = []
@@ -72,6 +83,12 @@ def scan(
         ],
         "blocks_not_listed": unlisted,
     }
+
+
+def _reported(block: Block) -> dict[str, Any]:
+    record = record_of(block)
+    record["reason"] = record["reason"].replace(f" at {PORT}", "")  # there is no such port
+    return {key: record[key] for key in _REPORTED}
 
 
 def _encore(tap: Tap, tail: Packets, ended: float) -> None:

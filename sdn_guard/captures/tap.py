@@ -12,7 +12,14 @@ import numpy as np
 from sdn_guard.captures.matching import Keys, Sorted, continues_a_connection, key_of
 from sdn_guard.core import commands as asks
 from sdn_guard.core.arrays import Bools, Floats, Ints
-from sdn_guard.core.commands import PACKET_IN_BURST, PACKET_IN_RATE, Command, InstalledRules, Role
+from sdn_guard.core.commands import (
+    ANSWER_RATE,
+    PACKET_IN_BURST,
+    PACKET_IN_RATE,
+    Command,
+    InstalledRules,
+    Role,
+)
 from sdn_guard.core.features.tracker import IDLE_SECONDS
 from sdn_guard.core.flows.polling import TICK_SECONDS
 from sdn_guard.core.flows.readings import FlowReading, PortReading
@@ -48,6 +55,7 @@ class Tap:
         self._keys: dict[int, int] = {}  # by row
         self._index: tuple[Keys, Ints] | None = None
         self._credit = np.full(3, float(PACKET_IN_BURST))  # of each of the port's meters
+        self._answer_due = -math.inf  # when the next SYN-ACK gets through its meter
         self._port_totals, self._began, self._last_packet_at = np.zeros(4), 0.0, 0.0
 
     def pass_through(self, found: Sorted, kinds: Ints | None = None) -> None:
@@ -94,6 +102,10 @@ class Tap:
                 frame = _frame(found, part.start + at)
                 self._obey(self.guard.packet_in(PORT, frame, not int(rows[at]), self.now))
             rows = self._rows(found.keys[part]) if self._index is None else rows
+        if self.now >= self._answer_due:
+            for at in np.flatnonzero(found.counter[part] == Counter.ACCEPT)[:1].tolist():
+                self.guard.answer_seen(PORT, _frame(found, part.start + at), self.now)
+                self._answer_due = self.now + 1 / ANSWER_RATE
         sizes, cells = found.packets.size[part], rows * len(Counter) + found.counter[part]
         np.add.at(self._packets.reshape(-1), cells, 1.0)
         np.add.at(self._octets.reshape(-1), cells, sizes.astype(float))

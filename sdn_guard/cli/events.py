@@ -24,7 +24,7 @@ from sdn_guard.output.text import as_cell
 from sdn_guard.places import DATABASE
 
 EVENTS = (
-    *("blocked", "released", "failed", "adopted", "proposed", "observed", "lapsed"),
+    *("limited", "blocked", "released", "failed", "adopted", "proposed", "observed", "lapsed"),
     *("ordered", "unblocked", "approved", "allowed", "disallowed"),
 )
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}

@@ -42,7 +42,8 @@ def register(commands: Commands) -> None:
 def _line(block: dict[str, Any]) -> str:
     return (
         f"{block['id']} {block['state']}, {block['seconds_left']:.0f} s left, "
-        f"{block['packets_dropped']:,} dropped: {block['reason']}; drops {block['drops']}"
+        f"{block['packets_dropped']:,} dropped: {block['reason']}; "
+        f"{block['action']}s {block['drops']}"
     )
 
 

@@ -32,7 +32,8 @@ def _scan(options: argparse.Namespace) -> None:
     found = scan(options.capture, settings=Settings(**chosen), progress=progress)
     blocks = found["blocks"]
     lines = [
-        f"{b['seconds']:9.3f} s  {b['state']}  {b['reason']}; drops {b['drops']}" for b in blocks
+        f"{b['seconds']:9.3f} s  {b['state']}  {b['reason']}; {b['action']}s {b['drops']}"
+        for b in blocks
     ]
     packets = counted(found["packets"], "packet")
     total = len(blocks) + found["blocks_not_listed"]

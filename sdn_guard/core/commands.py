@@ -11,6 +11,10 @@ RATE_LIMITS_PER_PORT = 5
 # Packet-ins/s, for each port (lab): one port's flood cannot crowd out the others. The burst is as
 # long as Open vSwitch's own queue, and takes spoofed sources to their aggregate at once.
 PACKET_IN_RATE, PACKET_IN_BURST = 300, 100
+# SYN-ACKs/s, for each port (lab): enough to learn which services are in use.
+ANSWER_RATE, ANSWER_BURST = 5, 50
+# Packets/s, for each block (lab): what its limit lets as far as the controller.
+LIMIT_RATE, LIMIT_BURST = 20, 10
 
 
 class Role(Enum):
@@ -96,15 +100,46 @@ class SampleFlow:
     flow: Flow
     handle: int
     is_on: bool
+    is_plain_only: bool = False
 
 
 @dataclass(frozen=True)
 class Drop:
-    """Drop for this long from now, replacing any earlier block with the same rule."""
+    """Drop for this long from now, replacing any earlier block with the same rule.
+
+    A few of the packets come to us, through the switch's trickle meter of this number.
+    """
 
     rule: Rule
     seconds: int
     serial: int
+    meter: int = 0
+    adds_meter: bool = True
+
+
+@dataclass(frozen=True)
+class LetPass:
+    """Let one service, or one connection, past a block for this long."""
+
+    rule: Rule
+    seconds: int
+    serial: int
+
+
+@dataclass(frozen=True)
+class WatchHandshake:
+    """For a moment, let one connection's ACKs past a block, and send us copies."""
+
+    rule: Rule
+    serial: int
+
+
+@dataclass(frozen=True)
+class Release:
+    """Forward a frame that a block has stopped at this port."""
+
+    port: Port
+    frame: bytes
 
 
 @dataclass(frozen=True)
@@ -151,9 +186,10 @@ class ReadFirstTable:
 
 @dataclass(frozen=True)
 class ReadDrops:
-    """How many packets each block has dropped."""
+    """How many packets each block has dropped: those before counting, or those after it."""
 
     switch: int
+    precedes_counting: bool
 
 
 @dataclass(frozen=True)
@@ -183,6 +219,9 @@ Command = (
     | ForgetFlow
     | SampleFlow
     | Drop
+    | LetPass
+    | WatchHandshake
+    | Release
     | Undrop
     | RateLimit
     | SendFrame
@@ -212,9 +251,9 @@ def addressee(command: Command) -> int:
     match command:
         case CountFlow() | SampleFlow() | RateLimit():
             return command.flow.port.switch
-        case SetRole() | SetHost():
+        case SetRole() | SetHost() | Release():
             return command.port.switch
-        case Drop():
+        case Drop() | LetPass() | WatchHandshake():
             return command.rule.port.switch
         case _:
             return command.switch

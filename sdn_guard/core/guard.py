@@ -3,15 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from sdn_guard.core import overview
 from sdn_guard.core.arrays import Ints
 from sdn_guard.core.classifier import Classifier
 from sdn_guard.core.commands import (
     Command,
     InstalledRules,
-    ReadDrops,
     ResetSwitch,
     Role,
     SetAllowed,
@@ -24,8 +21,10 @@ from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.flows.polling import Poller
 from sdn_guard.core.flows.readings import FlowReading, MeterReading, PortReading
 from sdn_guard.core.flows.table import FlowTable
-from sdn_guard.core.identities import Flow, Port
+from sdn_guard.core.identities import Flow, Packet, Port
+from sdn_guard.core.mitigation.answers import Answers
 from sdn_guard.core.mitigation.blocks import BlockListener, Blocks
+from sdn_guard.core.mitigation.enforcer import Enforcer
 from sdn_guard.core.mitigation.mitigator import Mitigator
 from sdn_guard.core.mitigation.operator_commands import OperatorCommands
 from sdn_guard.core.mitigation.policy import Policy
@@ -74,13 +73,18 @@ class Guard:
         poller = self._poller = Poller(config, self._table.at_switch, tracker.cached_at_switch)
         self._detector = FloodDetector(model, tracker)
         self.blocks, self._policy = Blocks(config, listeners.on_block), Policy(config)
-        self._mitigator = Mitigator(self.blocks, self._policy, tracker, hosts, config)
-        self._rate_limiter = RateLimiter(self._policy, tracker, config, self._delivered_to)
+        self._answers = Answers()
+        context = self._policy, tracker, hosts, self._answers, config
+        self._enforcer = Enforcer(self.blocks, *context)
+        self._mitigator = Mitigator(self.blocks, self._enforcer, *context)
+        self._rate_limiter = RateLimiter(self._policy, tracker, config, poller, self._forwarding)
         self.operator = OperatorCommands(
-            self.blocks, self._policy, tracker, config, listeners.on_withdrawal
+            self.blocks, self._enforcer, self._policy, tracker, config, listeners.on_withdrawal
         )
         parts = tracker, hosts, poller, self._detector, self._mitigator
-        self._packet_ins = PacketInHandler(*parts, self.operator, listeners.on_window is not None)
+        self._packet_ins = PacketInHandler(
+            *parts, self._enforcer, self._answers, self.operator, listeners.on_window is not None
+        )
         self._stats = StatsHandler(*parts, self._rate_limiter, listeners.on_window)
         self._next_sweep = 0.0
         self._allowed_in_switches = set(self._policy.allowed.networks)
@@ -127,13 +131,13 @@ class Guard:
         for mac, number in found.hosts.items():
             if self._discovery.role(Port(switch, number)) is Role.EDGE:
                 commands += self._forwarding.learn(mac, Port(switch, number))
-        commands = self._follow(commands) + self._mitigator.switch_connected(switch, found, now)
+        commands = self._follow(commands) + self._enforcer.switch_connected(switch, found, now)
         for flow in found.flows:
             commands += self.operator.see(flow.source, now)
         return commands + self._forwarding.update()
 
     def switch_lost(self, switch: int) -> list[Command]:
-        self._mitigator.switch_lost(switch)
+        self._enforcer.switch_lost(switch)
         commands: list[Command] = []
         for port in self._discovery.roles():
             if port.switch == switch:
@@ -149,7 +153,7 @@ class Guard:
     def port_changed(self, port: Port, is_up: bool, now: float) -> list[Command]:
         if is_up:
             return self._follow(self._discovery.port_up(port, now))
-        return self._mitigator.port_down(port) + self._follow(self._discovery.port_down(port))
+        return self._enforcer.port_down(port) + self._follow(self._discovery.port_down(port))
 
     def packet_in(self, port: Port, frame: bytes, is_uncounted: bool, now: float) -> list[Command]:
         headers = read_headers(frame)
@@ -165,11 +169,22 @@ class Guard:
         commands = self._follow(self._hosts.hear(port, headers, now))
         if headers.refused and self._forwarding.location(headers.source_mac) in (port, None):
             self._tracker.icmp_errors.see(headers, port, now)
+            self._enforcer.trickle.see_error(headers.refused, now)
         if headers.direction and headers.destination_mac != OUR_MAC:
             commands += self._packet_ins.handle(
                 Flow(port, headers.direction), headers, frame, is_uncounted, now
             )
         return commands
+
+    def answer_seen(self, port: Port, frame: bytes, now: float) -> None:
+        """One of the few SYN-ACKs that every port sends us, to show which services are up."""
+        if packet := self._read(port, frame, now):
+            self._answers.see(packet, now)
+
+    def packet_stopped(self, serial: int, port: Port, frame: bytes, now: float) -> list[Command]:
+        """One of the few packets that a block sends us in place of dropping them."""
+        block, packet = self.blocks.by_serial.get(serial), self._read(port, frame, now)
+        return self._enforcer.packet_stopped(block, packet, frame, now) if block and packet else []
 
     def counters_read(
         self,
@@ -191,10 +206,10 @@ class Guard:
         self._tracker.conversations.establish(rows)
 
     def block_answered(self, serial: int, refusal: str | None, is_full: bool = False) -> None:
-        self._mitigator.block_answered(serial, refusal, is_full)
+        self._enforcer.block_answered(serial, refusal, is_full)
 
-    def drops_read(self, by_serial: Mapping[int, int]) -> None:
-        self.blocks.count_drops(by_serial)
+    def drops_read(self, by_serial: Mapping[int, int], now: float) -> None:
+        self.blocks.count_drops(by_serial, now)
 
     def no_room_to_count(self, switch: int, handle: int, now: float) -> list[Command]:
         return self._tracker.admission.entry_refused(switch, handle, now)
@@ -212,16 +227,15 @@ class Guard:
             self._rate_limiter.expire(now)
             if now > self._hosts.settling_until:
                 self._forwarding.drop_inherited_tree()
-            commands += (
-                self.operator.sweep(now) + self._mitigator.sweep(now) + self._tracker.sweep(now)
-            )
-            if self.settings.mode != "observe":
-                commands += map(ReadDrops, self.blocks.switches())
-        return commands + self._poller.tick(now)
+            for part in (self.operator, self._enforcer, self._mitigator, self._tracker):
+                commands += part.sweep(now)
+        return commands + self.blocks.read_drops(now) + self._poller.tick(now)
 
-    def _delivered_to(self, mac: bytes) -> float:
-        port = self._forwarding.location(mac)
-        return self._poller.delivered_to(port) if port else np.nan
+    def _read(self, port: Port, frame: bytes, now: float) -> Packet | None:
+        headers = read_headers(frame)
+        if not (headers and headers.direction):
+            return None
+        return self._packet_ins.packet_of(Flow(port, headers.direction), headers, frame, now)
 
     def _follow(self, commands: list[Command]) -> list[Command]:
         """Keep counting in step with the network: flows are counted at edge ports only."""

@@ -5,6 +5,7 @@ from ipaddress import ip_address
 from typing import NamedTuple
 
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+TCP_BYTES, SHORTEST_FRAME_BYTES = 20, 60
 
 # In place of an address: any of that family.
 ANY_V4, ANY_V6 = b"\4", b"\6"
@@ -44,6 +45,7 @@ class Special(IntEnum):
 
 ICMP_ERRORS = (Special.UNREACHABLE, Special.BAD_HEADER)
 RESOLUTION = (Special.SOLICITATION, Special.ARP)  # counted per source, whoever is asked for
+HAVE_PORTS = (TCP, UDP, Special.ODD_TCP)
 _PROTOCOL_NAMES: dict[int, str] = {
     ICMP: "ICMP",
     TCP: "TCP",
@@ -141,6 +143,10 @@ class Signature(NamedTuple):
     source_port: int | None = None
     destination_port: int | None = None
 
+    @property
+    def has_a_port(self) -> bool:
+        return self.source_port is not None or self.destination_port is not None
+
     def covers(self, other: "Signature") -> bool:
         return (
             self.counter in (Counter.PLAIN, other.counter)
@@ -167,6 +173,14 @@ class Rule(NamedTuple):
         """The flow, or the aggregate, that counts its packets. It must name a protocol."""
         assert self.protocol is not None
         return Flow(self.port, Direction(self.source, self.destination, self.protocol))
+
+    @property
+    def precedes_counting(self) -> bool:
+        """Whether its packets go uncounted, so that its flow's features are of what it lets by.
+
+        Counting is what tells an untracked source; and of a whole source nothing else is left.
+        """
+        return self.protocol is not None and not is_any(self.source)
 
     def covers(self, other: "Rule") -> bool:
         is_arp = other.protocol == Special.ARP
@@ -201,3 +215,28 @@ class Packet(NamedTuple):
     is_flooded: bool  # it is copied to every port, and is not for a group that hosts join
     headers: bytes = b""
     size: int = 0
+    ttl: int = 0
+    sought: bytes = b""  # the address that an ARP request or a solicitation asks for
+
+    @property
+    def tcp_flags(self) -> int:
+        return self._tcp_field(13, 1)
+
+    @property
+    def tcp_sequence(self) -> int:
+        return self._tcp_field(4, 4)
+
+    @property
+    def tcp_acknowledgement(self) -> int:
+        return self._tcp_field(8, 4)
+
+    @property
+    def has_tcp_payload(self) -> bool:
+        """Whether it has more after its TCP options than a short frame's padding."""
+        options = 4 * (self._tcp_field(12, 1) >> 4) - TCP_BYTES
+        return self.size > max(len(self.headers) + options, SHORTEST_FRAME_BYTES)
+
+    def _tcp_field(self, offset: int, width: int) -> int:
+        if self.flow.direction.protocol != TCP:
+            return 0
+        return int.from_bytes(self.headers[-TCP_BYTES:][offset : offset + width], "big")

@@ -39,15 +39,16 @@ def top_talkers(table: FlowTable, drops: Drops, now: float) -> list[dict[str, An
     if len(rows) > MOST_TALKERS:
         rows = rows[np.argpartition(-table.packet_rate[rows], MOST_TALKERS)[:MOST_TALKERS]]
     rows = rows[np.argsort(-table.packet_rate[rows])]
+    have_blocks = (drops.blocked_until(rows) > now) | drops.is_partly_stopped(rows, now)
     return [
         {
             "source": address_text(source),
             "destination": address_text(destination),
             "protocol": packet_name(protocol, Counter.PLAIN),
             "packet_rate": round(float(table.packet_rate[row]), 1),
-            "blocked": bool(until > now),
+            "blocked": bool(is_blocked),
         }
-        for row, until in zip(rows.tolist(), drops.blocked_until(rows), strict=True)
+        for row, is_blocked in zip(rows.tolist(), have_blocks, strict=True)
         if table.packet_rate[row] > 0
         for source, destination, protocol in [table.flows.key(row).direction]
     ]

@@ -7,6 +7,8 @@ from sdn_guard.core.flows.index import NOBODY
 from sdn_guard.core.flows.meter_counts import COUNTING_SECONDS
 from sdn_guard.core.flows.polling import Poller
 from sdn_guard.core.identities import Counter, Flow, Packet, Source, Special, is_any
+from sdn_guard.core.mitigation.answers import Answers
+from sdn_guard.core.mitigation.enforcer import Enforcer
 from sdn_guard.core.mitigation.mitigator import Mitigator
 from sdn_guard.core.mitigation.operator_commands import OperatorCommands
 from sdn_guard.core.network.headers import ETHERNET_BYTES, Headers
@@ -26,29 +28,44 @@ class PacketInHandler:
         poller: Poller,
         detector: FloodDetector,
         mitigator: Mitigator,
+        enforcer: Enforcer,
+        answers: Answers,
         operator: OperatorCommands,
         is_recording: bool,
     ) -> None:
         self._table, self._admission, self._hosts = tracker.table, tracker.admission, hosts
         self._meter_counts, self._latest = tracker.meter_counts, tracker.latest
         self._poller, self._detector, self._mitigator = poller, detector, mitigator
+        self._enforcer, self._answers = enforcer, answers
         self._operator, self._is_recording = operator, is_recording
+
+    def packet_of(self, flow: Flow, headers: Headers, frame: bytes, now: float) -> Packet:
+        destination = flow.direction.destination
+        receiver = receiver_of(headers.destination_mac, destination)
+        return Packet(
+            flow,
+            headers.signature,
+            headers.source_mac,
+            receiver,
+            not is_any(destination) and self._hosts.is_flooded(receiver, now),
+            frame[: min(headers.length, MOST_HEADER_BYTES)],
+            len(frame),
+            headers.ttl or 0,
+            headers.sought,
+        )
 
     def handle(
         self, flow: Flow, headers: Headers, frame: bytes, is_uncounted: bool, now: float
     ) -> list[Command]:
         """`is_uncounted` says that the frame matched no count entry."""
         table, (port, (_, destination, protocol)) = self._table, flow
-        receiver = receiver_of(headers.destination_mac, destination)
-        is_flooded = not is_any(destination) and self._hosts.is_flooded(receiver, now)
-        kept = frame[: min(headers.length, MOST_HEADER_BYTES)]
-        packet = Packet(
-            flow, headers.signature, headers.source_mac, receiver, is_flooded, kept, len(frame)
-        )
+        packet = self.packet_of(flow, headers, frame, now)
         row = table.flows.number(flow)
         counted_in = row or self._admission.aggregate_of(flow)
         may_begin = counted_in != NOBODY and self._poller.wants_meters(port.switch)
-        commands: list[Command] = []
+        commands = self._enforcer.packet_passed(packet, now)
+        if headers.signature.counter is Counter.ACCEPT:
+            self._answers.see(packet, now)
         if self._meter_counts.see(packet, counted_in, is_uncounted, may_begin, now):
             self._poller.read_meters(port.switch, now, until=now + COUNTING_SECONDS)
             commands += self._mitigator.watch(counted_in, now, COUNTING_SECONDS)
@@ -57,18 +74,20 @@ class PacketInHandler:
             commands += changes
             row = table.flows.number(flow)
             self._poller.flow_added(port.switch, now)
-            if is_flooded:
-                commands += self._hosts.search(receiver, destination, headers.vlan_tag, now)
+            if packet.is_flooded:
+                commands += self._hosts.search(
+                    packet.receiver_mac, destination, headers.vlan_tag, now
+                )
         if not (row or counted_in):  # an aggregate is about to form
             self._poller.expect_meters(port.switch, now)
         self._latest.see(row, packet)
         if (self._is_recording or self._detector.reads_headers) and protocol != Special.ARP:
-            datagram = kept[ETHERNET_BYTES + len(headers.vlan_tag) :]
+            datagram = packet.headers[ETHERNET_BYTES + len(headers.vlan_tag) :]
             self._latest.keep_headers(row or counted_in, datagram)
         if self._operator.manual_blocks:
             commands += self._operator.see(flow.source, now)
         # A host that wants to talk asks for its peer. One that asks too fast to count is flooding.
         is_credible = headers.signature.counter is Counter.REQUEST and row
         if headers.claim and is_credible and self._hosts.claim(port, headers.claim):
-            commands += self._mitigator.address_claimed(Source(port, headers.claim), now)
+            commands += self._enforcer.address_claimed(Source(port, headers.claim), now)
         return commands

@@ -81,4 +81,4 @@ class StatsHandler:
             if table.receiver_is_flooded[table.receiver[row]]:
                 address = table.flows.key(row).direction.destination
                 commands += self._hosts.search(table.receiver_of(row), address, None, now)
-        return commands + self._mitigator.respond(verdict, self._detector.reads_headers, now)
+        return commands + self._mitigator.respond(verdict, now)

@@ -5,7 +5,7 @@ from socket import IPPROTO_FRAGMENT, IPPROTO_TCP
 
 import numpy as np
 
-from sdn_guard.core.flows.readings import Bools, Floats
+from sdn_guard.core.arrays import Bools, Floats
 from sdn_guard.lab.generators import Sent
 from sdn_guard.lab.runner import Run
 from topologies.networks import UPLINK

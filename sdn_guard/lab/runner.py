@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from sdn_guard.core.flows.readings import Bools
+from sdn_guard.core.arrays import Bools
 from sdn_guard.lab.capture import Capture, Packets, finish
 from sdn_guard.lab.controller import Controller
 from sdn_guard.lab.daemons import Daemon

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from dpkt.tcp import TH_SYN
 
-from sdn_guard.core.flows.readings import Bools, Floats
+from sdn_guard.core.arrays import Bools, Floats
 from sdn_guard.lab.capture import Packets
 from sdn_guard.lab.events import outages_of
 from sdn_guard.lab.generators import Sent

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from sdn_guard.core.commands import (
+    ANSWER_BURST,
+    ANSWER_RATE,
     PACKET_IN_BURST,
     PACKET_IN_RATE,
     Role,
@@ -56,6 +58,7 @@ def empty_pipeline(forwarding: str | int) -> Iterator[Any]:
     yield add(pipeline.COUNT_NOTHING, {}, goto(Table.GUARD))
     yield add(pipeline.GUARD_PASS, {}, goto(Table.FORWARD))
     yield add(pipeline.PACKET_IN_UNWANTED, {"metadata": 0})
+    yield add(pipeline.PACKET_IN_NO_ANSWER, {"metadata": Reason.ANSWER})
     yield add(pipeline.PACKET_IN_UNMETERED, {}, output(ofp.OFPP_CONTROLLER))
 
 
@@ -86,6 +89,10 @@ def port_entries(number: int, role: Role) -> Iterator[Any]:
         match = {**here, "metadata": (reason, reason)} if reason else here
         to_us = parser.OFPInstructionMeter(meter), output(ofp.OFPP_CONTROLLER)
         yield add(priority, match, *to_us)
+    meter = pipeline.meter_id(number, pipeline.ANSWER_SLOT)
+    yield add_meter(meter, ofp.OFPMF_PKTPS, ANSWER_RATE, ANSWER_BURST)
+    to_us = parser.OFPInstructionMeter(meter), output(ofp.OFPP_CONTROLLER)
+    yield add(pipeline.PACKET_IN_ANSWER, {**here, "metadata": Reason.ANSWER}, *to_us)
     for ours in ({"eth_type": LLDP, "eth_src": OUR_MAC.hex(":")}, {"eth_dst": OUR_MAC.hex(":")}):
         yield add(pipeline.ADMIT_PROBE, here | ours, mark(Reason.SIGNAL), goto(Table.PACKET_IN))
 

@@ -87,6 +87,11 @@ class _Reading:
     flows: list[FlowReading] = field(default_factory=list)  # the parts decoded so far
 
 
+def _kind_of(request: Command | None) -> object:
+    """A reading supersedes an unfinished one of the same kind."""
+    return request if isinstance(request, ReadDrops) else type(request)
+
+
 class Connection:
     """Encodes commands for one switch, and turns its replies into Answers."""
 
@@ -98,7 +103,7 @@ class Connection:
         self._requests: OrderedDict[int, Command] = OrderedDict()
         self._request_count = 0
         self._routine_xid = self._next_xid()  # for messages that get no reply but an error
-        self._readings: dict[type, _Reading] = {}  # by the kind of command
+        self._readings: dict[object, _Reading] = {}  # by `_kind_of` command
         self._unsent = bytearray()
         self._complaints: set[str] = set()
 
@@ -120,10 +125,11 @@ class Connection:
         messages = encode(command)
         xids = [self._routine_xid] * len(messages)
         if isinstance(command, _READINGS):
-            # A newer reading supersedes one that never finished.
             kinds = {_TYPE_AND_FLAGS.unpack_from(message)[0] for message in messages}
             xids = [self._open(command)] * len(messages)
-            self._readings[type(command)] = _Reading(xids[0], {kind: [] for kind in kinds}, kinds)
+            self._readings[_kind_of(command)] = _Reading(
+                xids[0], {kind: [] for kind in kinds}, kinds
+            )
         elif isinstance(command, Drop):
             xids[0] = xids[-1] = self._open(command)
         unsent = self._unsent
@@ -164,14 +170,14 @@ class Connection:
         if isinstance(request, Drop):
             del self._requests[xid]
             return BlockAnswer(request.serial, None)
-        reading = self._readings.get(type(request))
+        reading = self._readings.get(_kind_of(request))
         if reading is None or reading.xid != xid:
             return None
         try:
             return self._join(reading, data)
         except MalformedReply as error:
             self._complain(f"sent a reply that is being ignored: {error}")
-            self._readings.pop(type(request), None)
+            self._readings.pop(_kind_of(request), None)
             return InstalledRules() if isinstance(request, ReadRules) else None
 
     def _refused(self, request: Command | None, data: bytes) -> Answer | None:
@@ -211,7 +217,7 @@ class Connection:
             return None
         bodies = {kind: b"".join(parts) for kind, parts in reading.parts.items()}
         request = self._requests.pop(reading.xid)
-        del self._readings[type(request)]
+        del self._readings[_kind_of(request)]
         if isinstance(request, ReadRules):
             return decode_installed_rules(self.datapath.id, bodies[ofp.OFPMP_FLOW])
         if isinstance(request, ReadFirstTable):

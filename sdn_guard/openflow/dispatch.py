@@ -20,7 +20,8 @@ from sdn_guard.openflow.connection import (
     RulesInOurWay,
 )
 from sdn_guard.openflow.framework import handler, ofp
-from sdn_guard.openflow.packet_in import decode_packet_in
+from sdn_guard.openflow.packet_in import PacketIn, decode_packet_in
+from sdn_guard.openflow.pipeline import Reason
 from sdn_guard.openflow.registry import ConnectionRegistry, turn_away
 
 log = logging.getLogger("sdn_guard")
@@ -92,9 +93,7 @@ class Dispatcher:
         kind = data[1]
         if kind == ofp.OFPT_PACKET_IN:
             if connection.is_ready and (packet_in := decode_packet_in(data)):
-                number, is_uncounted, frame = packet_in
-                port, now = Port(connection.datapath.id, number), self._clock()
-                self._switches.queue(self._guard.packet_in(port, frame, is_uncounted, now))
+                self._packet_in(connection.datapath.id, packet_in)
             return False
         xid = int.from_bytes(data[4:8], "big")
         if not connection.owns(kind, xid):
@@ -103,13 +102,25 @@ class Dispatcher:
             self._switches.queue(self._answered(connection, answer, self._clock()))
         return True
 
+    def _packet_in(self, switch: int, packet_in: PacketIn) -> None:
+        guard, (number, reasons, serial, frame) = self._guard, packet_in
+        port, now = Port(switch, number), self._clock()
+        if reasons == Reason.ANSWER:
+            guard.answer_seen(port, frame, now)
+        elif reasons:
+            self._switches.queue(
+                guard.packet_in(port, frame, bool(reasons & Reason.UNCOUNTED), now)
+            )
+        if serial is not None:
+            self._switches.queue(guard.packet_stopped(serial, port, frame, now))
+
     def _answered(self, connection: Connection, answer: Answer, now: float) -> list[Command]:
         guard, datapath = self._guard, connection.datapath
         match answer:
             case Counters(ports, flows, meters) if connection.is_ready:
                 return guard.counters_read(datapath.id, ports, flows, now, meters)
             case Drops(by_serial):
-                guard.drops_read(by_serial)
+                guard.drops_read(by_serial, now)
             case RulesInOurWay(count):
                 _warn_of_rules_in_our_way(datapath.id, count)
             case InstalledRules():

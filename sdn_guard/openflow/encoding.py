@@ -7,9 +7,9 @@ from typing import Any
 
 from sdn_guard.core import commands
 from sdn_guard.core.identities import Direction, Flow, Port, is_any
-from sdn_guard.openflow import base_entries, guard_entries, pipeline
+from sdn_guard.openflow import base_entries, block_entries, guard_entries, pipeline
 from sdn_guard.openflow.framework import PROTOCOL, ofp, parser
-from sdn_guard.openflow.messages import send
+from sdn_guard.openflow.messages import send, send_through
 from sdn_guard.openflow.pipeline import COUNTER_BITS, Kind, Table, cookie
 
 _COOKIE_AT, _COOKIE_END = 8, 16  # in a flow-mod
@@ -126,9 +126,15 @@ def _messages(command: commands.Command) -> Iterable[Any]:
         case commands.ForgetFlow():
             return guard_entries.forgetting(command)
         case commands.Drop():
-            return guard_entries.block_entries(command)
+            return block_entries.blocking(command)
+        case commands.LetPass():
+            return [block_entries.passing(command)]
+        case commands.WatchHandshake():
+            return [block_entries.watching(command)]
+        case commands.Release(port, frame):
+            return [send_through(Table.FORWARD, port.number, frame)]
         case commands.Undrop(_, serial):
-            return [guard_entries.unblocking(serial)]
+            return [block_entries.unblocking(serial)]
         case commands.RateLimit():
             return guard_entries.rate_limit_entries(command)
         case commands.RefreshCounters():
@@ -137,8 +143,9 @@ def _messages(command: commands.Command) -> Iterable[Any]:
             return [_flow_request(ofp.OFPTT_ALL, 0, 0)]
         case commands.ReadFirstTable():
             return [_flow_request(Table.ADMIT, 0, 0)]
-        case commands.ReadDrops():
-            return [_flow_request(Table.GUARD, cookie(Kind.BLOCK), pipeline.KIND_MASK)]
+        case commands.ReadDrops(_, precedes_counting):
+            table = Table.ADMIT if precedes_counting else Table.GUARD
+            return [_flow_request(table, cookie(Kind.BLOCK), pipeline.KIND_MASK)]
         case commands.ReadCounters(_, with_flows, with_meters):
             flows = _flow_request(Table.COUNT, cookie(Kind.COUNT), pipeline.KIND_MASK)
             meters = parser.OFPMeterStatsRequest(PROTOCOL, 0, ofp.OFPM_ALL)

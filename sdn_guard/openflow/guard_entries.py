@@ -1,13 +1,13 @@
-"""The entries that count, sample, drop and rate-limit."""
+"""The entries that count, sample, allow and rate-limit."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from sdn_guard.core.commands import CountFlow, Drop, ForgetFlow, RateLimit, SampleFlow, SetAllowed
+from sdn_guard.core.commands import CountFlow, ForgetFlow, RateLimit, SampleFlow, SetAllowed
 from sdn_guard.core.identities import ICMP_ERRORS, RESOLUTION, Counter, Flow, is_any
 from sdn_guard.openflow import matches, pipeline
 from sdn_guard.openflow.framework import ofp, parser
-from sdn_guard.openflow.messages import add, add_meter, barrier, delete, delete_meter, goto, mark
+from sdn_guard.openflow.messages import add, add_meter, delete, delete_meter, goto, mark
 from sdn_guard.openflow.pipeline import COUNTER_BITS, Base, Kind, Reason, Table, cookie
 
 # Seconds of traffic, and at least kilobits (lab): what a rate limit lets through at once.
@@ -19,7 +19,7 @@ def count_entries(command: CountFlow) -> Iterator[Any]:
         yield add(
             pipeline.count_priority(command.flow.direction, counter),
             match,
-            *_after_counting(command.flow, is_sampled=False),
+            *_after_counting(command.flow, counter, is_sampled=False),
             cookie=_count_cookie(command.handle, counter),
             flags=ofp.OFPFF_RESET_COUNTS,
         )
@@ -27,11 +27,11 @@ def count_entries(command: CountFlow) -> Iterator[Any]:
 
 def sampling(command: SampleFlow) -> Iterator[Any]:
     """Modifying entries keeps their counters and their age."""
-    for counter in matches.of_counters(command.flow):
+    for counter in [Counter.PLAIN] if command.is_plain_only else matches.of_counters(command.flow):
         yield add(
             pipeline.COUNT_NOTHING,  # a modification goes by cookie, whatever the priority
             {},
-            *_after_counting(command.flow, command.is_on),
+            *_after_counting(command.flow, counter, command.is_on),
             command=ofp.OFPFC_MODIFY,
             cookie=_count_cookie(command.handle, counter),
             cookie_mask=pipeline.WHOLE_MASK,
@@ -48,7 +48,7 @@ def _count_cookie(handle: int, counter: Counter) -> int:
     return cookie(Kind.COUNT, handle << COUNTER_BITS | counter)
 
 
-def _after_counting(flow: Flow, is_sampled: bool) -> list[Any]:
+def _after_counting(flow: Flow, counter: Counter, is_sampled: bool) -> list[Any]:
     source, _, protocol = flow.direction
     bits = Reason.UNTRACKED if is_any(source) else 0
     # An aggregate is always sampled, to find the flows that deserve entries of their own.
@@ -57,23 +57,9 @@ def _after_counting(flow: Flow, is_sampled: bool) -> list[Any]:
     # We read each error for the traffic that it refuses, and each probe for its new address.
     elif protocol in ICMP_ERRORS or (protocol in RESOLUTION and not any(source)):
         bits |= Reason.SIGNAL
+    elif counter is Counter.ACCEPT:
+        bits |= Reason.ANSWER
     return [mark(bits), goto(Table.GUARD)] if bits else [goto(Table.GUARD)]
-
-
-def block_entries(command: Drop) -> Iterator[Any]:
-    """The first message is the block. The last asks the switch to confirm it."""
-    match = matches.of_rule(command.rule)
-    timed = {"cookie": cookie(Kind.BLOCK, command.serial), "hard_timeout": command.seconds}
-    yield add(pipeline.GUARD_DROP, match, **timed)
-    # Dropped too, but sampled: a flood that changes its kind or its victim is noticed.
-    bits = match.get("metadata", [0])[0] | Reason.EVEN_IF_DROPPED
-    sampled = match | {"metadata": (bits, bits)}
-    yield add(pipeline.GUARD_DROP_AND_SAMPLE, sampled, goto(Table.PACKET_IN), **timed)
-    yield barrier()
-
-
-def unblocking(serial: int) -> Any:
-    return delete(Table.GUARD, {}, cookie(Kind.BLOCK, serial), pipeline.WHOLE_MASK)
 
 
 def allow_list_entries(command: SetAllowed) -> Iterator[Any]:
@@ -88,7 +74,7 @@ def allow_list_entries(command: SetAllowed) -> Iterator[Any]:
 
 
 def rate_limit_entries(command: RateLimit) -> Iterator[Any]:
-    slot = len(pipeline.PACKET_IN_METERS) + command.slot
+    slot = pipeline.FIRST_RATE_LIMIT_SLOT + command.slot
     meter = pipeline.meter_id(command.flow.port.number, slot)
     burst_kilobits = max(round(command.kbps * _BURST_SECONDS), _LEAST_BURST_KILOBITS)
     yield delete_meter(meter)

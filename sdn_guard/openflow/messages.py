@@ -66,6 +66,12 @@ def send(frame: bytes, *ports: int) -> Any:
     )
 
 
+def send_through(table: Table, in_port: int, frame: bytes) -> Any:
+    """Put a frame into the pipeline at this table, as if it had come in by this port."""
+    action = parser.NXActionResubmitTable(table_id=table)
+    return parser.OFPPacketOut(PROTOCOL, ofp.OFP_NO_BUFFER, in_port, [action], frame)
+
+
 def add_meter(number: int, unit: int, rate: int, burst: int) -> Any:
     band = parser.OFPMeterBandDrop(rate, burst)
     return parser.OFPMeterMod(PROTOCOL, ofp.OFPMC_ADD, unit | ofp.OFPMF_BURST, number, [band])

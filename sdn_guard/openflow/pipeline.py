@@ -27,14 +27,15 @@ _FLOW_FIELDS = {
     *("in_port", "eth_type", "ipv4_src", "ipv4_dst", "ipv6_src", "ipv6_dst", "arp_spa", "arp_tpa"),
     *("ip_proto", "ip_frag", "tcp_flags", "icmpv4_type", "icmpv6_type", "arp_op", "eth_dst"),
 }
+_RULE_FIELDS = {*_FLOW_FIELDS, "tcp_src", "tcp_dst", "udp_src", "udp_dst"}
 LAYOUTS = {
     Table.ADMIT: Layout(
-        matches={"in_port", "eth_type", "eth_src", "eth_dst"},
+        matches={*_RULE_FIELDS, "eth_src"},
         successors={Table.COUNT, Table.FORWARD, Table.PACKET_IN},
     ),
     Table.COUNT: Layout(matches=_FLOW_FIELDS, successors={Table.GUARD}),
     Table.GUARD: Layout(
-        matches={*_FLOW_FIELDS, "tcp_src", "tcp_dst", "udp_src", "udp_dst", "metadata"},
+        matches={*_RULE_FIELDS, "metadata"},
         successors={Table.FORWARD, Table.PACKET_IN},
     ),
     Table.FORWARD: Layout(matches={"in_port", "eth_dst"}, successors={Table.PACKET_IN}),
@@ -57,6 +58,14 @@ class Priority(NamedTuple):
 
 
 ADMIT_PROBE = Priority(Table.ADMIT, 30)  # our LLDP, and hosts' answers to our probes
+# Blocks that precede counting. The narrower wins, whether it stops packets or lets them pass.
+ADMIT_HANDSHAKE = Priority(Table.ADMIT, 27)
+ADMIT_CONNECTION = Priority(Table.ADMIT, 26)
+ADMIT_TRICKLE_AT_A_PORT = Priority(Table.ADMIT, 25)
+ADMIT_DROP_AT_A_PORT = Priority(Table.ADMIT, 24)  # serves where a switch refuses meters
+ADMIT_SERVICE = Priority(Table.ADMIT, 23)
+ADMIT_TRICKLE = Priority(Table.ADMIT, 22)
+ADMIT_DROP = Priority(Table.ADMIT, 21)
 ADMIT_KNOWN_HOST = Priority(Table.ADMIT, 20)
 ADMIT_BY_ROLE = Priority(Table.ADMIT, 10)
 ADMIT_UNPROBED = Priority(Table.ADMIT, 0)  # only where the network forwards by itself
@@ -77,11 +86,17 @@ FORWARD_ROUTE = Priority(Table.FORWARD, 20)
 FORWARD_SPARE_LINK = Priority(Table.FORWARD, 10)  # floods nothing that comes from off the tree
 FORWARD_DEFAULT = Priority(Table.FORWARD, 0)
 
+PACKET_IN_ANSWER = Priority(Table.PACKET_IN, 11)
 PACKET_IN_UNWANTED = Priority(Table.PACKET_IN, 10)
 PACKET_IN_SIGNAL = Priority(Table.PACKET_IN, 9)
 PACKET_IN_SAMPLE = Priority(Table.PACKET_IN, 8)
 PACKET_IN_OTHER = Priority(Table.PACKET_IN, 7)
+PACKET_IN_NO_ANSWER = Priority(Table.PACKET_IN, 2)  # unmetered, there would be too many
 PACKET_IN_UNMETERED = Priority(Table.PACKET_IN, 1)  # serves where a switch refuses meters
+
+# The entries that stand for a block itself, and those that count what it stops.
+DROPS = (ADMIT_DROP, ADMIT_DROP_AT_A_PORT, GUARD_DROP)
+STOPS = (*DROPS, ADMIT_TRICKLE, ADMIT_TRICKLE_AT_A_PORT, GUARD_DROP_AND_SAMPLE)
 
 _LEVELS_FOR_ONE_SOURCE, _LEVELS_FOR_ONE_DESTINATION, _LEVELS_FOR_A_COUNTER = 4, 2, 1
 
@@ -117,6 +132,11 @@ class Reason(IntEnum):
     SAMPLE = 8
     EVEN_IF_DROPPED = 16
     UNTRACKED = 32  # not a reason but a mark: what a rule against untracked sources matches
+    ANSWER = 64  # a SYN-ACK
+
+
+# Above those bits, a block that has stopped a packet writes its serial.
+SERIAL_SHIFT = 8
 
 
 class Kind(IntEnum):
@@ -158,8 +178,10 @@ PACKET_IN_METERS = {
     Reason.SAMPLE: PACKET_IN_SAMPLE,
     0: PACKET_IN_OTHER,
 }
-METERS_PER_PORT = len(PACKET_IN_METERS) + RATE_LIMITS_PER_PORT
-FIRST_METER = 10_000
+ANSWER_SLOT = len(PACKET_IN_METERS)
+FIRST_RATE_LIMIT_SLOT = ANSWER_SLOT + 1
+METERS_PER_PORT = FIRST_RATE_LIMIT_SLOT + RATE_LIMITS_PER_PORT
+FIRST_METER, FIRST_TRICKLE_METER = 10_000, 1_000_000
 
 
 def meter_id(port_number: int, slot: int) -> int:

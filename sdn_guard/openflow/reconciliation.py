@@ -14,12 +14,14 @@ from sdn_guard.openflow.framework import parser
 from sdn_guard.openflow.pipeline import (
     COUNTER_BITS,
     DETAIL_BITS,
-    GUARD_DROP,
+    DROPS,
     KIND_MASK,
     OUR_TAG,
+    STOPS,
     TAG_MASK,
     Base,
     Kind,
+    Priority,
     Table,
     cookie,
 )
@@ -51,6 +53,9 @@ class _Entry(NamedTuple):
     def is_in_our_way(self) -> bool:
         return self.is_foreign and self.table <= Table.PACKET_IN and self.priority > 0
 
+    def is_among(self, priorities: tuple[Priority, ...]) -> bool:
+        return any((self.table, self.priority) == (each.table, each.number) for each in priorities)
+
     def match(self) -> matches.Match:
         return dict(parser.OFPMatch.parser(self.data, _HEADER.size).items())
 
@@ -71,10 +76,7 @@ def decode_installed_rules(switch: int, body: bytes) -> InstalledRules:
             elif entry.cookie == cookie(Kind.BASE, Base.HOST):
                 match = entry.match()
                 hosts[bytes.fromhex(match["eth_src"].replace(":", ""))] = match["in_port"]
-            elif (
-                entry.cookie & KIND_MASK == cookie(Kind.BLOCK)
-                and entry.priority == GUARD_DROP.number
-            ):
+            elif entry.cookie & KIND_MASK == cookie(Kind.BLOCK) and entry.is_among(DROPS):
                 blocks[matches.to_rule(switch, entry.match())] = entry.hard_timeout - entry.age
     blocked_ports = {rule.port for rule in blocks}
     for entry in entries if blocked_ports else ():
@@ -96,7 +98,7 @@ def decode_drops(body: bytes) -> dict[int, int]:
     """By serial, over each block's rules."""
     drops: dict[int, int] = defaultdict(int)
     for entry in _entries(body):
-        if entry.packets != _UNAVAILABLE:
+        if entry.packets != _UNAVAILABLE and entry.is_among(STOPS):
             drops[entry.cookie % 2**DETAIL_BITS] += entry.packets
     return drops
 

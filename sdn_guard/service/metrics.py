@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from sdn_guard.service.state import State
 
 _STATES = ("pending", "active", "failed", "observed")
-_ALWAYS_SHOWN = ("blocked", "released", "failed")
+_ALWAYS_SHOWN = ("limited", "blocked", "released", "failed")
 
 
 class _Collector(Collector):
@@ -23,6 +23,7 @@ class _Collector(Collector):
         counts = Tally(block["state"] for block in state.blocks.values())
         for name in _STATES:
             blocks.add_metric([name], counts[name])
+        limits = sum(block["action"] == "limit" for block in state.blocks.values())
         events = CounterMetricFamily("sdn_guard_events", "Events since start-up", labels=["event"])
         for name in sorted({*_ALWAYS_SHOWN, *state.event_counts}):
             events.add_metric([name], state.event_counts[name])
@@ -36,6 +37,7 @@ class _Collector(Collector):
         yield CounterMetricFamily("sdn_guard_faults", "Internal errors", status.get("faults", 0))
         for name, text, value in (
             ("switches", "Connected switches", len(status.get("topology", {}).get("switches", ()))),
+            ("limits", "Blocks that are only limits so far", limits),
             ("flows", "Flows being counted", status.get("flows", 0)),
             (
                 "longest_tick_seconds",

@@ -18,6 +18,9 @@ class Condition(BaseModel):
 class Block(BaseModel):
     id: int
     state: BlockState
+    action: Literal["limit", "drop"] = Field(
+        description="A limit becomes a drop unless its sender slows"
+    )
     source: str = Field(description="An address, or `any` for a rule against untracked sources")
     switch: int
     port: int

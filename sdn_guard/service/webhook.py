@@ -8,7 +8,7 @@ from typing import Any
 
 log = logging.getLogger("sdn_guard")
 
-EVENTS = ("blocked", "released", "proposed", "observed")
+EVENTS = ("limited", "blocked", "released", "proposed", "observed")
 TIMEOUT_SECONDS, RETRIES, MAX_WAITING = 5.0, 4, 10_000
 
 

@@ -8,7 +8,14 @@ from tests.switch.datapath import Journey, Port
 from tests.switch.errors import Refusal
 from tests.switch.extraction import extract
 from tests.switch.fields import read_match, to_key
-from tests.switch.instructions import CONTROLLER, NORMAL, Output, read_actions, read_instructions
+from tests.switch.instructions import (
+    CONTROLLER,
+    NORMAL,
+    Output,
+    Resubmit,
+    read_actions,
+    read_instructions,
+)
 from tests.switch.meters import Meter
 from tests.switch.tables import ALL_TABLES, Entry, Tables
 
@@ -148,6 +155,12 @@ class FakeSwitch:
         body = message[_PACKET_OUT.size :]
         actions, frame = read_actions(body[:length]), body[length:]
         for action in actions:
+            if isinstance(action, Resubmit):
+                journey = Journey(self, in_port, frame, None, self._clock())
+                key = extract(frame, self._shows_first_fragments) | to_key(in_port=in_port)
+                journey.enter(action.table, key, 1)
+                self.packet_outs.extend((port, frame) for port in journey.fate().outputs)
+                continue
             is_plain = isinstance(action, Output) and action.port not in (NORMAL, CONTROLLER)
             _support(is_plain, f"{action} in a packet-out")
             if action.port in self.ports and action.port != in_port:

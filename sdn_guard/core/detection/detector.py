@@ -8,7 +8,7 @@ import numpy as np
 from sdn_guard.core.arrays import Floats, Ints
 from sdn_guard.core.classifier import Classifier
 from sdn_guard.core.detection import suppression
-from sdn_guard.core.detection.alerts import Alert, Verdict
+from sdn_guard.core.detection.alerts import Alert, Cause, Verdict
 from sdn_guard.core.detection.evidence import ALERT_LEVEL, Evidence
 from sdn_guard.core.features.columns import SAMPLED_FEATURES, UNWANTED_RATES, feature_matrix
 from sdn_guard.core.features.tracker import Tracker
@@ -48,6 +48,10 @@ class FloodDetector:
         """Add a window to the evidence. `spares` says of a row that nothing may be done to it."""
         tracker, table, now = self._tracker, self._table, window.now
         matrix = feature_matrix(window, self._model.features)
+        if "reset_rate" in self._model.features:
+            # Score a flood that hides behind a real connection as if it were alone.
+            resets = matrix[:, self._model.features.index("reset_rate")]
+            np.maximum(resets, window.unwanted.strays, out=resets)
         scores = self._model.attack_scores(matrix)
         at: Ints = np.flatnonzero(scores > FLAGGED_SCORE)
         if not len(at):
@@ -109,21 +113,39 @@ class FloodDetector:
     def _alert(
         self, window: Window, at: int, matrix: Floats, own_level: float, kind: str | None
     ) -> Alert:
-        unwanted = window.unwanted
+        cause, unwanted_rate = _chief_cause(window, at)
         return Alert(
             flow=self._table.flows.key(int(window.rows[at])),
-            counter=_flooding_counter(window, at),
-            packet_rate=float(window.flows.rate[at]),
+            counter=_flooding_counter(window, at, unwanted_rate),
+            own=window.flows.own[at].tolist(),
+            back=window.flows.back[at].tolist(),
+            began=window.now - float(window.seconds[at]),
+            cause=cause,
+            unwanted_rate=unwanted_rate,
             conditions=self._model.conditions(matrix[at]),
             is_proven_alone=bool(own_level >= ALERT_LEVEL),
-            is_refused=bool(unwanted.refused[at] >= max(unwanted.greatest[at], 1)),
             kind=kind,
         )
 
 
-def _flooding_counter(window: Window, at: int) -> Counter:
+def _chief_cause(window: Window, at: int) -> tuple[Cause, float]:
+    """The greatest of a flow's unwanted rates. Of equals, the first here says the most."""
+    unwanted = window.unwanted
+    rates = {
+        Cause.NONE: 0.0,
+        Cause.REFUSED: unwanted.refused[at],
+        Cause.RESETS: unwanted.resets[at],
+        Cause.UNFINISHED: unwanted.unfinished[at],
+        Cause.FLOODED: unwanted.flooded[at],
+        Cause.STRAY: unwanted.strays[at],
+    }
+    cause = max(rates, key=rates.__getitem__)
+    return cause, float(rates[cause])
+
+
+def _flooding_counter(window: Window, at: int, unwanted_rate: float) -> Counter:
     """The first kind of packet that is frequent enough to account for the flood."""
-    unwanted = window.unwanted.greatest[at] or window.flows.rate[at]
+    unwanted = unwanted_rate or window.flows.rate[at]
     for counter in (Counter.REQUEST, Counter.ACCEPT, Counter.RESET):
         if window.flows.own[at, counter] >= SHARE_OF_THE_FLOOD * unwanted:
             return counter

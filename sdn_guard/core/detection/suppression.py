@@ -13,6 +13,10 @@ from sdn_guard.core.identities import RESOLUTION, Counter, Special
 CURRENT_WINDOWS = 1.5
 # Ratio (lab): a flow that makes fewer requests than this for each that it gets is answering.
 REQUESTS_OF_A_REPLY = 0.5
+# Unwanted packets/s (lab): a host that pings or retries no faster is no part of any flood.
+EVERYDAY_RATE = 15.0
+# Share of a flow's packets (lab): with more unwanted, it holds nothing else to flag it for.
+MOSTLY = 0.5
 
 
 def peers_of(window: Window, at: Ints) -> Ints:
@@ -37,6 +41,8 @@ def is_suppressed(window: Window, at: Ints, tracker: Tracker) -> Bools:
     only_asks = window.flows.own[at, Counter.REQUEST] > window.flows.own[at, Counter.PLAIN]
     # The clients of a blocked host get no answers, through no fault of their own.
     suppressed: Bools = _is_reply(window, at) | tracker.drops.is_dropped(peers, window.now)
+    suppressed |= tracker.drops.is_partly_stopped(peers, window.now)
+    suppressed |= _is_everyday(window, at)
     suppressed |= peer_is_unread(window, at) & ~only_asks
 
     is_resolution = np.isin(table.protocol[rows], RESOLUTION)
@@ -54,6 +60,13 @@ def is_suppressed(window: Window, at: Ints, tracker: Tracker) -> Bools:
     return suppressed
 
 
+def _is_everyday(window: Window, at: Ints) -> Bools:
+    from_source = window.crowds.from_source(window.rows[at])
+    is_all_unwanted = window.unwanted.greatest[at] > MOSTLY * window.flows.rate[at]
+    is_everyday: Bools = is_all_unwanted & (from_source <= EVERYDAY_RATE)
+    return is_everyday
+
+
 def _is_reply(window: Window, at: Ints) -> Bools:
     table, rows, flows = window.table, window.rows[at], window.flows
     rate, back_rate = flows.rate[at], flows.back_rate[at]
@@ -63,7 +76,8 @@ def _is_reply(window: Window, at: Ints) -> Bools:
         requests > REQUESTS_OF_A_REPLY * back_requests,
         table.spoke_first[rows] & (rate > back_rate),
     )
-    leads |= window.unwanted.resets[at] + window.unwanted.refused[at] > 0  # both discount replies
+    unwanted = window.unwanted  # these three discount replies by themselves
+    leads |= sum(each[at] for each in (unwanted.resets, unwanted.refused, unwanted.strays)) > 0
     leads |= table.protocol[rows] == Special.ODD_TCP
     is_reply: Bools = ~leads & (back_rate * REPLIES_PER_REQUEST >= rate)
     return is_reply

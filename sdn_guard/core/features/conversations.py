@@ -20,6 +20,8 @@ LINGER_HALF_LIFE = 0.1
 UNWANTED_IN_A_CONVERSATION = 0.5
 # Share (protocol): of an aggregate's answers, those taken to be SYN-ACKs, and those to be data.
 SHARE_OF_EACH_ANSWER = 0.5
+# Seconds (lab): how fast the highest rate at which a flow was served is forgotten.
+SERVED_HALF_LIFE = 60.0
 _TINY = np.finfo(np.float32).eps
 
 
@@ -32,6 +34,7 @@ class Unwanted(NamedTuple):
     flooded: Floats
     greatest: Floats  # of those four
     unconfirmed: Floats  # what was left out of them, until a second window shows it too
+    strays: Floats  # no feature: see `formulas.strays`
 
 
 class Conversations:
@@ -43,12 +46,13 @@ class Conversations:
         self._table, self._errors, self._latest = table, errors, latest
         self._answered_share = answered_share
         self.is_established = table.flows.column(np.bool_)
+        self.served_rate = table.flows.column(np.float32)  # its highest while in a conversation
         self._last_resets = table.flows.column(np.float32)
         self._last_unfinished = table.flows.column(np.float32)
         self._direction_rates = table.totals(table.direction, len(Counter) + 1)  # and bytes
         self._fragments_begun = table.totals(table.pair)
 
-    def establish(self, rows: Ints) -> None:
+    def establish(self, rows: Ints | int) -> None:
         """These flows are known by other means to hold conversations."""
         self.is_established[rows] = True
 
@@ -82,7 +86,7 @@ class Conversations:
             back_byte_rate=back[:, -1],
         )
 
-    def assess(self, rows: Ints, flows: Exchange, dropped: Bools) -> Unwanted:
+    def assess(self, rows: Ints, flows: Exchange, seconds: Floats, dropped: Bools) -> Unwanted:
         """Measure these flows' unwanted packets, and note which flows hold a conversation."""
         table, errors, rate, back_rate = self._table, self._errors, flows.rate, flows.back_rate
         is_established = self.is_established[rows]
@@ -100,7 +104,18 @@ class Conversations:
         worst = np.maximum(self._last_unfinished[rows], greatest)
         talks = (back_rate > 0) & (worst < UNWANTED_IN_A_CONVERSATION * rate)
         self.is_established[rows] = is_established | talks
-        return Unwanted(unfinished, resets, refused, flooded, greatest, unconfirmed)
+        earlier = self.served_rate[rows] * np.exp2(-seconds / SERVED_HALF_LIFE, dtype="f4")
+        self.served_rate[rows] = np.maximum(earlier, rate * talks)
+        strays = self._strays(rows, flows)
+        return Unwanted(unfinished, resets, refused, flooded, greatest, unconfirmed, strays)
+
+    def _strays(self, rows: Ints, flows: Exchange) -> Floats:
+        strays = np.zeros(len(rows), np.float32)
+        at = np.flatnonzero(flows.own[:, Counter.RESET] + flows.back[:, Counter.RESET])
+        if len(at := at[self._table.spoke_first[rows[at]]]):
+            theirs = Exchange._make(column[at] for column in flows)
+            strays[at] = formulas.strays(theirs) * self._is_to_blame_for_resets(rows[at])
+        return strays
 
     def _coming_back(self, rows: Ints, rate: Floats) -> Floats:
         """The reverse traffic's rates by Counter, and then its bytes."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sdn_guard.core.arrays import Floats, Ints
+from sdn_guard.core.arrays import Bools, Floats, Ints
 from sdn_guard.core.features import formulas
 from sdn_guard.core.flows.index import NOBODY
 from sdn_guard.core.flows.table import FlowTable
@@ -28,8 +28,10 @@ class Crowds:
         self._of_source = table.totals(table.source, len(_SUMS))
         self._of_target = table.totals(table.target, len(_SUMS))
 
-    def advance(self, rows: Ints, unwanted: Floats, seconds: Floats) -> None:
+    def advance(self, rows: Ints, unwanted: Floats, seconds: Floats, is_stopped: Bools) -> None:
+        """A flow whose flood is stopped before it is counted stays in its crowds as it was."""
         table, earlier = self._table, self.unwanted_rate[rows]
+        unwanted = np.maximum(unwanted, earlier * is_stopped)
         change = np.minimum(unwanted, MOST_FROM_ONE_FLOW) - earlier
         rate = (earlier + change * np.minimum(seconds / SMOOTHING_SECONDS, 1)).astype(np.float32)
         rate[rate < NEGLIGIBLE_RATE] = 0
@@ -42,6 +44,10 @@ class Crowds:
         is_answered = table.opposite[table.direction[rows]] != NOBODY
         rate = np.where(is_ping & is_answered, rate * WEIGHT_OF_AN_ANSWERED_PING, rate)
         self._of_source.set(rows, rate, rate * rate)
+
+    def from_source(self, rows: Ints) -> Floats:
+        """For each flow, the unwanted rate of all that its source sends."""
+        return self._of_source.around(rows)
 
     def around(self, rows: Ints) -> Floats:
         """For each flow, the rate of the larger of its two crowds."""

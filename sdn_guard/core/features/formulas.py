@@ -107,6 +107,19 @@ def resets(flows: Exchange) -> Floats:
     return unwanted
 
 
+def strays(flows: Exchange) -> Floats:
+    """What `resets` would be without the flow's acknowledged packets, behind which a flood hides.
+
+    Only samples can tell whether the packets that draw these resets are a connection's own.
+    """
+    own, back = flows.own, flows.back
+    handshakes = [Counter.REQUEST, Counter.ACCEPT, Counter.CLOSE]
+    explained = MARGIN * np.maximum(own[:, handshakes], back[:, handshakes]).sum(axis=1)
+    rejected = np.minimum(back[:, Counter.RESET], own[:, Counter.PLAIN])
+    unwanted: Floats = np.maximum(np.maximum(rejected, own[:, Counter.RESET]) - explained, 0)
+    return unwanted
+
+
 def refused(rate: Floats, back_rate: Floats, accepted_rate: Floats, errors: Floats) -> Floats:
     """The rate beyond what the receiver had been taking, while it sends ICMP errors back.
 

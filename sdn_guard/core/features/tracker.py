@@ -28,6 +28,8 @@ CACHED_SECONDS = 10.0
 EVICTIONS_PER_SWEEP = 1000
 # Share of a fast poll (lab): replies do not come in step, so a window of meters may be this short.
 SHORTEST_METER_WINDOW = 0.75
+# Bytes (protocol): a frame may shed its tag on the way, so they do not count as offered.
+VLAN_TAG_BYTES = 4
 
 
 class Tracker:
@@ -95,9 +97,13 @@ class Tracker:
         flows = self.conversations.exchange(measured, dropped)
         self.table.note_rates(rows, flows.rate, now)
         self.icmp_errors.advance(rows, flows.rate, seconds, dropped, now)
-        self.offered_bytes.set(rows, np.nan_to_num(flows.byte_rate) * ~dropped)
-        unwanted = self.conversations.assess(rows, flows, dropped)
-        self.crowds.advance(rows, unwanted.greatest, seconds)
+        self.offered_bytes.set(
+            rows, np.nan_to_num(flows.byte_rate - VLAN_TAG_BYTES * flows.rate) * ~dropped
+        )
+        unwanted = self.conversations.assess(rows, flows, seconds, dropped)
+        self.crowds.advance(
+            rows, unwanted.greatest, seconds, self.drops.is_partly_stopped(rows, now)
+        )
 
         active = slice(None) if flows.rate.all() else np.flatnonzero(flows.rate)
         return Window(

@@ -1,4 +1,6 @@
-"""Which flows are being dropped. They are still counted, so the features must allow for it."""
+"""Which flows have a block, since the features and their peers must allow for that."""
+
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -17,6 +19,7 @@ class Drops:
     def __init__(self, table: FlowTable) -> None:
         self._table = table
         self._of_flow = table.flows.column(np.float64, len(_SPAN))
+        self._stopped_until = table.flows.column(np.float64)  # by a rule that precedes counting
         self._of_source = table.sources.column(np.float64, len(_SPAN))
 
     def mark(self, rule: Rule, flow: Flow | None, since: float, until: float) -> None:
@@ -26,14 +29,26 @@ class Drops:
             if source := self._table.sources.number(rule.sender):
                 self._of_source[source] = span
         elif flow and (row := self._table.flows.number(flow)):
-            self._of_flow[row] = span
+            if rule.precedes_counting:
+                self._stopped_until[row] = max(self._stopped_until[row], until)
+                self._table.keep_alive(np.array([row]), max(since, self._table.read_at[row]))
+            else:
+                self._of_flow[row] = span
 
-    def unmark(self, rule: Rule) -> None:
-        self._of_source[self._table.sources.number(rule.sender)] = 0
-        if rule.protocol is not None:
-            self._of_flow[self._table.flows.number(rule.flow)] = 0
+    def unmark(self, rule: Rule, flows: Iterable[Flow] = ()) -> None:
+        """`flows` are those that a rule for many destinations was marked for."""
+        if rule.protocol is None:
+            self._of_source[self._table.sources.number(rule.sender)] = 0
+            return
+        for row in map(self._table.flows.number, (rule.flow, *flows)):
+            self._of_flow[row] = self._stopped_until[row] = 0
+
+    def is_partly_stopped(self, rows: Ints, now: float) -> Bools:
+        """Whether a rule keeps some of each flow's packets from being counted."""
+        return self._stopped_until[rows] > now
 
     def is_dropped(self, rows: Ints, now: float) -> Bools:
+        """Whether each flow is counted, but goes no further."""
         alone = self._of_flow.take(rows, axis=0)
         wholly = self._of_source.take(self._table.source[rows], axis=0)
         return _is_within(alone, now) | _is_within(wholly, now)

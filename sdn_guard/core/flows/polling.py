@@ -157,6 +157,9 @@ class Poller:
         schedule = self._switches.get(port.switch)
         return schedule.ports.bytes_sent(port.number) if schedule else math.nan
 
+    def sending_rates(self, switch: int) -> dict[int, float]:
+        return self._switches[switch].ports.sending_rates() if switch in self._switches else {}
+
     def awaits_flows(self) -> bool:
         return bool(self._awaited)
 

@@ -20,6 +20,8 @@ SURGE_RATIO = 2
 WEIGHT_OF_A_READING = 0.3
 # Seconds (lab): two readings that arrive together must not look like a burst.
 LEAST_SECONDS = 0.025
+# Readings (lab): a port's sending rate is taken over at least this many.
+READINGS_IN_A_RATE = 10
 _UNKNOWN = [math.nan] * len(PORT_COLUMNS)
 
 
@@ -41,6 +43,8 @@ class PortTraffic:
         self.edge_ports: set[int] = set()
         self._totals: dict[int, list[float]] = {}
         self._usual_rates: dict[int, float] = {}
+        self._readings = 0
+        self._older = self._old = self._totals  # those of every tenth reading
 
     def set_edge(self, number: int, is_edge: bool) -> None:
         if is_edge:
@@ -50,6 +54,15 @@ class PortTraffic:
 
     def bytes_sent(self, number: int) -> float:
         return self._totals.get(number, _UNKNOWN)[TX_BYTES]
+
+    def sending_rates(self) -> dict[int, float]:
+        """The bytes a second that each edge port has lately sent to its hosts."""
+        rates = {}
+        for number in self.edge_ports & self._totals.keys() & self._older.keys():
+            latest, earlier = self._totals[number], self._older[number]
+            seconds = max(latest[SECONDS] - earlier[SECONDS], LEAST_SECONDS)
+            rates[number] = (latest[TX_BYTES] - earlier[TX_BYTES]) / seconds
+        return rates
 
     def update(self, ports: PortReading) -> Activity:
         earlier, usual_rates = self._totals, {}
@@ -63,7 +76,9 @@ class PortTraffic:
             if rate >= BUSY_PACKET_RATE:
                 is_busy = True
                 has_surged |= rate >= SURGE_RATIO * usual + BUSY_PACKET_RATE
-        self._usual_rates = usual_rates
+        self._usual_rates, self._readings = usual_rates, self._readings + 1
+        if not self._readings % READINGS_IN_A_RATE:
+            self._older, self._old = self._old, self._totals
         return Activity(packets, is_busy, has_surged)
 
 

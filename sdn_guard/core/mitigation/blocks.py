@@ -1,17 +1,21 @@
-"""The blocks in force: announced once the switch confirms them, renewed while they are needed."""
+"""The blocks in force, from limit to drop to their end.
+
+A block begins as a limit, which lets a trickle through. An honest sender waits for answers, and
+so slows down. One that does not is dropped: the same packets are stopped, but for longer.
+"""
 
 import itertools
 import logging
 import math
 import secrets
-from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from sdn_guard.core.commands import Command, Drop, Undrop
+from sdn_guard.core.commands import LIMIT_RATE, Command, Drop, LetPass, ReadDrops, Undrop
 from sdn_guard.core.configuration import Configuration
 from sdn_guard.core.detection.alerts import Alert
-from sdn_guard.core.identities import Packet, Port, Rule, Source, is_any
+from sdn_guard.core.identities import Packet, Port, Rule, Signature, is_any
+from sdn_guard.core.mitigation.offences import Offences
 
 log = logging.getLogger(__name__)
 
@@ -21,14 +25,22 @@ SERIAL_BITS = 39
 RETRY_SECONDS = 0.2
 # Share of a block's time (lab): with less left, a flood that goes on renews it.
 RENEWAL_SHARE = 0.5
-# Seconds (lab): a source that returns within this time is blocked for twice as long as before.
-PROBATION_SECONDS = 600.0
-# Sources (lab): how many are remembered for that.
-MAX_OFFENDERS = 65_536
 # Doublings (protocol): these take the shortest block past the longest hard timeout.
 MOST_DOUBLINGS = 14
 # Packets (lab): how many of a block's are kept for an operator to look at.
 HEADERS_PER_BLOCK = 8
+# Passes (lab): the most services and connections that are let past one block.
+PASSES_PER_BLOCK = 64
+# Packets/s (lab): a sender that falls below this has fallen to near its limit,
+NEAR_THE_LIMIT = 2 * LIMIT_RATE
+# Share of its flood's rate (lab): and one that keeps this much is flooding still, however slow.
+STILL_FLOODING = 0.25
+# Seconds (lab): a sender gets the first to notice a limit, and its rate is taken over the second.
+NOTICING_SECONDS, MEASURING_SECONDS = 0.1, 0.15
+# Seconds (lab): between readings of a switch's drops; and of a new limit's, for its first second.
+READING_SECONDS, QUICK_READING_SECONDS, NEW_SECONDS = 0.5, 0.08, 1.0
+# Seconds (lab): a sender that has been near its limit for this long has stopped.
+QUIET_SECONDS = 1.5
 
 
 @dataclass
@@ -36,13 +48,19 @@ class Block:
     """A rule, why it was made, and how it stands in its switch. Only Blocks changes one."""
 
     rule: Rule
-    reason: str
+    note: str  # why it was made, if there is no alert
     packet_rate: float
     serial: int
     seconds: int
     since: float
-    mode: str  # it drops packets only if this is "block"
+    mode: str  # it stops packets only if this is "block"
     alert: Alert | None = None
+    action: str = "drop"  # or "limit"
+    conduct: str = ""  # what made a drop of it
+    is_first_offence: bool = False
+    meter: int = 0  # among its switch's trickle meters
+    has_meter: bool = False
+    passed: set[Signature] = field(default_factory=set)
     is_manual: bool = False
     is_approved: bool = False
     until: float = 0.0
@@ -53,7 +71,40 @@ class Block:
     has_ended: bool = False
     dropped: int = 0
     last_count: int | None = 0  # of its rules in the switch; unknown for an adopted one
+    measured_at: float | None = None  # when its sender's rate was last taken
+    measured_count: int = 0  # `dropped`, at that time
+    is_pressing: bool = True  # its sender was then above its limit
+    pressed_at: float = 0.0
+    flooded_at: float = 0.0
     headers: list[tuple[float, int, bytes]] = field(default_factory=list)  # time, size, bytes
+    has_announced_headers: bool = False
+
+    @property
+    def reason(self) -> str:
+        if not self.alert:
+            return f"{self.rule.sender}: {self.note}"
+        text = self.alert.describe(self.rule.signature.destination_port)
+        if self.rule.source != self.alert.flow.direction.source:
+            text = f"many like {self.alert.flow.source}, with {text}"
+        if self.conduct:
+            text += f"; {self.conduct}"
+        return f"{self.rule.sender}: {text} ({' and '.join(map(str, self.alert.conditions))})"
+
+    @property
+    def has_gone_quiet(self) -> bool:
+        """A source that has flooded before may be pausing, and waits for its timeout."""
+        quiet_seconds = (self.measured_at or self.pressed_at) - self.pressed_at
+        return (
+            self.is_first_offence
+            and self.rule.protocol is not None
+            and quiet_seconds >= QUIET_SECONDS
+        )
+
+    def stops(self, signature: Signature) -> bool:
+        """Whether it stops such packets of its flow."""
+        return self.rule.signature.covers(signature) and not any(
+            each.covers(signature) for each in self.passed
+        )
 
     @property
     def is_enforced(self) -> bool:
@@ -86,16 +137,14 @@ class Blocks:
         self.by_serial: dict[int, Block] = {}
         self._serials = itertools.count(secrets.randbits(SERIAL_BITS - 1))  # unlike any left over
         self._switch_budgets: dict[int, int] = {}
-        self._offences: OrderedDict[Source, tuple[int, float]] = OrderedDict()
+        self._offences = Offences()
+        self._read_at: dict[tuple[int, bool], float] = {}
 
     def at(self, port: Port) -> list[Block]:
         return list(self._blocks.get(port.switch, {}).get(port, {}).values())
 
     def on(self, switch: int) -> list[Block]:
         return [block for port in self._blocks.get(switch, {}) for block in self.at(port)]
-
-    def switches(self) -> list[int]:
-        return list(self._blocks)
 
     def against_untracked(self) -> list[Block]:
         return [block for block in self.by_serial.values() if is_any(block.rule.source)]
@@ -104,7 +153,8 @@ class Blocks:
         return self._blocks.get(rule.port.switch, {}).get(rule.port, {}).get(rule)
 
     def covering(self, rule: Rule) -> Block | None:
-        return next((block for block in self.at(rule.port) if block.rule.covers(rule)), None)
+        wide_enough = (block for block in self.at(rule.port) if block.rule.covers(rule))
+        return next((block for block in wide_enough if block.stops(rule.signature)), None)
 
     def rivals_for_room(self, port: Port) -> list[Block]:
         """Nothing while there is room for another block; else those that could give way."""
@@ -123,37 +173,36 @@ class Blocks:
         rivals = movable(held)
         return rivals if len(held) >= capacity or len(rivals) >= settings.blocks_per_switch else []
 
-    def open(
-        self,
-        rule: Rule,
-        reason: str,
-        now: float,
-        alert: Alert | None = None,
-        mode: str | None = None,
-    ) -> Block:
-        settings = self._config.settings
-        earlier, last = self._offences.get(rule.sender, (0, -math.inf))
-        doublings = min(earlier, MOST_DOUBLINGS) if now - last < PROBATION_SECONDS else 0
+    def open(self, rule: Rule, now: float, alert: Alert | None = None, note: str = "") -> Block:
+        """A block for an alert follows the mode. One that only has a note always drops."""
+        settings, record = self._config.settings, self._offences.of(rule.sender, now)
         longest = max(settings.longest_block_seconds, settings.block_seconds)
-        seconds = min(settings.block_seconds << doublings, longest)
-        rate, mode = alert.packet_rate if alert else math.inf, mode or settings.mode
-        block = Block(rule, reason, rate, next(self._serials), seconds, now, mode, alert)
-        block.until = now
+        seconds = min(settings.block_seconds << min(record.offences, MOST_DOUBLINGS), longest)
+        rate, mode = (alert.packet_rate, settings.mode) if alert else (math.inf, "block")
+        block = Block(rule, note, rate, next(self._serials), seconds, now, mode, alert)
+        block.until = block.pressed_at = block.flooded_at = now
+        taken = {other.meter for other in self.on(rule.port.switch)}
+        block.meter = next(number for number in itertools.count() if number not in taken)
+        if alert and rule.protocol is not None:
+            block.is_first_offence = not record.offences
+            if record.was_dropped:
+                block.conduct = "it has flooded before"
+            else:
+                block.action = "limit"
         self._blocks.setdefault(rule.port.switch, {}).setdefault(rule.port, {})[rule] = block
         self.by_serial[block.serial] = block
-        if mode == "observe":
-            log.warning("WOULD BLOCK %s; that would drop %s", reason, rule)
-        elif mode == "approve":
+        if mode == "approve":
             log.warning(
-                "AWAITING APPROVAL of block %d, %s; dropping %s", block.serial, reason, rule
+                "AWAITING APPROVAL of block %d, %s; stopping %s", block.serial, block.reason, rule
             )
-        if not block.is_enforced:
-            self._listener("observed" if mode == "observe" else "proposed", block, "")
+            self._listener("proposed", block, "")
+        elif mode == "observe":
+            self._announce(block, "observed")
         return block
 
     def adopt(self, rule: Rule, seconds_left: float, now: float) -> Block:
         """Take over a rule that an earlier controller left in a switch."""
-        block = self.open(rule, f"{rule.sender}: found in the switch", now, mode="block")
+        block = self.open(rule, now, note="found in the switch")
         block.until, block.is_confirmed, block.last_count = now + seconds_left, True, None
         log.warning("ADOPTED the block of %s, dropping %s", rule.sender, rule)
         self._listener("adopted", block, "")
@@ -168,12 +217,33 @@ class Blocks:
         """Adding a rule again replaces it in one step, so a renewal leaves no gap."""
         seconds = seconds or block.seconds
         block.until, block.sent_at, block.refusal = now + seconds, now, None
-        return [Drop(block.rule, seconds, block.serial)] if block.is_enforced else []
+        if not block.is_enforced:
+            return []
+        adds_meter, block.has_meter = not block.has_meter, True
+        drop = Drop(block.rule, seconds, block.serial, block.meter, adds_meter)
+        return [drop, *self._passes(block, block.passed, now)]
 
-    def renew(self, block: Block, packet_rate: float, now: float) -> list[Command]:
-        """Its flood goes on, at this rate."""
-        block.packet_rate = packet_rate
+    def renew(self, block: Block, alert: Alert, now: float) -> list[Command]:
+        """The counters show that its flood goes on."""
+        block.packet_rate = alert.packet_rate
+        if not block.is_enforced and alert.began > block.since + NOTICING_SECONDS:
+            self._escalate(block, "it goes on")
         return self.send(block, now) if self.is_due(block, now) and not block.is_manual else []
+
+    def renew_by_hits(self, block: Block, now: float) -> list[Command]:
+        """Renew a block whose flood shows only in its own counters.
+
+        Not for ever: those cannot tell whether the packets are still the same.
+        """
+        is_old = now - block.since > max(self._config.settings.longest_block_seconds, block.seconds)
+        is_needed = now - block.flooded_at < QUIET_SECONDS and not is_old
+        return self.send(block, now) if is_needed and self.is_due(block, now) else []
+
+    def let_pass(self, block: Block, signatures: list[Signature], now: float) -> list[Command]:
+        new = [each for each in signatures if each not in block.passed]
+        new = new[: PASSES_PER_BLOCK - len(block.passed)]
+        block.passed.update(new)
+        return self._passes(block, new, now)
 
     def send_manual(self, block: Block, now: float, seconds: int) -> list[Command]:
         block.mode, block.is_manual, block.seconds = "block", True, seconds
@@ -182,16 +252,13 @@ class Blocks:
         return commands
 
     def approve(self, block: Block, now: float) -> list[Command]:
-        block.mode, block.is_approved, block.since = "block", True, now
+        block.mode, block.is_approved = "block", True
+        block.since = block.pressed_at = block.flooded_at = now
         return self.send(block, now)
 
     def keep_headers(self, block: Block, packet: Packet, now: float) -> None:
         if len(block.headers) < HEADERS_PER_BLOCK and block.rule.signature.covers(packet.signature):
             block.headers.append((now, packet.size, packet.headers))
-
-    def announce_headers(self, block: Block) -> None:
-        if block.headers:
-            self._listener("sampled", block, "")
 
     def lift(self, block: Block, why: str) -> list[Command]:
         self._close(block, why)
@@ -213,32 +280,94 @@ class Blocks:
                 self._listener("failed", block, refusal)
         elif not block.is_confirmed and block.refusal is None:
             block.is_confirmed = True
-            log.warning("BLOCKED %s; dropping %s for %d s", block.reason, block.rule, block.seconds)
-            self._listener("blocked", block, "")
+            self._announce(block, "limited" if block.action == "limit" else "blocked")
         return block
 
-    def count_drops(self, by_serial: Mapping[int, int]) -> None:
+    def read_drops(self, now: float) -> list[Command]:
+        """Ask for the counters of the blocks that are due: soon, for a limit that is new."""
+        intervals: dict[tuple[int, bool], float] = {}
+        for block in self.by_serial.values():
+            if block.is_enforced:
+                key = block.rule.port.switch, block.rule.precedes_counting
+                is_new = block.action == "limit" and now - block.since < NEW_SECONDS
+                interval = QUICK_READING_SECONDS if is_new else READING_SECONDS
+                intervals[key] = min(interval, intervals.get(key, interval))
+        self._read_at = {key: self._read_at.get(key, now) for key in intervals}
+        due = [key for key, interval in intervals.items() if now - self._read_at[key] >= interval]
+        self._read_at.update(dict.fromkeys(due, now))
+        return [ReadDrops(*key) for key in due]
+
+    def count_drops(self, by_serial: Mapping[int, int], now: float) -> None:
         for serial, packets in by_serial.items():
             if block := self.by_serial.get(serial):
                 last = packets if block.last_count is None else block.last_count
                 gained = packets - last if packets >= last else packets  # its switch has restarted
                 block.last_count, block.dropped = packets, block.dropped + gained
                 self.packets_dropped += gained
+                self._measure(block, now)
+
+    def note_offence(self, block: Block, now: float) -> None:
+        self._offences.note(block.rule.sender, block.since, block.action == "drop", now)
 
     def forget_switch(self, switch: int) -> None:
         self._switch_budgets.pop(switch, None)
+        for block in self.on(switch):
+            block.has_meter, block.measured_at = False, None
 
     def expire(self, now: float) -> None:
-        for block in [block for block in self.by_serial.values() if now >= block.until]:
-            self._close(block, f"after {block.until - block.since:.0f} s")
-            source = block.rule.sender
-            count, last = self._offences.pop(source, (0, -math.inf))
-            if now - last > PROBATION_SECONDS:
-                count = 0
-            # Blocks that overlapped were one offence.
-            self._offences[source] = count + (block.since > last or not count), now
-            if len(self._offences) > MAX_OFFENDERS:
-                self._offences.popitem(last=False)
+        for block in list(self.by_serial.values()):
+            if (
+                block.headers
+                and not block.has_announced_headers
+                and now - block.since > NEW_SECONDS
+            ):
+                block.has_announced_headers = True
+                self._listener("sampled", block, "")
+            if now >= block.until:
+                self._close(block, f"after {block.until - block.since:.0f} s")
+                self.note_offence(block, now)
+
+    def _measure(self, block: Block, now: float) -> None:
+        """Take the rate at which a block's sender still offers packets, and act on that."""
+        if block.measured_at is None:
+            if now - block.since >= NOTICING_SECONDS:
+                block.measured_at, block.measured_count = now, block.dropped
+                block.pressed_at = block.flooded_at = now
+            return
+        if (seconds := now - block.measured_at) < MEASURING_SECONDS:
+            return
+        rate = (block.dropped - block.measured_count) / seconds
+        block.measured_at, block.measured_count = now, block.dropped
+        flooding = STILL_FLOODING * block.alert.rate if block.alert else NEAR_THE_LIMIT
+        block.is_pressing = rate > min(NEAR_THE_LIMIT, flooding)
+        if rate > flooding:
+            block.flooded_at = now
+        if block.is_pressing:
+            block.pressed_at = now
+            self._escalate(block, "it did not slow down when limited")
+
+    def _escalate(self, block: Block, conduct: str) -> None:
+        if block.action == "limit":
+            block.action, block.conduct = "drop", conduct
+            if block.mode == "approve":
+                self._listener("", block, "")
+            else:
+                self._announce(block, "blocked" if block.is_enforced else "")
+
+    def _announce(self, block: Block, event: str) -> None:
+        reason, rule, is_limit = block.reason, block.rule, block.action == "limit"
+        if block.is_enforced:
+            word, verb = ("LIMITED", "limiting") if is_limit else ("BLOCKED", "dropping")
+            log.warning("%s %s; %s %s for %d s", word, reason, verb, rule, block.seconds)
+        else:
+            word = "LIMIT" if is_limit else "BLOCK"
+            log.warning("WOULD %s %s; that would %s %s", word, reason, block.action, rule)
+        self._listener(event, block, "")
+
+    def _passes(self, block: Block, signatures: Iterable[Signature], now: float) -> list[Command]:
+        seconds = math.ceil(block.until - now)
+        rules = (block.rule._replace(signature=signature) for signature in signatures)
+        return [LetPass(rule, seconds, block.serial) for rule in rules if seconds > 0]
 
     def _close(self, block: Block, why: str) -> None:
         rule, ports = block.rule, self._blocks[block.rule.port.switch]

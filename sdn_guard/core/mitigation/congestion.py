@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 # Share (lab): TCP gives way to a stream that fills a link, so the loss is small, and is summed.
-TOLERATED_LOSS = 0.005
+TOLERATED_LOSS = 0.002
 # Seconds of traffic (lab): a proof is a shortfall of the first, and a second adds at most the
 # other. It takes two, so that neither jitter nor a passing outage is taken for congestion.
 BACKLOG_SECONDS, MOST_PER_SECOND = 0.07, 0.15

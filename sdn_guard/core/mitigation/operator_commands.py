@@ -10,6 +10,7 @@ from sdn_guard.core.configuration import Configuration
 from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.identities import Port, Rule, Source, any_like
 from sdn_guard.core.mitigation.blocks import Block, Blocks
+from sdn_guard.core.mitigation.enforcer import Enforcer
 from sdn_guard.core.mitigation.policy import Policy
 from sdn_guard.errors import UserError
 from sdn_guard.settings import Network
@@ -35,6 +36,7 @@ class OperatorCommands:
     def __init__(
         self,
         blocks: Blocks,
+        enforcer: Enforcer,
         policy: Policy,
         tracker: Tracker,
         config: Configuration,
@@ -43,7 +45,7 @@ class OperatorCommands:
         """`on_withdrawal` is told the address of each manual block that ends before its time."""
         self._blocks, self._policy, self._config = blocks, policy, config
         self._table, self._drops = tracker.table, tracker.drops
-        self._on_withdrawal = on_withdrawal
+        self._enforcer, self._on_withdrawal = enforcer, on_withdrawal
         self.manual_blocks: dict[bytes, ManualBlock] = {}
 
     def block(self, address: bytes, seconds: float, note: str, now: float) -> list[Command]:
@@ -69,10 +71,12 @@ class OperatorCommands:
         if block if source.port in manual.ports else len(manual.ports) >= PORTS_PER_MANUAL_BLOCK:
             return []
         manual.ports.add(source.port)
-        reason = f"{source}: on an operator's command"
-        if manual.note:
-            reason += f" ({manual.note})"
-        block = block or self._blocks.open(rule, reason, now, mode="block")
+        note = (
+            f"on an operator's command ({manual.note})"
+            if manual.note
+            else "on an operator's command"
+        )
+        block = block or self._blocks.open(rule, now, note=note)
         return self._renew(block, manual, now)
 
     def unblock(self, serial: int | None, address: bytes | None, now: float) -> list[Command]:
@@ -117,6 +121,8 @@ class OperatorCommands:
                 commands += self._lift([block], f"as the mode is now {settings.mode}")
             elif not block.is_manual and block.rule.port in self._config.trusted_ports:
                 commands += self._lift([block], "as its port is now trusted")
+            elif is_whole and block.alert and not settings.block_whole_source:
+                commands += self._lift([block], "as whole sources are no longer dropped")
             elif is_whole and block.rule.port in settings.uplink_ports:
                 commands += self._lift([block], "as its port is now an uplink")
         if was_observing and self.manual_blocks:
@@ -161,8 +167,4 @@ class OperatorCommands:
         return self._lift(theirs, "as it is now allowed")
 
     def _lift(self, blocks: Iterable[Block], why: str) -> list[Command]:
-        commands: list[Command] = []
-        for block in blocks:
-            self._drops.unmark(block.rule)
-            commands += self._blocks.lift(block, why)
-        return commands
+        return [command for block in blocks for command in self._enforcer.lift(block, why)]

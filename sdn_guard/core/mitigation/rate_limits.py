@@ -1,7 +1,6 @@
 """Meter one-way traffic that starves others. Counters cannot say if it is a flood or a video."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,11 +11,13 @@ from sdn_guard.core.configuration import Configuration
 from sdn_guard.core.features.formulas import REPLIES_PER_REQUEST
 from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.features.window import Window
+from sdn_guard.core.flows.polling import Poller
 from sdn_guard.core.flows.readings import BYTES_PER_KILOBIT
 from sdn_guard.core.identities import TCP, Flow, Port, address_text
 from sdn_guard.core.mitigation.blocks import RENEWAL_SHARE
 from sdn_guard.core.mitigation.congestion import FORGOTTEN_AFTER_SECONDS, Congestion
 from sdn_guard.core.mitigation.policy import Policy
+from sdn_guard.core.network.forwarding import Forwarding
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,10 @@ log = logging.getLogger(__name__)
 OVERLOAD = 1.15
 # Share of what is offered (lab): a smaller flow is not the cause.
 LEAST_SHARE = 0.25
+# Share of a link (lab): one-way streams that leave more of it starve nobody.
+STARVING_SHARE = 0.75
+# Share of what a port fails to deliver (lab): if another sends this much more, it is a bond.
+BOND_SHARE = 0.5
 # Bytes/s (lab): below it, single packets swamp the comparison.
 LEAST_BYTE_RATE = 100_000
 # Shares of the link (lab): what is divided up; and of that, what is left beside starved TCP.
@@ -53,10 +58,10 @@ class RateLimiter:
         policy: Policy,
         tracker: Tracker,
         config: Configuration,
-        delivered: Callable[[bytes], float],
+        poller: Poller,
+        forwarding: Forwarding,
     ) -> None:
-        """`delivered` gives the bytes that a MAC address's port has ever sent."""
-        self._policy, self._delivered = policy, delivered
+        self._policy, self._poller, self._forwarding = policy, poller, forwarding
         self._tracker, self._table, self._config = tracker, tracker.table, config
         self._receivers: dict[bytes, Congestion] = {}
         self._limits: dict[Port, dict[Flow, _Limit]] = {}
@@ -122,8 +127,11 @@ class RateLimiter:
             )
             return self._send(flow, limit, now) if is_needed else []
 
-        congestion = self._receivers.setdefault(mac, Congestion(now, now, self._delivered(mac)))
-        congestion.update(offered, self._delivered(mac), now)
+        if not (home := self._forwarding.location(mac)):
+            return []
+        delivered = self._poller.delivered_to(home)
+        congestion = self._receivers.setdefault(mac, Congestion(now, now, delivered))
+        congestion.update(offered, delivered, now)
         slots = set(range(RATE_LIMITS_PER_PORT)) - {each.slot for each in at_port.values()}
         # A port that delivers next to nothing is broken, not full.
         if not (slots and congestion.is_proven(now) and congestion.capacity > LEAST_BYTE_RATE):
@@ -136,6 +144,10 @@ class RateLimiter:
         if not (has_given_way.any() or (len(others) and offered > OVERLOAD * capacity)):
             return []
         demands = np.append(self._tracker.offered_bytes.parts(others[~is_tcp])[0], byte_rate)
+        if demands.sum() < STARVING_SHARE * capacity:
+            return []
+        if self._sent_elsewhere(home) > max(BOND_SHARE * (offered - capacity), LEAST_BYTE_RATE):
+            return []
         # Starved TCP hides what it wants, so half is kept for it.
         share = fair_share(demands, capacity * HEADROOM * (BESIDE_TCP if is_tcp.any() else 1))
         if byte_rate <= share:
@@ -161,6 +173,16 @@ class RateLimiter:
         limit.until = now + seconds
         command = RateLimit(flow, limit.slot, limit.kbps, seconds)
         return [command] if self._config.settings.mode == "block" else []
+
+    def _sent_elsewhere(self, home: Port) -> float:
+        """The most that another port of its switch sends beyond what its own hosts are offered."""
+        surpluses = [0.0]
+        for number, rate in self._poller.sending_rates(home.switch).items():
+            if number != home.number:
+                macs = self._forwarding.hosts_at(Port(home.switch, number))
+                receivers = np.array([self._table.receivers.number((mac,)) for mac in macs], int)
+                surpluses.append(rate - self._tracker.offered_bytes.of(receivers).sum())
+        return max(surpluses)
 
     def _others(self, row: int, now: float) -> Ints:
         """The active flows from other sources to the same receiver."""

@@ -18,6 +18,7 @@ def record_of(block: Block, clock_offset: float = 0.0) -> dict[str, Any]:
     return {
         "id": block.serial,
         "state": block.state,
+        "action": block.action,
         "source": address_text(rule.source),
         "switch": rule.port.switch,
         "port": rule.port.number,

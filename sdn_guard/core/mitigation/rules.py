@@ -2,19 +2,56 @@
 
 from collections.abc import Sequence
 
-from sdn_guard.core.identities import RESOLUTION, Counter, Flow, Rule, Signature, any_like, is_any
+from sdn_guard.core.identities import (
+    RESOLUTION,
+    TCP,
+    UDP,
+    Counter,
+    Flow,
+    Rule,
+    Signature,
+    any_like,
+    is_any,
+)
+from sdn_guard.core.mitigation.answers import Answers
 
 # Rules at one port (lab): past this many, one source's rules become one, and so do one victim's.
 VICTIMS_BEFORE_WIDENING, SOURCES_BEFORE_WIDENING = 8, 64
 
 
-def narrowest(flow: Flow, signature: Signature, port_is_shared: bool) -> Rule:
-    """Behind a shared port an address may be spoofed, or be many hosts' NAT."""
+def narrowest(flow: Flow, signature: Signature, is_whole: bool) -> Rule:
+    """With `is_whole`, a rule for all that the source sends, if the flood is from one address."""
     source, destination, protocol = flow.direction
-    is_own_address = not (port_is_shared or is_any(source) or not any(source))
-    if is_own_address and protocol not in RESOLUTION:
+    if is_whole and any(source) and not is_any(source) and protocol not in RESOLUTION:
         return Rule(flow.port, source, any_like(source), None)
     return Rule(flow.port, source, destination, protocol, signature)
+
+
+def may_stop_conversations(rule: Rule) -> bool:
+    """Whether a rule matches more than its flood: other services, or whole TCP connections."""
+    if not rule.precedes_counting or rule.protocol not in (TCP, UDP):
+        return False
+    return not rule.signature.has_a_port or _covers_connections(rule)
+
+
+def passes(rule: Rule, answers: Answers, now: float) -> list[Signature]:
+    """What must get past a rule, because it is being answered."""
+    if not may_stop_conversations(rule):
+        return []
+    source, destination, protocol = direction = rule.flow.direction
+    found: list[Signature] = []
+    if not rule.signature.has_a_port:
+        services = answers.services_used(source, protocol)
+        if not is_any(destination):
+            services = answers.services_offered(destination, protocol)
+        found += (Signature(rule.signature.counter, None, service) for service in services)
+    if _covers_connections(rule):
+        found += (Signature(Counter.PLAIN, *each) for each in answers.connections(direction, now))
+    return [each for each in found if rule.signature.covers(each)]
+
+
+def _covers_connections(rule: Rule) -> bool:
+    return (rule.protocol, rule.signature.counter) == (TCP, Counter.PLAIN)
 
 
 def widened(rule: Rule, others: Sequence[Rule], is_full: bool) -> tuple[Rule, list[Rule]]:

@@ -1,29 +1,28 @@
-"""Short, metered samples of flagged flows, and the signature that they show."""
+"""Short, metered samples of flagged flows and of their answers."""
 
-from collections import Counter as Tally
 from collections import defaultdict, deque
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from sdn_guard.core.commands import Command, SampleFlow
 from sdn_guard.core.flows.table import FlowTable
-from sdn_guard.core.identities import TCP, UDP, Counter, Flow, Signature, Special
+from sdn_guard.core.identities import Counter, Flow, Packet, Source
 
-# Packets, of each Counter (lab): how many are kept; and the fewest that can show a port.
-SAMPLE_SIZE, ENOUGH = 48, 8
-# Packets (lab): among a few, two innocent ones hide the flood's port. So wait for this many.
-ENOUGH_TO_SHOW_NO_PORT = 24
-# Packets, and their share (lab): when both escape a flow's rules, it holds a second vector.
-PACKETS_OF_A_SECOND_VECTOR, SHARE_OF_A_SECOND_VECTOR = 12, 0.25
-# Share of the samples (lab): a port that this many have is the flood's.
-AGREEMENT = 0.85
+# Packets, of each Counter (lab): how many are kept.
+SAMPLE_SIZE = 48
 # Seconds (lab): how long a sample is believed; and how long a flagged flow is sampled.
 FRESH_SECONDS, WATCH_SECONDS = 1.0, 2.0
-# Seconds (lab): the longest that a block waits for samples.
-LONGEST_WAIT_SECONDS = 0.4
 # Flows (lab): the most that are sampled at once.
-MAX_SAMPLED_FLOWS = 1024
-_HAVE_PORTS = (TCP, UDP, Special.ODD_TCP)
+MAX_SAMPLED_FLOWS = 2048
+
+
+class _Seen(NamedTuple):
+    time: float
+    packet: Packet
+
+
+def _ring() -> deque[_Seen]:
+    return deque(maxlen=SAMPLE_SIZE)
 
 
 @dataclass
@@ -31,70 +30,70 @@ class _Sample:
     handle: int
     began: float
     wanted_until: float
-    packets: dict[Counter, deque[tuple[float, Signature]]] = field(
-        default_factory=lambda: defaultdict(lambda: deque(maxlen=SAMPLE_SIZE))
-    )
+    is_of_answers: bool  # it is sampled only for what it says of its reverse flow
+    packets: dict[Counter, deque[_Seen]] = field(default_factory=lambda: defaultdict(_ring))
 
 
 class Samples:
-    """Turns packet-ins on and off for each flow, and keeps the ports and flags that they show."""
+    """Turns packet-ins on and off for each flow, and keeps the latest of them."""
 
     def __init__(self, table: FlowTable) -> None:
         self._table = table
         self._samples: dict[Flow, _Sample] = {}
+        self._by_source: dict[tuple[Source, int, Counter], deque[_Seen]] = defaultdict(_ring)
+        self._least_travelled: dict[tuple[bytes, int], _Seen] = {}  # by destination and protocol
 
     def __len__(self) -> int:
         return len(self._samples)
 
-    def watch(self, row: int, now: float, seconds: float = WATCH_SECONDS) -> list[Command]:
+    def __contains__(self, flow: Flow) -> bool:
+        return flow in self._samples
+
+    def watch(
+        self, row: int, now: float, seconds: float = WATCH_SECONDS, is_of_answers: bool = False
+    ) -> list[Command]:
         flow, handle = self._table.flows.key(row), int(self._table.handle[row])
         sample = self._samples.get(flow)
-        if sample and sample.handle == handle:
+        if sample and sample.handle == handle and (is_of_answers or not sample.is_of_answers):
             sample.wanted_until = max(sample.wanted_until, now + seconds)
-        elif len(self) < MAX_SAMPLED_FLOWS:
-            self._samples[flow] = _Sample(handle, now, now + seconds)
-            return [] if flow.is_aggregate else [SampleFlow(flow, handle, is_on=True)]
+        elif sample or len(self) < MAX_SAMPLED_FLOWS:
+            self._samples[flow] = _Sample(handle, now, now + seconds, is_of_answers)
+            # A flood's SYN-ACKs and resets would crowd out the answers to real connections.
+            command = SampleFlow(flow, handle, is_on=True, is_plain_only=is_of_answers)
+            return [] if flow.is_aggregate else [command]
         return []
 
-    def add(self, flow: Flow, signature: Signature, now: float) -> None:
-        if sample := self._samples.get(flow):
-            if signature.counter is Counter.CLOSE:  # no rule is for FINs alone
-                signature = signature._replace(counter=Counter.PLAIN)
-            sample.packets[signature.counter].append((now, signature))
-
-    def is_worth_waiting_for(self, flow: Flow, counter: Counter, now: float) -> bool:
+    def add(self, flow: Flow, packet: Packet, now: float) -> None:
+        """`flow` is the packet's own, or the aggregate that counts it."""
         sample = self._samples.get(flow)
-        is_young = sample is not None and now - sample.began < LONGEST_WAIT_SECONDS
-        has_ports = flow.direction.protocol in _HAVE_PORTS
-        if not (has_ports and is_young):
-            return False
-        shows_a_port = self.signature(flow, counter, [], now) != Signature(counter)
-        return not shows_a_port and len(self._fresh(flow, counter, now)) < ENOUGH_TO_SHOW_NO_PORT
+        if not sample or sample.is_of_answers:
+            return
+        if packet.signature.counter is Counter.CLOSE:  # no rule is for FINs alone
+            packet = packet._replace(signature=packet.signature._replace(counter=Counter.PLAIN))
+        seen, counter = _Seen(now, packet), packet.signature.counter
+        _, destination, protocol = packet.flow.direction
+        sample.packets[counter].append(seen)
+        self._by_source[flow.source, protocol, counter].append(seen)
+        earlier = self.least_travelled(destination, protocol, now - FRESH_SECONDS)
+        if not earlier or packet.ttl >= earlier.ttl:
+            self._least_travelled[destination, protocol] = seen
 
-    def signature(
-        self, flow: Flow, counter: Counter, dropped: list[Signature], now: float
-    ) -> Signature:
-        """What the flood looks like. One that is `dropped` already stands, unless much escapes."""
-        sampled = self._fresh(flow, counter, now)
-        dropped = [each for each in dropped if each.counter in (Counter.PLAIN, counter)]
-        packets = [packet for packet in sampled if not any(d.covers(packet) for d in dropped)]
-        second_vector = max(SHARE_OF_A_SECOND_VECTOR * len(sampled), PACKETS_OF_A_SECOND_VECTOR)
-        if dropped and len(packets) < second_vector:
-            return max(dropped, key=lambda each: sum(map(each.covers, sampled)))
-        if len(packets) < ENOUGH:
-            return Signature(counter)
-        # A real connection repeats its ports, and a flood mostly does not. So where there are
-        # enough pairs of ports, each pair has one vote, however busy it is.
-        pairs = list(set(packets))
-        voters = pairs if len(pairs) >= ENOUGH else packets
-        return Signature(
-            counter,
-            _agreed([voter.source_port for voter in voters]),
-            _agreed([voter.destination_port for voter in voters]),
-        )
+    def age(self, flow: Flow, now: float) -> float:
+        """For how long it has been sampled. If it cannot be, there is no point in waiting."""
+        return now - self._samples[flow].began if flow in self._samples else float("inf")
 
-    def shows(self, flow: Flow, signature: Signature, now: float) -> bool:
-        return sum(map(signature.covers, self._fresh(flow, signature.counter, now))) >= ENOUGH
+    def of_flow(self, flow: Flow, counter: Counter, now: float) -> list[Packet]:
+        sample = self._samples.get(flow)
+        return _fresh(sample.packets.get(counter), now) if sample else []
+
+    def of_source(self, flow: Flow, counter: Counter, now: float) -> list[Packet]:
+        """Those of all its source's sampled flows of the same protocol."""
+        return _fresh(self._by_source.get((flow.source, flow.direction.protocol, counter)), now)
+
+    def least_travelled(self, destination: bytes, protocol: int, since: float) -> Packet | None:
+        """Of the samples for this destination at any port, the one with the highest TTL."""
+        seen = self._least_travelled.get((destination, protocol))
+        return seen.packet if seen and seen.time > since else None
 
     def expire(self, now: float) -> list[Command]:
         commands: list[Command] = []
@@ -103,13 +102,12 @@ class Samples:
                 del self._samples[flow]
                 if not flow.is_aggregate:
                     commands.append(SampleFlow(flow, sample.handle, is_on=False))
+        oldest = now - FRESH_SECONDS
+        for key in [key for key, ring in self._by_source.items() if ring[-1].time < oldest]:
+            del self._by_source[key]
+        self._least_travelled = {k: s for k, s in self._least_travelled.items() if s.time > oldest}
         return commands
 
-    def _fresh(self, flow: Flow, counter: Counter, now: float) -> list[Signature]:
-        packets = self._samples[flow].packets.get(counter, ()) if flow in self._samples else ()
-        return [packet for time, packet in packets if now - time < FRESH_SECONDS]
 
-
-def _agreed(votes: Sequence[int | None]) -> int | None:
-    value, count = Tally(votes).most_common(1)[0]
-    return value if count >= AGREEMENT * len(votes) else None
+def _fresh(ring: deque[_Seen] | None, now: float) -> list[Packet]:
+    return [packet for time, packet in ring or () if now - time < FRESH_SECONDS]

@@ -1,6 +1,7 @@
 """Where hosts are, and the rules that carry frames to them."""
 
 from collections import defaultdict
+from collections.abc import Collection
 
 from sdn_guard.core.commands import Command, Role, SetFlooding, SetHost, SetRoute
 from sdn_guard.core.identities import Port
@@ -47,8 +48,8 @@ class Forwarding:
         if self._inherited:
             self._inherited, self._version = set(), -1
 
-    def host_count(self, port: Port) -> int:
-        return len(self._hosts_at.get(port, ()))
+    def hosts_at(self, port: Port) -> Collection[bytes]:
+        return self._hosts_at.get(port, ())
 
     def learn(self, mac: bytes, port: Port) -> list[Command]:
         is_group_address = mac[0] & 1

@@ -12,6 +12,7 @@ from sdn_guard.core.identities import (
     ICMPV6,
     RESOLUTION,
     TCP,
+    TCP_BYTES,
     UDP,
     Direction,
     Signature,
@@ -21,7 +22,7 @@ from sdn_guard.core.identities import (
 from sdn_guard.core.network.packet_classes import ARP, IPV4, IPV6, classify
 
 ETHERNET_BYTES, IPV4_BYTES, IPV6_BYTES, ARP_BYTES = 14, 20, 40, 28
-TCP_BYTES, UDP_BYTES, ICMP_BYTES = 20, 8, 8
+UDP_BYTES, ICMP_BYTES = 8, 8
 ARP_FOR_IPV4 = bytes.fromhex("0001 0800 06 04")
 VLAN_TAGS = (0x8100, 0x88A8)
 FRAGMENT_HEADER, AUTHENTICATION = 44, 51
@@ -44,6 +45,7 @@ class Headers(NamedTuple):
     ttl: int | None = None
     length: int = ETHERNET_BYTES + 4 + ARP_BYTES  # of the headers: any payload comes after
     claim: bytes | None = None  # the address that an ARP or a solicitation gives as its sender's
+    sought: bytes = b""  # and the address that it asks for
     refused: Direction | None = None  # the traffic that an ICMP error quotes
     refused_port: int | None = None  # and the port that it was for
     refuses_protocol: bool = False
@@ -62,7 +64,8 @@ def read_headers(frame: bytes) -> Headers | None:
         sender, wanted = packet[14:18], packet[24:28]
         protocol, counter = classify(ARP, 0, False, 0, 0, _u16(packet, 6), is_to_a_group)
         direction, signature = Direction(sender, any_like(sender), protocol), Signature(counter)
-        return Headers(*link, direction, signature, claim=sender if any(sender) else wanted)
+        claim = sender if any(sender) else wanted
+        return Headers(*link, direction, signature, claim=claim, sought=wanted)
 
     ends, transport = _read_ip(ethertype, packet)
     if ends is None:
@@ -79,7 +82,14 @@ def read_headers(frame: bytes) -> Headers | None:
         # Checking for a duplicate, a host names its new address and sends from none.
         claim = source if any(source) or len(transport) < 24 else transport[8:24]
         direction = Direction(source, any_like(source), protocol)
-        return Headers(*link, direction, Signature(counter), claim=claim, length=len(frame))
+        return Headers(
+            *link,
+            direction,
+            Signature(counter),
+            claim=claim,
+            sought=transport[8:24],
+            length=len(frame),
+        )
     headers = Headers(
         *link,
         ends if protocol == carried else Direction(source, destination, protocol),

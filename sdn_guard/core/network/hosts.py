@@ -196,7 +196,7 @@ class Hosts:
         # A router sends from many addresses, and answers only for those that it claims.
         if (headers.claim or mac not in to_probe) and self._forwarding.location(mac) == port:
             to_probe[mac] = address, headers.vlan_tag
-            if len(to_probe) > STALE_ADDRESS_RATIO * self._forwarding.host_count(port):
+            if len(to_probe) > STALE_ADDRESS_RATIO * len(self._forwarding.hosts_at(port)):
                 residents.to_probe = {
                     m: e for m, e in to_probe.items() if self._forwarding.location(m) == port
                 }

@@ -79,7 +79,7 @@ function blockRow(block) {
     cell(block.source === "any" ? "untracked sources" : block.source, make("small", "", `switch ${block.switch} port ${block.port}`)),
     cell(
       block.attack && `${block.kind ?? block.attack} on ${block.victim}, ${whole(block.packet_rate)} packets/s`,
-      make("small", "", `drops ${block.drops}`),
+      make("small", "", `${block.action}s ${block.drops}`),
     ),
     cell(...(steps.length ? steps : [block.reason])),
     make("td", "number", isOver ? "" : `${whole(block.seconds_left)} s`),

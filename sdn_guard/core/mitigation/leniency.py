@@ -1,0 +1,167 @@
+"""Traffic that looks like a flood in the counters, and is left alone for what its samples show."""
+
+from collections.abc import Sequence
+
+from sdn_guard.core.detection.alerts import Alert, Cause
+from sdn_guard.core.features.tracker import Tracker
+from sdn_guard.core.identities import (
+    ICMP,
+    ICMPV6,
+    RESOLUTION,
+    TCP,
+    UDP,
+    Counter,
+    Flow,
+    Packet,
+    Signature,
+    Special,
+    is_any,
+)
+from sdn_guard.core.mitigation.answers import Answers
+from sdn_guard.core.mitigation.samples import Samples
+from sdn_guard.core.mitigation.signatures import AGREEMENT, ENOUGH
+
+# Seconds (lab): how long the clients of a service that has stopped are left alone.
+OUTAGE_SECONDS = 60.0
+# Ratio to the packets that were being served (lab): refused clients retry, and so send more.
+RETRY_RATIO = 4
+# Share of the SYNs (lab): a service that accepts this many has not stopped.
+ACCEPTING = 0.5
+# Share of the SYNs (lab): this many resets, or other answers, show that they have been heard.
+REJECTING = 0.1
+# Seconds (protocol): with the window before its sampling, a round trip between continents.
+ROUND_TRIP_SECONDS = 0.35
+# SYNs/s (lab): no client opens connections so fast before its first has been answered.
+FASTEST_CLIENT = 10_000
+# Share of the connections opened (lab): where this many are also closed, they took place.
+CLOSING = 0.3
+# Share of the samples (lab): where this many follow on from another, the flow is real TCP.
+FOLLOWING = 0.5
+# Bytes (Linux): its largest TCP buffer, and so the furthest that a connection moves unanswered.
+LARGEST_WINDOW = 6 << 20
+# Packets/s, and pairs of ports (lab): the most that are taken for streams, such as HD video.
+FASTEST_STREAM, MOST_STREAMS = 2000, 4
+# Seconds (lab): how long a flood waits for its rule at the port where it first enters; and how
+# lately it must have been seen there.
+UPSTREAM_SECONDS, SEEN_UPSTREAM_SECONDS = 1.5, 0.5
+# Share of its requests (protocol): a router asks for an address only once a second, so this many
+# of its samples are for different ones.
+DISTINCT = 0.5
+# Numbers (protocol): TCP's sequence numbers wrap round at this.
+SEQUENCE_SPACE = 1 << 32
+
+
+class Leniency:
+    """Decides that an alert is no reason for a rule, or not yet."""
+
+    def __init__(self, tracker: Tracker, samples: Samples, answers: Answers) -> None:
+        self._tracker, self._samples, self._answers = tracker, samples, answers
+        self._outages: dict[Flow, tuple[float, float]] = {}  # when each was first and last seen
+
+    def pardon(
+        self, alert: Alert, signature: Signature, packets: Sequence[Packet], now: float
+    ) -> bool:
+        """Say whether to leave this flow alone for now, and remember what that rests on."""
+        flow = alert.flow
+        row, age = self._tracker.table.flows.number(flow), self._samples.age(flow, now)
+        if _is_one_side_of_tcp(alert, packets):
+            self._tracker.conversations.establish(row)
+            return True
+        if self._is_outage(alert, signature, row):
+            began, _ = self._outages.get(flow, (now, now))
+            self._outages[flow] = began, now
+            if now - began < OUTAGE_SECONDS:
+                return True
+        return (
+            (age < ROUND_TRIP_SECONDS and self._may_await_answers(alert, now))
+            or (age < UPSTREAM_SECONDS and self._is_passed_on(packets, now))
+            or _is_stream(alert, packets)
+            or self._is_routers_search(alert, packets)
+        )
+
+    def sweep(self, now: float) -> None:
+        oldest = now - OUTAGE_SECONDS
+        self._outages = {flow: span for flow, span in self._outages.items() if span[1] > oldest}
+
+    def _is_outage(self, alert: Alert, signature: Signature, row: int) -> bool:
+        """Whether these SYNs are for a service that was taking as much, and now takes few."""
+        _, server, protocol = alert.flow.direction
+        requests = alert.own[Counter.REQUEST]
+        return bool(
+            (protocol, alert.counter) == (TCP, Counter.REQUEST)
+            and alert.back[Counter.ACCEPT] < ACCEPTING * requests
+            and alert.own[Counter.RESET] < REJECTING * requests
+            and requests <= RETRY_RATIO * self._tracker.conversations.served_rate[row]
+            and signature.destination_port in self._answers.services_offered(server, TCP)
+        )
+
+    def _is_passed_on(self, packets: Sequence[Packet], now: float) -> bool:
+        """Whether a flagged flow at another port sends the like to a router, which sends these."""
+        for packet in packets[-1:]:
+            _, destination, protocol = packet.flow.direction
+            first = self._samples.least_travelled(
+                destination, protocol, now - SEEN_UPSTREAM_SECONDS
+            )
+            if first and first.flow.port != packet.flow.port:
+                return first.ttl > packet.ttl and first.receiver_mac != packet.receiver_mac
+        return False
+
+    def _is_routers_search(self, alert: Alert, packets: Sequence[Packet]) -> bool:
+        """Whether it asks once each for many addresses, all of which somebody is sending to."""
+        if alert.flow.direction.protocol not in RESOLUTION or len(packets) < ENOUGH:
+            return False
+        table, admission = self._tracker.table, self._tracker.admission
+        wanted = {
+            packet.sought
+            for packet in packets
+            for target in ((packet.sought, protocol) for protocol in (TCP, UDP, ICMP, ICMPV6))
+            if table.targets.number(target) or target in admission.received_uncounted
+        }
+        return len(wanted) >= DISTINCT * len(packets) and not is_any(alert.flow.direction.source)
+
+    def _may_await_answers(self, alert: Alert, now: float) -> bool:
+        """Whether these SYNs could be a distant client's: nobody has yet rejected them."""
+        flow, requests = alert.flow, alert.own[Counter.REQUEST]
+        source, _, protocol = flow.direction
+        if (protocol, alert.counter) != (TCP, Counter.REQUEST) or is_any(source):
+            return False
+        # A window from a full switch's meters counts no resets, but its samples show them.
+        has_reset = len(self._samples.of_flow(flow, Counter.RESET, now)) >= ENOUGH
+        rejections = alert.own[Counter.RESET] + alert.back[Counter.PLAIN]
+        return requests < FASTEST_CLIENT and rejections < REJECTING * requests and not has_reset
+
+
+def _is_one_side_of_tcp(alert: Alert, packets: Sequence[Packet]) -> bool:
+    """Whether these are real connections, whose answers take a path that we do not see."""
+    own, back = alert.own, alert.back
+    if alert.flow.direction.protocol != TCP or alert.flow.is_aggregate:
+        return False
+    if alert.cause is not Cause.UNFINISHED or back[Counter.RESET]:
+        return False
+    opened = own[Counter.REQUEST] + own[Counter.ACCEPT]
+    if not any(back) and own[Counter.PLAIN] >= opened and own[Counter.CLOSE] > CLOSING * opened > 0:
+        return True
+    latest: dict[Signature, Packet] = {}
+    following = 0
+    for packet in packets if alert.counter is Counter.PLAIN else ():
+        following += packet.signature in latest and _follows(packet, latest[packet.signature])
+        latest[packet.signature] = packet
+    return len(packets) >= ENOUGH and following >= FOLLOWING * len(packets)
+
+
+def _follows(later: Packet, earlier: Packet) -> bool:
+    """Whether a segment carries the next data, or acknowledges more."""
+    sent = (later.tcp_sequence - earlier.tcp_sequence) % SEQUENCE_SPACE
+    received = (later.tcp_acknowledgement - earlier.tcp_acknowledgement) % SEQUENCE_SPACE
+    has_moved_on = (sent > 0 and earlier.has_tcp_payload) or received > 0
+    return has_moved_on and max(sent, received) < LARGEST_WINDOW
+
+
+def _is_stream(alert: Alert, packets: Sequence[Packet]) -> bool:
+    """Whether it is a few steady streams, which go to every port but which nobody refuses."""
+    protocol = alert.flow.direction.protocol
+    if alert.cause is not Cause.FLOODED or alert.rate > FASTEST_STREAM or alert.flow.is_aggregate:
+        return False
+    streams = len({packet.signature for packet in packets})
+    has_few_ports = streams <= max(MOST_STREAMS, (1 - AGREEMENT) * len(packets))
+    return protocol == Special.FRAGMENT or (protocol == UDP and has_few_ports)

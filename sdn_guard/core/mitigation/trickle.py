@@ -1,0 +1,159 @@
+"""Let a few of a block's packets through, to find out whether they have become welcome.
+
+The switch sends us a metered share of what a block stops, and we send some of that on. So one
+budget holds for each victim, however many rules and switches stand before it.
+"""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+
+from sdn_guard.core.commands import Command, Release, WatchHandshake
+from sdn_guard.core.detection.alerts import Cause
+from sdn_guard.core.features.icmp_errors import REFUSING_SECONDS
+from sdn_guard.core.identities import TCP, Counter, Direction, Flow, Packet, Rule
+from sdn_guard.core.mitigation.blocks import Block
+from sdn_guard.core.network.packet_classes import ACK, RST, SYN
+
+# Packets/s, and packets at once (lab): for each victim. Together they stay within 20 a second.
+TRICKLE_RATE, TRICKLE_BURST = 15, 3
+# Seconds (lab): a block that has offered a packet within this time shares its victim's budget.
+SHARING_SECONDS = 1.0
+# Seconds (protocol): a handshake takes at most the first, on Earth. The second is how far back
+# a block's handshakes are counted.
+HANDSHAKE_SECONDS, RECENT_SECONDS = 0.4, 1.0
+# Share of the packets (lab): when more of them complete a handshake, the service is back.
+MOST = 0.5
+# Packets (lab): the fewest in a row that show, by drawing no error, that they are taken.
+ENOUGH_UNREFUSED = 3
+# Seconds (lab): a receiver that has been in one place for this long has been found.
+FOUND_SECONDS = 0.5
+# Seconds (lab): how long an error, and a handshake that may yet complete, is remembered.
+MEMORY_SECONDS = 30.0
+
+_Connection = tuple[Flow, int | None, int | None]
+
+
+@dataclass
+class _Release:
+    time: float
+    direction: Direction
+    has_completed: bool = False
+
+
+@dataclass
+class _Trial:
+    """What has come of one block's trickle."""
+
+    block: Block
+    was_refused: bool
+    releases: deque[_Release] = field(default_factory=lambda: deque(maxlen=TRICKLE_RATE))
+    unopposed: int = 0  # the latest releases that met no error, and went to one port
+    unopposed_since: float = math.inf
+
+
+@dataclass
+class _Budget:
+    free_at: float = -math.inf
+    offered_at: dict[int, float] = field(default_factory=dict)  # by serial
+
+
+class Trickle:
+    """Shares each victim's trickle among its blocks, and says when a block is no longer needed."""
+
+    def __init__(self) -> None:
+        self._trials: dict[int, _Trial] = {}  # by serial
+        self._budgets: dict[bytes, _Budget] = {}  # by victim
+        self._handshakes: dict[_Connection, tuple[_Trial, _Release]] = {}
+        self._refused_at: dict[Direction, float] = {}
+
+    def offer(self, block: Block, packet: Packet, frame: bytes, now: float) -> list[Command]:
+        """Release a packet that a block has stopped, if its victim's budget allows."""
+        flow, (counter, *ports) = packet.flow, packet.signature
+        was_refused = block.alert is not None and block.alert.cause is Cause.REFUSED
+        trial = self._trials.setdefault(block.serial, _Trial(block, was_refused))
+        if not self._spend(trial, flow.direction.destination, now):
+            return []
+        self._note_opposition(trial, packet, now)
+        trial.releases.append(release := _Release(now, flow.direction))
+        if (flow.direction.protocol, counter) != (TCP, Counter.REQUEST):
+            return [Release(flow.port, frame)]
+        self._handshakes[flow, ports[0], ports[1]] = trial, release
+        connection = Rule(flow.port, *flow.direction, packet.signature)
+        return [WatchHandshake(connection, block.serial), Release(flow.port, frame)]
+
+    def see(self, packet: Packet, now: float) -> Block | None:
+        """Take note of a packet that has passed. Gives the block whose handshake it completes."""
+        if not self._handshakes or packet.tcp_flags & (SYN | RST | ACK) != ACK:
+            return None
+        _, source_port, destination_port = packet.signature
+        if not (found := self._handshakes.pop((packet.flow, source_port, destination_port), None)):
+            return None
+        trial, release = found
+        release.has_completed = True
+        # It was no flood, so it costs nothing: many clients can then be tried in a moment.
+        if budget := self._budgets.get(packet.flow.direction.destination):
+            budget.free_at -= 1 / TRICKLE_RATE
+        return trial.block
+
+    def see_error(self, refused: Direction, now: float) -> None:
+        if self._trials:
+            self._refused_at[refused] = now
+
+    def why_welcome(self, block: Block, now: float) -> str | None:
+        """What shows that its traffic is wanted now, if anything does."""
+        if not (trial := self._trials.get(block.serial)):
+            return None
+        outcomes = [
+            each.has_completed
+            for each in trial.releases
+            if now - each.time < RECENT_SECONDS
+            and (each.has_completed or now - each.time > HANDSHAKE_SECONDS)
+        ]
+        # One handshake speaks for a sender that has slowed down, but not for a flood.
+        if sum(outcomes) > max(MOST * len(outcomes), block.is_pressing):
+            return "as its connections complete"
+        seconds = now - trial.unopposed_since if trial.unopposed >= ENOUGH_UNREFUSED else 0
+        if trial.was_refused:
+            return "as it is no longer refused" if seconds > REFUSING_SECONDS else None
+        was_flooded = block.alert is not None and block.alert.cause is Cause.FLOODED
+        return "as its receiver has been found" if was_flooded and seconds > FOUND_SECONDS else None
+
+    def sweep(self, now: float) -> None:
+        self._trials = {s: each for s, each in self._trials.items() if not each.block.has_ended}
+        oldest = now - MEMORY_SECONDS
+        self._refused_at = {key: time for key, time in self._refused_at.items() if time > oldest}
+        self._handshakes = {
+            key: (trial, release)
+            for key, (trial, release) in self._handshakes.items()
+            if now - release.time < RECENT_SECONDS
+        }
+        for victim, budget in list(self._budgets.items()):
+            sharing = budget.offered_at.items()
+            budget.offered_at = {s: time for s, time in sharing if now - time < SHARING_SECONDS}
+            if not budget.offered_at:
+                del self._budgets[victim]
+
+    def _spend(self, trial: _Trial, victim: bytes, now: float) -> bool:
+        """Take one packet from the victim's budget, if it has one and it is this block's turn."""
+        budget = self._budgets.setdefault(victim, _Budget())
+        budget.offered_at[trial.block.serial] = now
+        others = len(budget.offered_at) - 1
+        last = trial.releases[-1] if trial.releases else None
+        is_its_turn = not last or last.has_completed or now - last.time >= others / TRICKLE_RATE
+        if now < budget.free_at or not is_its_turn:
+            return False
+        budget.free_at = max(budget.free_at, now - (TRICKLE_BURST - 1) / TRICKLE_RATE)
+        budget.free_at += 1 / TRICKLE_RATE
+        return True
+
+    def _note_opposition(self, trial: _Trial, packet: Packet, now: float) -> None:
+        """Count this release as unopposed, afresh if the last was refused or this is flooded."""
+        last = trial.releases[-1] if trial.releases else None
+        is_refused = (
+            last is not None and self._refused_at.get(last.direction, -math.inf) >= last.time
+        )
+        trial.was_refused |= is_refused and packet.flow.direction.protocol != TCP
+        if is_refused or packet.is_flooded or not trial.unopposed:
+            trial.unopposed, trial.unopposed_since = 0, now
+        trial.unopposed += 1
