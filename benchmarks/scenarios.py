@@ -66,9 +66,7 @@ def _judge(name: str, title: str, result: Score) -> Result:
         return Result(title, "; ".join(said), "nothing blocked", not (innocents or result.blocks))
     if name in RATE_LIMITED:
         actions = [line.split(":")[0].split(" at ")[0] for line in result.blocks]
-        is_met = (
-            len(actions) == 1 and actions[0].startswith(("METERED", "LIMITED")) and not innocents
-        )
+        is_met = len(actions) == 1 and actions[0].startswith("METERED") and not innocents
         return Result(title, "; ".join([*actions, *said]), "only the one rate-limited", is_met)
     deadline = "3" if name in SLOW else "1"
     stopped = 1 - max(attack.share_let_through_after[deadline] for attack in result.attacks)

@@ -1,14 +1,15 @@
 """Stock Mininet, hping3, iperf3 and wrk: tools that the model was never trained on."""
 
 import json
+import math
 import re
 import subprocess
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from sdn_guard.core.arrays import Floats
 from sdn_guard.lab.capture import Capture, finish
+from sdn_guard.lab.floods import TRICKLE_RATE, flood_end
 from sdn_guard.lab.generators import start_servers
 from sdn_guard.lab.network import Host, Network
 from sdn_guard.lab.runner import Defence, Lab, topology_options
@@ -58,12 +59,20 @@ def watch_hping(victim: Host) -> Capture:
     return Capture(victim, f"ip[8] = {ATTACK_TTL}")
 
 
-def flood(attacker: Host, victim: Host, options: str, seconds: float) -> tuple[Floats, float]:
-    """When the flood's packets reached the victim, and when the attacker gave up."""
+def is_stopped(attacker: Host, victim: Host, options: str = FLOODS["SYN at 2,000/s"]) -> bool:
+    """Flood for 3 s. Did the flood arrive at first, and only a trickle in its last second?"""
     capture = watch_hping(victim)
-    start_hping(attacker, victim, options, seconds).wait()
+    start_hping(attacker, victim, options, seconds=3).wait()
     ended = time.time()
-    return finish([capture])[0].time, ended
+    return 1 < ended - flood_end(finish([capture])[0].time, ended, TRICKLE_RATE) < math.inf
+
+
+def only_trickles(victim: Host, seconds: float = 2) -> bool:
+    """Whether no more than a trickle of hping3's packets arrives for this long."""
+    capture = watch_hping(victim)
+    time.sleep(seconds)
+    ended = time.time()
+    return flood_end(finish([capture])[0].time, ended, TRICKLE_RATE) == -math.inf
 
 
 def cut_link(lab: Lab, near: str, far: str, is_silent: bool) -> None:

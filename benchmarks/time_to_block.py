@@ -1,4 +1,4 @@
-"""From an hping3 flood's first delivered packet to its last, under stock Mininet."""
+"""From an hping3 flood's first delivered packet until only a trickle arrives."""
 
 import random
 import time
@@ -10,6 +10,7 @@ from statistics import median
 from benchmarks.results import Result
 from benchmarks.stock_tools import FLOODS, start_hping, stock_lab, watch_hping
 from sdn_guard.lab.capture import finish
+from sdn_guard.lab.floods import TRICKLE_RATE, flood_end
 from sdn_guard.lab.network import Host
 
 TOPOLOGIES = {"one switch": "single,7", "several switches": "linear,7"}
@@ -50,7 +51,8 @@ def time_floods(
         spans.append((began, time.time()))
     (packets,), times = finish([capture]), []
     for attacker, (began, ended) in zip(attackers, spans, strict=True):
-        first, last = packets.time[packets.from_mac(attacker.mac) & (packets.time > began)][[0, -1]]
+        arrivals = packets.time[packets.from_mac(attacker.mac) & (packets.time > began)]
+        first, last = arrivals[0], max(flood_end(arrivals, ended, TRICKLE_RATE), arrivals[0])
         times.append(float(last - first) if ended - last > QUIET_SECONDS else float("inf"))
     return times
 

@@ -27,8 +27,11 @@ def run() -> Iterator[Result]:
         floods += len(result.attacks)
         benign_hosts += len(scenario.layout.hosts) - len(result.attacks)
         missed += [f"{a.kind} (seed {seed})" for a in result.attacks if a.time_to_block is None]
-        metered += [line for line in result.blocks if line.startswith(("METERED", "LIMITED"))]
-        at_fault = {block.port: block.line for block in logged_blocks("\n".join(result.blocks))}
+        metered += [line for line in result.blocks if line.startswith("METERED")]
+        at_fault = {
+            block.port: block.line
+            for block in logged_blocks("\n".join(result.blocks), "LIMITED|BLOCKED")
+        }
         owners = {scenario.layout.port_of(host): host for host in scenario.layout.hosts}
         innocent = set(owners.values()) - {attack.host for attack in result.attacks}
         wronged = {

@@ -163,7 +163,7 @@ class Fabric:
             for answer, count in (
                 host.answers(frame, copies[host.port], self.now) if host.port in copies else ()
             ):
-                self._carry(host.port, answer, count, most_packet_ins)
+                self._carry(host.port, answer, count, most_packet_ins if count > 1 else None)
 
     def _carry(self, port, frame, count=1, most_packet_ins=None):
         arriving, delivered = deque([(port, count)]), Tally()

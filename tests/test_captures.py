@@ -117,7 +117,7 @@ def test_a_capture_shorter_than_a_poll_is_suspected_and_a_small_burst_is_not(tmp
 
 def test_a_flood_after_days_of_silence_is_found_at_once(tmp_path):
     (block,) = scan(write(tmp_path / "a", [(0, arp(C)), *flood(start=9e5)]))["blocks"]
-    assert 0 < block["seconds"] - 9e5 < 0.5
+    assert 0 < block["seconds"] - 9e5 < 1
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,11 @@
 
 import pytest
 
+from sdn_guard.core.commands import RateLimit
+from sdn_guard.core.guard import Listeners
 from sdn_guard.core.identities import ICMP, TCP, UDP, Port
-from tests.frames import arp, mac_of
+from sdn_guard.core.mitigation.records import record_of
+from tests.frames import arp, mac_of, unreachable
 from tests.hosts import Client, Server
 from tests.simulation import HOMES, A, N, Simulation, V, rate_model
 from tests.traffic import Repeated, Traffic, connection
@@ -39,9 +42,10 @@ def test_a_rule_covers_the_flood_and_nothing_else_that_its_sender_does(caplog):
     of_the_flood, *others = simulation.run(5, flood, ELSEWHERE, *upload, *served(20, 443))
     assert of_the_flood < 0.1
     assert others == pytest.approx([1] * 5)
-    assert list(map(str, simulation.rules())) == [f"SYN to {V} on port 80"]
+    (rule,) = simulation.rules()
+    assert str(rule).startswith(f"SYN to {V}")
     limited, blocked = caplog.messages
-    assert limited.startswith(f"LIMITED {A} at switch 1 port 1: 5,020 SYNs a second to {V}:80")
+    assert limited.startswith(f"LIMITED {A} at switch 1 port 1: 5,020 SYNs a second to {V}")
     assert "; it did not slow down when limited (unfinished_rate " in blocked
 
 
@@ -85,6 +89,26 @@ def test_the_clients_of_a_service_that_stops_are_left_alone_for_a_minute():
     assert simulation.blocked() == {(AT_A, A)}
 
 
+def test_one_odd_window_does_not_end_an_outage():
+    simulation = Simulation()
+    simulation.run(2, *served(400))
+    simulation.run(2, *syns(1200))
+    simulation.run(0.1, *syns(1200), Traffic(AT_A, A, V, TCP, resets=300))
+    simulation.run(2, *syns(1200))
+    assert not simulation.drops
+
+
+def test_there_is_no_outage_while_the_service_plainly_serves_others():
+    simulation, talk = Simulation(), {"plain": 60, "closes": 20}
+    others = [
+        Traffic(AT_N, N, V, TCP, requests=20, **talk),
+        Traffic(AT_V, V, N, TCP, accepts=20, is_answer=True, **talk),
+    ]
+    simulation.run(2, *served(400), *others)
+    simulation.run(2.5, Traffic(AT_A, A, V, TCP, requests=1200), *others)
+    assert simulation.blocked() == {(AT_A, A)}
+
+
 @pytest.mark.parametrize(
     "flood", [syns(2000, answer="accepts"), syns(2000, service=81), syns(50_000)]
 )
@@ -121,6 +145,32 @@ def test_a_rule_ends_when_its_udp_service_stops_refusing():
     server.is_up = True
     assert simulation.seconds_until_lifted(metrics) < 4
     assert simulation.run(5, metrics) == pytest.approx([1])
+
+
+def test_a_rule_that_was_lifted_wrongly_waits_twice_as_long():
+    simulation, metrics = Simulation(), Traffic(AT_A, A, V, UDP, plain=1000, size=100)
+    lasted = []
+    for _ in range(3):
+        while not simulation.rules():
+            simulation.send(AT_V, unreachable(A, V, UDP))
+            simulation.run(0.025, metrics)
+        lasted.append(simulation.seconds_until_lifted(metrics))
+    assert lasted == pytest.approx([2.5, 5, 10], abs=0.5)
+
+
+def test_a_rate_limit_is_announced_and_lifted_like_any_block():
+    told = []
+    simulation = Simulation(listeners=Listeners(lambda *said: told.append(record_of(said[1]))))
+    guard, video = simulation.guard, Traffic(AT_A, A, V, UDP, plain=1000, size=1000)
+    block = guard.blocks.open_rate_limit(RateLimit(video.flow, 0, 4000), "", 1000, simulation.now)
+    simulation.obey(guard.blocks.send(block, simulation.now))
+    assert simulation.run(3, video) == pytest.approx([0.5], abs=0.1)
+    simulation.obey(guard.operator.unblock(block.serial, None, simulation.now))
+    assert simulation.run(1, video) == pytest.approx([1])
+    assert [(each["action"], each["state"], each["victim"]) for each in told] == [
+        ("meter", "active", V),
+        ("meter", "expired", V),
+    ]
 
 
 def test_the_trickle_to_one_victim_is_shared_by_all_its_rules():

@@ -157,7 +157,8 @@ class RateLimit:
     flow: Flow
     slot: int
     kbps: int
-    seconds: int
+    seconds: int = 0
+    serial: int = 0  # of its block
 
 
 @dataclass(frozen=True)

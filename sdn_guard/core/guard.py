@@ -77,7 +77,9 @@ class Guard:
         context = self._policy, tracker, hosts, self._answers, config
         self._enforcer = Enforcer(self.blocks, *context)
         self._mitigator = Mitigator(self.blocks, self._enforcer, *context)
-        self._rate_limiter = RateLimiter(self._policy, tracker, config, poller, self._forwarding)
+        self._rate_limiter = RateLimiter(
+            self.blocks, self._policy, tracker, poller, self._forwarding
+        )
         self.operator = OperatorCommands(
             self.blocks, self._enforcer, self._policy, tracker, config, listeners.on_withdrawal
         )
@@ -169,7 +171,7 @@ class Guard:
         commands = self._follow(self._hosts.hear(port, headers, now))
         if headers.refused and self._forwarding.location(headers.source_mac) in (port, None):
             self._tracker.icmp_errors.see(headers, port, now)
-            self._enforcer.trickle.see_error(headers.refused, now)
+            self._enforcer.trickle.see_error(headers.refused, headers.refused_port)
         if headers.direction and headers.destination_mac != OUR_MAC:
             commands += self._packet_ins.handle(
                 Flow(port, headers.direction), headers, frame, is_uncounted, now

@@ -22,10 +22,10 @@ class LoggedBlock(NamedTuple):
     line: str
 
 
-def logged_blocks(log: str) -> list[LoggedBlock]:
+def logged_blocks(log: str, words: str = "BLOCKED") -> list[LoggedBlock]:
     return [
         LoggedBlock(found[1], (int(found[2]), int(found[3])), found[0])
-        for found in re.finditer(r"BLOCKED (.+?) at switch (\d+) port (\d+).*", log)
+        for found in re.finditer(rf"(?:{words}) (.+?) at switch (\d+) port (\d+).*", log)
     ]
 
 

@@ -84,6 +84,6 @@ def rate_limit_entries(command: RateLimit) -> Iterator[Any]:
         matches.of_counters(command.flow)[Counter.PLAIN],
         parser.OFPInstructionMeter(meter),
         goto(Table.FORWARD),
-        cookie=cookie(Kind.BASE, Base.RATE_LIMIT),
+        cookie=cookie(Kind.BLOCK, command.serial),
         hard_timeout=command.seconds,
     )

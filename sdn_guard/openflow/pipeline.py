@@ -155,7 +155,6 @@ class Base(IntEnum):
     EDGE_PORT = 2
     LINK_PORT = 3
     HOST = 4
-    RATE_LIMIT = 5
     ALLOW_LIST = 6
 
 

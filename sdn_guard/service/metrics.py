@@ -23,7 +23,7 @@ class _Collector(Collector):
         counts = Tally(block["state"] for block in state.blocks.values())
         for name in _STATES:
             blocks.add_metric([name], counts[name])
-        limits = sum(block["action"] == "limit" for block in state.blocks.values())
+        limits = sum(block["action"] != "drop" for block in state.blocks.values())
         events = CounterMetricFamily("sdn_guard_events", "Events since start-up", labels=["event"])
         for name in sorted({*_ALWAYS_SHOWN, *state.event_counts}):
             events.add_metric([name], state.event_counts[name])
@@ -37,7 +37,7 @@ class _Collector(Collector):
         yield CounterMetricFamily("sdn_guard_faults", "Internal errors", status.get("faults", 0))
         for name, text, value in (
             ("switches", "Connected switches", len(status.get("topology", {}).get("switches", ()))),
-            ("limits", "Blocks that are only limits so far", limits),
+            ("limits", "Blocks that limit or meter, and do not drop", limits),
             ("flows", "Flows being counted", status.get("flows", 0)),
             (
                 "longest_tick_seconds",

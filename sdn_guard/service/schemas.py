@@ -18,8 +18,8 @@ class Condition(BaseModel):
 class Block(BaseModel):
     id: int
     state: BlockState
-    action: Literal["limit", "drop"] = Field(
-        description="A limit becomes a drop unless its sender slows"
+    action: Literal["limit", "drop", "meter"] = Field(
+        description="A limit becomes a drop unless its sender slows. A meter shares a full link"
     )
     source: str = Field(description="An address, or `any` for a rule against untracked sources")
     switch: int

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -69,7 +70,9 @@ def scenario(tmp_path):
 
 def test_the_demo_ends_with_who_was_blocked_why_and_how_fast():
     said = output(start("demo"))
-    assert "BLOCKED 10.0.0.4 at switch 3 port 2: SYN flood on 10.0.0.1" in said
+    assert re.search(
+        r"BLOCKED 10.0.0.4 at switch 3 port 2: [\d,]+ SYNs a second to 10.0.0.1:80", said
+    )
     assert "because" in said
     assert "h4 was blocked at its own port after" in said
 

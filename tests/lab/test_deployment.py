@@ -2,10 +2,11 @@
 
 import configparser
 import json
+from functools import partial
 
 import pytest
 
-from benchmarks.stock_tools import FLOODS, start_hping
+from benchmarks.stock_tools import FLOODS, only_trickles, start_hping
 from sdn_guard.lab.controller import OUR_COMMAND, Controller
 from sdn_guard.lab.generators import start_servers
 from sdn_guard.lab.network import Network
@@ -41,7 +42,7 @@ def test_foreign_rules_stay_and_floods_are_still_stopped(sandbox, forwarding):
 
     start_hping(attacker, victim, FLOODS["SYN at 2,000/s"], seconds=5)
     controller.wait_for("BLOCKED")
-    assert not attacker.reaches(victim.ip)
+    assert only_trickles(victim)
     assert bystander.reaches(victim.ip)
     assert [block.address for block in controller.blocks()] == [attacker.ip]
     rules = sandbox.run(*ofctl, "--no-stats", "dump-flows", "s1").splitlines()
@@ -52,7 +53,8 @@ def test_foreign_rules_stay_and_floods_are_still_stopped(sandbox, forwarding):
     assert "refused" not in controller.log()
 
 
-def test_a_network_divided_between_two_controllers(sandbox):
+@pytest.mark.parametrize("is_trusted", [True, False])
+def test_a_network_divided_between_two_controllers(sandbox, is_trusted):
     network = Network(sandbox, "linear,2,2")
     victim, spoofer, _, imitated = sorted(network.hosts, key=lambda host: host.ip)
     start_servers([victim])
@@ -60,7 +62,7 @@ def test_a_network_divided_between_two_controllers(sandbox):
     for switch in (1, 2):
         settings = {
             "forwarding": "normal",
-            "trusted_ports": f"{switch}:3",
+            "trusted_ports": f"{switch}:3" * is_trusted,
             "http": f"127.0.0.1:{8470 + switch}",
             "state_directory": SCRATCH / f"state{switch}",
         }
@@ -70,10 +72,14 @@ def test_a_network_divided_between_two_controllers(sandbox):
         controller.wait_for("dashboard is at")
         sandbox.run("ovs-vsctl", "set-controller", f"s{switch}", f"tcp:127.0.0.1:{6700 + switch}")
     network.wait_until_connected()
-    flood = start_hping(spoofer, victim, f"-a {imitated.ip} {FLOODS['SYN at 2,000/s']}", seconds=2)
+    flood = start_hping(spoofer, victim, f"-a {imitated.ip} {FLOODS['SYN at 2,000/s']}", seconds=20)
     controllers[1].wait_for("BLOCKED")
-    flood.wait()
-    assert [[block.port for block in each.blocks()] for each in controllers] == [[], [(2, 1)]]
+    rules = partial(sandbox.run, "ovs-ofctl", "-OOpenFlow13", "dump-flows", "s1")
+    assert only_trickles(victim, seconds=1)
+    wait_for(lambda: "hard_timeout" not in rules(), "the link to have no rule", 8)
+    assert flood.poll() is None
+    assert [block.port for block in controllers[1].blocks()] == [(2, 1)]
+    assert not (is_trusted and "LIMITED" in controllers[0].log())
     imitated.run("timeout", 5, "bash", "-c", f": </dev/tcp/{victim.ip}/80")
 
 

@@ -187,6 +187,9 @@ class RandomCommands:
             everything = Rule(flow.port, source, any_like(source), None)
             block = commands.Drop(draw.choice([narrow, narrow, narrow, everything]), 3600, serial)
             yield from [block] * draw.choice([0, 1, 1, 1, 2])
+            if block.rule.precedes_counting and signature.has_a_port and draw.random() < 0.3:
+                service = narrow._replace(signature=signature._replace(source_port=None))
+                yield commands.LetPass(service, 3600, serial)
         elif draw.random() < 0.1:
             yield commands.RateLimit(flow, slot, 1_000_000, 3600)
 

@@ -3,12 +3,18 @@
 import re
 import shlex
 import sys
-import time
+from functools import partial
 
 import pytest
 
-from benchmarks.stock_tools import FLOODS, flood, load_heavily, start_hping, stock_lab, watch_hping
-from sdn_guard.lab.capture import finish
+from benchmarks.stock_tools import (
+    FLOODS,
+    is_stopped,
+    load_heavily,
+    only_trickles,
+    start_hping,
+    stock_lab,
+)
 from sdn_guard.lab.runner import Defence
 from sdn_guard.lab.sandbox import wait_for
 
@@ -19,17 +25,18 @@ def test_floods_are_stopped_at_their_own_ports_and_others_go_on():
         victim, bystander, *attackers = lab.network.hosts
         for attacker, options in zip(attackers, FLOODS.values(), strict=True):
             attacker.run("iperf3", "-c", victim.ip, "-t1")
-            arrivals, ended = flood(attacker, victim, options, seconds=3)
-            assert len(arrivals) > 0
-            assert ended - arrivals[-1] > 1, options
-            assert not attacker.reaches(victim.ip)
+            assert is_stopped(attacker, victim, options), options
+            assert attacker.reaches(bystander.ip)
+            attacker.run("iperf3", "-c", victim.ip, "-n1M", "--connect-timeout", 900)
             assert bystander.reaches(victim.ip)
         blocks = lab.controller.blocks()
         assert [block.address for block in blocks] == [host.ip for host in attackers]
         assert [block.port for block in blocks] == [(n, 1) for n in range(3, 7)]
-        for block, kind in zip(blocks, ("SYN", "UDP", "ICMP", "SYN"), strict=True):
+        for block, kind in zip(
+            blocks, ("SYNs", "UDP packets", "ICMP packets", "SYNs"), strict=True
+        ):
             assert re.search(
-                rf"{kind} flood on {victim.ip} at [\d,]+ packets/s, because \w+ ", block.line
+                rf"[\d,]+ {kind} a second to {victim.ip}.* did not slow down", block.line
             )
 
 
@@ -40,15 +47,23 @@ def test_a_block_lasts_as_long_as_the_flood_and_no_longer(options):
         attacker.start("ping", "-q", "-i0.2", "-w60", victim.ip)
         hping = start_hping(attacker, victim, options, seconds=11)
         lab.controller.wait_for("BLOCKED")
-        time.sleep(0.5)
-        capture = watch_hping(victim)
-        rules = lab.sandbox.run("ovs-ofctl", "-OOpenFlow13", "dump-flows", "s1")
-        assert re.search(rf"hard_timeout=4.*in_port=2,nw_src={attacker.ip} actions=drop", rules)
+        rules = partial(lab.sandbox.run, "ovs-ofctl", "-OOpenFlow13", "dump-flows", "s1")
+        assert re.search(
+            rf"hard_timeout=4.*in_port=2,nw_src={attacker.ip},.* actions=drop", rules()
+        )
+        assert only_trickles(victim, seconds=8)
         hping.wait()
-        assert len(finish([capture])[0].time) == 0
-        wait_for(lambda: attacker.reaches(victim.ip), "the block to end", 15)
+        wait_for(lambda: "hard_timeout=4" not in rules(), "the block to end", 15)
         lab.controller.wait_for("RELEASED")
         assert len(lab.controller.blocks()) == 1
+
+
+def test_the_whole_source_is_dropped_where_the_settings_ask_for_that():
+    with stock_lab("single,3", {"block_whole_source": "true"}) as lab:
+        victim, bystander, attacker = lab.network.hosts
+        assert is_stopped(attacker, victim)
+        assert not attacker.reaches(bystander.ip)
+        assert bystander.reaches(victim.ip)
 
 
 def test_where_counters_are_slow_to_refresh_a_new_flood_is_stopped_by_its_meters():
@@ -74,4 +89,4 @@ def test_heavy_benign_traffic_is_left_alone():
     with stock_lab("linear,3") as lab:
         load_heavily(lab)
         assert " 0% dropped" in lab.network.cli("pingall")
-        assert not lab.controller.blocks()
+        assert not re.findall("(?:LIMITED|BLOCKED) .*", lab.controller.log())

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from benchmarks.stock_tools import FLOODS, flood
+from benchmarks.stock_tools import is_stopped
 from sdn_guard.lab.controller import Controller
 from sdn_guard.lab.network import Network
 from sdn_guard.lab.sandbox import SEARCH_PATH
@@ -78,6 +78,5 @@ def test_an_installed_controller_blocks_a_flood(folder, sandbox, way):
     assert "ready on os-ken" in controller.log()
     assert f"model {folder}/venv/" in controller.log()
     victim, attacker = Network(sandbox, "single,2").wait_until_connected().hosts
-    arrivals, ended = flood(attacker, victim, FLOODS["SYN at 2,000/s"], seconds=3)
-    assert ended - arrivals[-1] > 1
+    assert is_stopped(attacker, victim)
     assert "syn-flood" in run(folder / "venv/bin/sdn-guard", "lab", "list", cwd="/")

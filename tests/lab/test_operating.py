@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import signal
 import stat
 import subprocess
@@ -12,7 +13,7 @@ from functools import partial
 
 import dpkt
 
-from benchmarks.stock_tools import FLOODS, start_hping, stock_lab
+from benchmarks.stock_tools import FLOODS, only_trickles, start_hping, stock_lab
 from sdn_guard.lab.controller import Controller
 from sdn_guard.lab.sandbox import SCRATCH, wait_for
 from tests.lab.operating import STATE, blocks, command, fetch, stays, until_blocks
@@ -55,7 +56,10 @@ def test_a_block_is_shown_announced_undone_and_remembered(framework):
         assert (block["source"], block["victim"], block["port"]) == (attacker.ip, victim.ip, 3)
         assert block["conditions"][-1]["value"] > block["conditions"][-1]["threshold"]
         assert 0 < block["seconds_left"] <= 10.1
-        assert json.loads(hook.stdout.readline())["block"]["id"] == block["id"]
+        for event, action in (("limited", "limit"), ("blocked", "drop")):
+            told = json.loads(hook.stdout.readline())
+            assert (told["event"], told["block"]["action"]) == (event, action)
+            assert told["block"]["id"] == block["id"]
         assert b'sdn_guard_blocks{state="active"} 1.0' in fetch(lab, "/metrics")
         assert b"foreign Host" in fetch(lab, "/api/v1/blocks", "Host=rebound.example")
         assert b"foreign Origin" in fetch(lab, "/api/v1/blocks", "Origin=http://elsewhere.example")
@@ -70,7 +74,7 @@ def test_a_block_is_shown_announced_undone_and_remembered(framework):
 
         command(lab, "unblock", attacker.ip)
         assert json.loads(hook.stdout.readline())["event"] == "released"
-        wait_for(lambda: attacker.reaches(victim.ip), "the unblock to take effect")
+        wait_for(lambda: not only_trickles(victim, 0.3), "the unblock to take effect")
         assert " active, " in command(lab, "block", banned.ip, "--note", "=1+1")
         assert not banned.reaches(victim.ip)
         assert "wherever it appears" in command(lab, "block", "10.0.0.77")
@@ -93,7 +97,7 @@ def test_a_block_is_shown_announced_undone_and_remembered(framework):
         rows = csv.DictReader(
             command(lab, "events", "--csv", "--address", attacker.ip).splitlines()
         )
-        assert [row["event"] for row in rows] == ["blocked", "released", "unblocked"]
+        assert [row["event"] for row in rows] == ["limited", "blocked", "released", "unblocked"]
         command(lab, "allow", "10.0.0.77")
         assert "nw_src=10.0.0.77 actions=goto_table:3" in guard_table()
         command(lab, "allow", "10.0.0.77", "--remove")
@@ -109,7 +113,7 @@ def test_the_dashboard_shows_an_attack_and_its_buttons_work(tmp_path):
         lab.controller.wait_for("dashboard is at")
         start_hping(attacker, victim, SYN_FLOOD, seconds=90)
         until_blocks(lab, "pending")
-        assert attacker.reaches(victim.ip)
+        assert not only_trickles(victim, 0.3)
         link = json.loads(command(lab, "status", "--json"))["dashboard"]
         picture = tmp_path / "dashboard.png"
         seen = json.loads(lab.sandbox.run(sys.executable, "-m", "tests.lab.browse", link, picture))
@@ -118,7 +122,7 @@ def test_the_dashboard_shows_an_attack_and_its_buttons_work(tmp_path):
         assert seen["talkers"].startswith(attacker.ip)
         assert seen["pcap"].endswith(".pcap")
         assert "token" not in seen["url"]
-        assert attacker.reaches(victim.ip)
+        assert not only_trickles(victim, 0.3)
 
 
 def test_a_reload_takes_effect_and_a_bad_one_changes_nothing(framework):
@@ -135,8 +139,8 @@ def test_a_reload_takes_effect_and_a_bad_one_changes_nothing(framework):
             {"http": "off", "mode": "block", "allow": friend.ip, "block_seconds": 20}
         )
         wait_for(lambda: lab.controller.log().count(" RELOADED:") == 2, "the second reload")
-        assert not attacker.reaches(victim.ip)
-        assert friend.reaches(victim.ip)
+        rules = lab.sandbox.run("ovs-ofctl", "-OOpenFlow13", "dump-flows", "s1")
+        assert re.findall(r"nw_src=([\d.]+),.* actions=drop", rules) == [attacker.ip]
         assert len(lab.controller.blocks()) == 1
         assert "RELEASED" not in lab.controller.log()
 

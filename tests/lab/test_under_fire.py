@@ -9,9 +9,17 @@ import time
 
 import pytest
 
-from benchmarks.stock_tools import FLOODS, flood, start_hping, stock_lab, watch_hping
+from benchmarks.stock_tools import (
+    FLOODS,
+    is_stopped,
+    only_trickles,
+    start_hping,
+    stock_lab,
+    watch_hping,
+)
 from sdn_guard.lab.capture import finish
 from sdn_guard.lab.controller import OUR_COMMAND, Controller
+from sdn_guard.lab.floods import TRICKLE_RATE
 from sdn_guard.lab.generators import GENERATOR
 from sdn_guard.lab.network import Network
 from sdn_guard.lab.sandbox import child_of, wait_for
@@ -19,11 +27,6 @@ from sdn_guard.lab.usage import resident_bytes
 
 SYN_FLOOD = FLOODS["SYN at 2,000/s"]
 PEERS = sys.executable, "-m", "tests.lab.bad_peers"
-
-
-def is_stopped(attacker, victim, options=SYN_FLOOD):
-    arrivals, ended = flood(attacker, victim, options, seconds=3)
-    return len(arrivals) > 0 and ended - arrivals[-1] > 1
 
 
 def test_bad_peers_on_the_controllers_port_cost_a_switch_nothing(framework):
@@ -71,20 +74,22 @@ def test_blocks_and_traffic_outlive_the_controller_and_are_adopted(options):
         restarted.wait_for("ADOPTED")
         wait_for(lambda: bystander.reaches(victim.ip), "traffic after the restart", 10)
         hping.wait()
-        assert len(finish([capture])[0].time) == 0
+        assert len(finish([capture])[0].time) <= 16 * TRICKLE_RATE
         assert "RELEASED" not in restarted.log()
 
 
 def test_a_switch_that_restarts_gets_its_tables_and_blocks_back():
     with stock_lab("single,3", {"block_seconds": 60}) as lab:
         victim, bystander, attacker = lab.network.hosts
-        assert is_stopped(attacker, victim)
+        start_hping(attacker, victim, SYN_FLOOD, seconds=30)
+        lab.controller.wait_for("BLOCKED")
         lab.sandbox.run("ovs-appctl", "exit")
         lab.controller.wait_for("switch 1 disconnected")
         start = "ovs-vswitchd --disable-system --detach --pidfile >/dev/null 2>&1"
         wait_for(lambda: lab.sandbox.start(["sh", "-c", start]).wait() == 0, "the switch to start")
         wait_for(lambda: bystander.reaches(victim.ip), "traffic to return")
-        assert not attacker.reaches(victim.ip)
+        assert only_trickles(victim)
+        assert len(lab.controller.blocks()) == 1
 
 
 def limit_table(lab, table, entries):
@@ -93,7 +98,7 @@ def limit_table(lab, table, entries):
 
 
 def test_a_full_guard_table_evicts_for_a_block_and_a_refusal_is_called_a_failure():
-    with stock_lab("single,4", {"block_seconds": 60}) as lab:
+    with stock_lab("single,4", {"block_seconds": 60, "block_whole_source": "true"}) as lab:
         victim, refused, first, second = lab.network.hosts
         limit_table(lab, 2, 1)
         assert not is_stopped(refused, victim)

@@ -41,6 +41,7 @@ class Answers:
     def __init__(self) -> None:
         self._offered: _Recent[tuple[bytes, int], int] = _Recent()  # by server and protocol
         self._used: _Recent[tuple[bytes, int], int] = _Recent()  # by client and protocol
+        self._clients: _Recent[tuple[bytes, int | None], bytes] = _Recent()  # by TCP service
         self._connections: _Recent[Direction, tuple[int, int]] = _Recent()
 
     def see(self, answer: Packet, now: float) -> None:
@@ -53,6 +54,8 @@ class Answers:
         if protocol != TCP or counter is Counter.ACCEPT:
             self._offered.note((server, protocol), service, now)
             self._used.note((client, protocol), service, now)
+            if protocol == TCP:
+                self._clients.note((server, service), client, now)
         elif counter is not Counter.REQUEST and not answer.tcp_flags & RST:
             self._connections.note(answer.flow.direction.reverse(), (client_port, service), now)
 
@@ -61,6 +64,10 @@ class Answers:
 
     def services_used(self, client: bytes, protocol: int) -> list[int]:
         return self._used.of((client, protocol))
+
+    def clients(self, server: bytes, service: int | None, since: float) -> list[bytes]:
+        """Those whom this TCP service has been seen to accept."""
+        return self._clients.of((server, service), since)
 
     def connections(self, direction: Direction, now: float) -> list[tuple[int, int]]:
         """The source and destination ports of its TCP connections that are being answered."""

@@ -9,9 +9,9 @@ import logging
 import math
 import secrets
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from sdn_guard.core.commands import LIMIT_RATE, Command, Drop, LetPass, ReadDrops, Undrop
+from sdn_guard.core.commands import LIMIT_RATE, Command, Drop, LetPass, RateLimit, ReadDrops, Undrop
 from sdn_guard.core.configuration import Configuration
 from sdn_guard.core.detection.alerts import Alert
 from sdn_guard.core.identities import Packet, Port, Rule, Signature, is_any
@@ -41,6 +41,11 @@ NOTICING_SECONDS, MEASURING_SECONDS = 0.1, 0.15
 READING_SECONDS, QUICK_READING_SECONDS, NEW_SECONDS = 0.5, 0.08, 1.0
 # Seconds (lab): a sender that has been near its limit for this long has stopped.
 QUIET_SECONDS = 1.5
+_WORDS = {
+    "limit": ("LIMIT", "LIMITED", "limiting"),
+    "drop": ("BLOCK", "BLOCKED", "dropping"),
+    "meter": ("METER", "METERED", "metering"),
+}
 
 
 @dataclass
@@ -55,7 +60,8 @@ class Block:
     since: float
     mode: str  # it stops packets only if this is "block"
     alert: Alert | None = None
-    action: str = "drop"  # or "limit"
+    action: str = "drop"  # or "limit", or "meter"
+    rate_limit: RateLimit | None = None  # what a "meter" does
     conduct: str = ""  # what made a drop of it
     is_first_offence: bool = False
     meter: int = 0  # among its switch's trickle meters
@@ -73,6 +79,7 @@ class Block:
     last_count: int | None = 0  # of its rules in the switch; unknown for an adopted one
     measured_at: float | None = None  # when its sender's rate was last taken
     measured_count: int = 0  # `dropped`, at that time
+    offered_rate: float = 0.0
     is_pressing: bool = True  # its sender was then above its limit
     pressed_at: float = 0.0
     flooded_at: float = 0.0
@@ -146,8 +153,12 @@ class Blocks:
     def on(self, switch: int) -> list[Block]:
         return [block for port in self._blocks.get(switch, {}) for block in self.at(port)]
 
+    def against_floods(self) -> list[Block]:
+        """All but the rate limits, which `at`, `on` and `find` leave out too."""
+        return [block for block in self.by_serial.values() if not block.rate_limit]
+
     def against_untracked(self) -> list[Block]:
-        return [block for block in self.by_serial.values() if is_any(block.rule.source)]
+        return [block for block in self.against_floods() if is_any(block.rule.source)]
 
     def find(self, rule: Rule) -> Block | None:
         return self._blocks.get(rule.port.switch, {}).get(rule.port, {}).get(rule)
@@ -190,15 +201,12 @@ class Blocks:
             else:
                 block.action = "limit"
         self._blocks.setdefault(rule.port.switch, {}).setdefault(rule.port, {})[rule] = block
-        self.by_serial[block.serial] = block
-        if mode == "approve":
-            log.warning(
-                "AWAITING APPROVAL of block %d, %s; stopping %s", block.serial, block.reason, rule
-            )
-            self._listener("proposed", block, "")
-        elif mode == "observe":
-            self._announce(block, "observed")
-        return block
+        return self._register(block)
+
+    def open_rate_limit(self, limit: RateLimit, note: str, rate: float, now: float) -> Block:
+        settings, rule = self._config.settings, Rule(limit.flow.port, *limit.flow.direction)
+        facts = rule, note, rate, next(self._serials), settings.block_seconds, now, settings.mode
+        return self._register(Block(*facts, action="meter", rate_limit=limit, until=now))
 
     def adopt(self, rule: Rule, seconds_left: float, now: float) -> Block:
         """Take over a rule that an earlier controller left in a switch."""
@@ -219,6 +227,9 @@ class Blocks:
         block.until, block.sent_at, block.refusal = now + seconds, now, None
         if not block.is_enforced:
             return []
+        if block.rate_limit:
+            self.answered(block.serial, refusal=None, is_full=False)
+            return [replace(block.rate_limit, seconds=seconds, serial=block.serial)]
         adds_meter, block.has_meter = not block.has_meter, True
         drop = Drop(block.rule, seconds, block.serial, block.meter, adds_meter)
         return [drop, *self._passes(block, block.passed, now)]
@@ -280,13 +291,13 @@ class Blocks:
                 self._listener("failed", block, refusal)
         elif not block.is_confirmed and block.refusal is None:
             block.is_confirmed = True
-            self._announce(block, "limited" if block.action == "limit" else "blocked")
+            self._announce(block, "blocked" if block.action == "drop" else "limited")
         return block
 
     def read_drops(self, now: float) -> list[Command]:
         """Ask for the counters of the blocks that are due: soon, for a limit that is new."""
         intervals: dict[tuple[int, bool], float] = {}
-        for block in self.by_serial.values():
+        for block in self.against_floods():
             if block.is_enforced:
                 key = block.rule.port.switch, block.rule.precedes_counting
                 is_new = block.action == "limit" and now - block.since < NEW_SECONDS
@@ -307,7 +318,8 @@ class Blocks:
                 self._measure(block, now)
 
     def note_offence(self, block: Block, now: float) -> None:
-        self._offences.note(block.rule.sender, block.since, block.action == "drop", now)
+        if not block.rate_limit:
+            self._offences.note(block.rule.sender, block.since, block.action == "drop", now)
 
     def forget_switch(self, switch: int) -> None:
         self._switch_budgets.pop(switch, None)
@@ -327,6 +339,16 @@ class Blocks:
                 self._close(block, f"after {block.until - block.since:.0f} s")
                 self.note_offence(block, now)
 
+    def _register(self, block: Block) -> Block:
+        self.by_serial[block.serial] = block
+        if block.mode == "approve":
+            facts = block.serial, block.reason, block.action, block.rule
+            log.warning("AWAITING APPROVAL of block %d, %s; that would %s %s", *facts)
+            self._listener("proposed", block, "")
+        elif block.mode == "observe":
+            self._announce(block, "observed")
+        return block
+
     def _measure(self, block: Block, now: float) -> None:
         """Take the rate at which a block's sender still offers packets, and act on that."""
         if block.measured_at is None:
@@ -339,6 +361,7 @@ class Blocks:
         rate = (block.dropped - block.measured_count) / seconds
         block.measured_at, block.measured_count = now, block.dropped
         flooding = STILL_FLOODING * block.alert.rate if block.alert else NEAR_THE_LIMIT
+        block.offered_rate = rate
         block.is_pressing = rate > min(NEAR_THE_LIMIT, flooding)
         if rate > flooding:
             block.flooded_at = now
@@ -355,13 +378,11 @@ class Blocks:
                 self._announce(block, "blocked" if block.is_enforced else "")
 
     def _announce(self, block: Block, event: str) -> None:
-        reason, rule, is_limit = block.reason, block.rule, block.action == "limit"
+        reason, rule, (would, word, verb) = block.reason, block.rule, _WORDS[block.action]
         if block.is_enforced:
-            word, verb = ("LIMITED", "limiting") if is_limit else ("BLOCKED", "dropping")
             log.warning("%s %s; %s %s for %d s", word, reason, verb, rule, block.seconds)
         else:
-            word = "LIMIT" if is_limit else "BLOCK"
-            log.warning("WOULD %s %s; that would %s %s", word, reason, block.action, rule)
+            log.warning("WOULD %s %s; that would %s %s", would, reason, block.action, rule)
         self._listener(event, block, "")
 
     def _passes(self, block: Block, signatures: Iterable[Signature], now: float) -> list[Command]:
@@ -370,12 +391,15 @@ class Blocks:
         return [LetPass(rule, seconds, block.serial) for rule in rules if seconds > 0]
 
     def _close(self, block: Block, why: str) -> None:
-        rule, ports = block.rule, self._blocks[block.rule.port.switch]
-        del self.by_serial[block.serial], ports[rule.port][rule]
-        if not ports[rule.port]:
-            del ports[rule.port]
-        if not ports:
-            del self._blocks[rule.port.switch]
+        rule = block.rule
+        del self.by_serial[block.serial]
+        if not block.rate_limit:
+            ports = self._blocks[rule.port.switch]
+            del ports[rule.port][rule]
+            if not ports[rule.port]:
+                del ports[rule.port]
+            if not ports:
+                del self._blocks[rule.port.switch]
         block.has_ended = True
         if block.is_confirmed:
             log.info("RELEASED %s (%s) %s", rule.sender, rule, why)

@@ -38,7 +38,7 @@ class Enforcer:
     ) -> None:
         self._blocks, self._policy, self._answers, self._config = blocks, policy, answers, config
         self._table, self._admission, self._drops = tracker.table, tracker.admission, tracker.drops
-        self._icmp_errors = tracker.icmp_errors
+        self._icmp_errors, self._hosts = tracker.icmp_errors, hosts
         self._exemptions = Exemptions(tracker, hosts)
         self.trickle = Trickle()
         self._kept_flows: dict[int, list[Flow]] = {}  # of absent switches that have blocks
@@ -144,9 +144,11 @@ class Enforcer:
     def sweep(self, now: float) -> list[Command]:
         blocks, commands = self._blocks, []
         blocks.expire(now)
-        for block in list(blocks.by_serial.values()):
+        for block in blocks.against_floods():
             if block.has_gone_quiet:
-                blocks.note_offence(block, now)
+                # A flood that another controller has stopped upstream still comes as its trickle.
+                if not (block.offered_rate and self._hosts.is_shared(block.rule.port)):
+                    blocks.note_offence(block, now)
                 commands += self.lift(block, "as its sender has stopped")
             elif is_any(block.rule.source):
                 self._exemptions.keep(block.rule, now)
@@ -160,13 +162,17 @@ class Enforcer:
         return commands
 
     def _lift_if_welcome(self, block: Block, now: float) -> list[Command]:
-        if block.has_ended or not (why := self.trickle.why_welcome(block, now)):
-            return []
-        fragments = Rule(
-            block.rule.port, block.rule.source, block.rule.destination, Special.FRAGMENT
+        rule = block.rule
+        fragments = self._blocks.find(
+            Rule(rule.port, rule.source, rule.destination, Special.FRAGMENT)
         )
-        lifted = filter(None, {block.serial: block, 0: self._blocks.find(fragments)}.values())
-        return [c for each in lifted if not each.has_ended for c in self.lift(each, why)]
+        if block.has_ended or not (why := self.trickle.why_welcome(block, bool(fragments), now)):
+            return []
+        self.trickle.end(block, now)
+        commands = self.lift(block, why)
+        return commands + (
+            self.lift(fragments, why) if fragments and not fragments.has_ended else []
+        )
 
     def _mark(self, block: Block, flow: Flow, since: float) -> None:
         if block.is_dropping:

@@ -1,8 +1,11 @@
 """Traffic that looks like a flood in the counters, and is left alone for what its samples show."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from sdn_guard.core.detection.alerts import Alert, Cause
+from sdn_guard.core.features.formulas import MARGIN
 from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.identities import (
     ICMP,
@@ -23,6 +26,10 @@ from sdn_guard.core.mitigation.signatures import AGREEMENT, ENOUGH
 
 # Seconds (lab): how long the clients of a service that has stopped are left alone.
 OUTAGE_SECONDS = 60.0
+# Seconds (lab): a service that accepts others for the second, with no gap of the first, is up.
+SERVING_GAP_SECONDS, SERVING_SECONDS = 0.5, 1.0
+# Seconds (lab): an excuse outlasts its grounds by this much, since one window may be a fluke.
+LINGER_SECONDS = 0.4
 # Ratio to the packets that were being served (lab): refused clients retry, and so send more.
 RETRY_RATIO = 4
 # Share of the SYNs (lab): a service that accepts this many has not stopped.
@@ -51,12 +58,23 @@ DISTINCT = 0.5
 SEQUENCE_SPACE = 1 << 32
 
 
+@dataclass
+class _Excuse:
+    """A flow that has been left alone for what it is."""
+
+    time: float  # when there were last grounds for that
+    rate: float  # the flow's, then
+    borne_at: float = -math.inf  # its last window in an outage
+    outage_seconds: float = 0.0  # in all
+    serving_seconds: float = 0.0  # of late, while its service accepted others
+
+
 class Leniency:
     """Decides that an alert is no reason for a rule, or not yet."""
 
     def __init__(self, tracker: Tracker, samples: Samples, answers: Answers) -> None:
         self._tracker, self._samples, self._answers = tracker, samples, answers
-        self._outages: dict[Flow, tuple[float, float]] = {}  # when each was first and last seen
+        self._excuses: dict[Flow, _Excuse] = {}
 
     def pardon(
         self, alert: Alert, signature: Signature, packets: Sequence[Packet], now: float
@@ -67,21 +85,38 @@ class Leniency:
         if _is_one_side_of_tcp(alert, packets):
             self._tracker.conversations.establish(row)
             return True
-        if self._is_outage(alert, signature, row):
-            began, _ = self._outages.get(flow, (now, now))
-            self._outages[flow] = began, now
-            if now - began < OUTAGE_SECONDS:
-                return True
-        return (
-            (age < ROUND_TRIP_SECONDS and self._may_await_answers(alert, now))
-            or (age < UPSTREAM_SECONDS and self._is_passed_on(packets, now))
+        excuse = self._excuses.get(flow) or _Excuse(now, rate=0)
+        if (
+            (self._is_outage(alert, signature, row) and self._bear(excuse, alert, signature, now))
             or _is_stream(alert, packets)
             or self._is_routers_search(alert, packets)
+        ):
+            excuse.time, excuse.rate, self._excuses[flow] = now, alert.rate, excuse
+        is_unsampled = flow.direction.protocol in RESOLUTION and len(packets) < ENOUGH
+        return (
+            (now - excuse.time < LINGER_SECONDS and alert.rate <= MARGIN * excuse.rate)
+            or (age < ROUND_TRIP_SECONDS and (is_unsampled or self._may_await_answers(alert, now)))
+            or (age < UPSTREAM_SECONDS and self._is_passed_on(packets, now))
         )
 
     def sweep(self, now: float) -> None:
         oldest = now - OUTAGE_SECONDS
-        self._outages = {flow: span for flow, span in self._outages.items() if span[1] > oldest}
+        self._excuses = {flow: each for flow, each in self._excuses.items() if each.time > oldest}
+
+    def _bear(self, excuse: _Excuse, alert: Alert, signature: Signature, now: float) -> bool:
+        """Add a window to an outage, and say whether that can still be believed."""
+        client, server, _ = alert.flow.direction
+        served = self._answers.clients(
+            server, signature.destination_port, now - SERVING_GAP_SECONDS
+        )
+        seconds = min(now - excuse.borne_at, now - alert.began)
+        excuse.outage_seconds += seconds
+        is_serving = (
+            any(other != client for other in served) and now - excuse.borne_at < SERVING_GAP_SECONDS
+        )
+        excuse.serving_seconds = excuse.serving_seconds + seconds if is_serving else 0
+        excuse.borne_at = now
+        return excuse.outage_seconds < OUTAGE_SECONDS and excuse.serving_seconds < SERVING_SECONDS
 
     def _is_outage(self, alert: Alert, signature: Signature, row: int) -> bool:
         """Whether these SYNs are for a service that was taking as much, and now takes few."""

@@ -97,7 +97,7 @@ class Mitigator:
     def sweep(self, now: float) -> list[Command]:
         self._leniency.sweep(now)
         commands: list[Command] = []
-        for block in self._blocks.by_serial.values():
+        for block in self._blocks.against_floods():
             if block.is_dropping and rules.may_stop_conversations(block.rule):
                 commands += self._watch_answers(self._table.flows.number(block.rule.flow), now)
         return commands + self._samples.expire(now)

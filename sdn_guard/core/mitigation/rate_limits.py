@@ -1,25 +1,19 @@
 """Meter one-way traffic that starves others. Counters cannot say if it is a flood or a video."""
 
-import logging
-from dataclasses import dataclass
-
 import numpy as np
 
 from sdn_guard.core.arrays import Floats, Ints
 from sdn_guard.core.commands import RATE_LIMITS_PER_PORT, Command, RateLimit
-from sdn_guard.core.configuration import Configuration
 from sdn_guard.core.features.formulas import REPLIES_PER_REQUEST
 from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.features.window import Window
 from sdn_guard.core.flows.polling import Poller
 from sdn_guard.core.flows.readings import BYTES_PER_KILOBIT
 from sdn_guard.core.identities import TCP, Flow, Port, address_text
-from sdn_guard.core.mitigation.blocks import RENEWAL_SHARE
+from sdn_guard.core.mitigation.blocks import Block, Blocks
 from sdn_guard.core.mitigation.congestion import FORGOTTEN_AFTER_SECONDS, Congestion
 from sdn_guard.core.mitigation.policy import Policy
 from sdn_guard.core.network.forwarding import Forwarding
-
-log = logging.getLogger(__name__)
 
 # Ratio of offered to delivered (lab): at this much, everyone loses packets.
 OVERLOAD = 1.15
@@ -43,28 +37,21 @@ RECEIVERS_PER_SWITCH = 32
 BYTES_PER_MEGABIT = 125_000
 
 
-@dataclass
-class _Limit:
-    slot: int
-    kbps: int
-    until: float
-
-
 class RateLimiter:
     """Watches what each receiver is offered and gets, and holds a hog to its fair share."""
 
     def __init__(
         self,
+        blocks: Blocks,
         policy: Policy,
         tracker: Tracker,
-        config: Configuration,
         poller: Poller,
         forwarding: Forwarding,
     ) -> None:
         self._policy, self._poller, self._forwarding = policy, poller, forwarding
-        self._tracker, self._table, self._config = tracker, tracker.table, config
+        self._tracker, self._table, self._blocks = tracker, tracker.table, blocks
         self._receivers: dict[bytes, Congestion] = {}
-        self._limits: dict[Port, dict[Flow, _Limit]] = {}
+        self._limits: dict[Port, dict[Flow, Block]] = {}
         self._meterless: set[int] = set()
 
     def note_no_meters(self, switch: int) -> None:
@@ -73,7 +60,10 @@ class RateLimiter:
     def forget_switch(self, switch: int) -> None:
         """Its meters go when it is set up again, so its limits are made afresh if need be."""
         self._meterless.discard(switch)
-        self._limits = {port: each for port, each in self._limits.items() if port.switch != switch}
+        for port in [port for port in self._limits if port.switch == switch]:
+            for block in self._limits.pop(port).values():
+                if not block.has_ended:
+                    self._blocks.lift(block, "as its switch has gone")
 
     def check(self, window: Window) -> list[Command]:
         table, now = window.table, window.now
@@ -109,7 +99,7 @@ class RateLimiter:
         self._limits = {
             port: running
             for port, flows in self._limits.items()
-            if (running := {flow: each for flow, each in flows.items() if each.until > now})
+            if (running := {flow: each for flow, each in flows.items() if not each.has_ended})
         }
 
     def _check_flow(self, row: int, byte_rate: float, offered: float, now: float) -> list[Command]:
@@ -118,21 +108,21 @@ class RateLimiter:
         if self._policy.spares(flow):
             return []
         at_port = self._limits.get(flow.port, {})
-        if limit := at_port.get(flow):
-            is_due = limit.until - now < self._config.settings.block_seconds * RENEWAL_SHARE
+        if (block := at_port.get(flow)) and block.rate_limit and not block.has_ended:
             is_needed = (
-                is_due
-                and byte_rate / BYTES_PER_KILOBIT > limit.kbps
+                self._blocks.is_due(block, now)
+                and byte_rate / BYTES_PER_KILOBIT > block.rate_limit.kbps
                 and len(self._others(row, now))
             )
-            return self._send(flow, limit, now) if is_needed else []
+            return self._blocks.send(block, now) if is_needed else []
 
         if not (home := self._forwarding.location(mac)):
             return []
         delivered = self._poller.delivered_to(home)
         congestion = self._receivers.setdefault(mac, Congestion(now, now, delivered))
         congestion.update(offered, delivered, now)
-        slots = set(range(RATE_LIMITS_PER_PORT)) - {each.slot for each in at_port.values()}
+        taken = {each.rate_limit.slot for each in at_port.values() if each.rate_limit}
+        slots = set(range(RATE_LIMITS_PER_PORT)) - taken
         # A port that delivers next to nothing is broken, not full.
         if not (slots and congestion.is_proven(now) and congestion.capacity > LEAST_BYTE_RATE):
             return []
@@ -152,27 +142,15 @@ class RateLimiter:
         share = fair_share(demands, capacity * HEADROOM * (BESIDE_TCP if is_tcp.any() else 1))
         if byte_rate <= share:
             return []
-        limit = _Limit(min(slots), max(int(share / BYTES_PER_KILOBIT), 1), now)
-        self._limits.setdefault(flow.port, {})[flow] = limit
-        log.warning(
-            "%s %s to %.1f Mbit/s: it sends %.1f one way to %s, "
-            "which is offered %.1f and gets %.1f",
-            "METERED" if self._config.settings.mode == "block" else "WOULD METER",
-            *(
-                flow.source,
-                share / BYTES_PER_MEGABIT,
-                byte_rate / BYTES_PER_MEGABIT,
-                address_text(flow.direction.destination),
-            ),
-            *(offered / BYTES_PER_MEGABIT, capacity / BYTES_PER_MEGABIT),
+        sent, asked, got, left = np.array([byte_rate, offered, capacity, share]) / BYTES_PER_MEGABIT
+        note = (
+            f"{sent:.1f} Mbit/s one way to {address_text(flow.direction.destination)}, which is "
+            f"offered {asked:.1f} and gets {got:.1f}; its fair share is {left:.1f}"
         )
-        return self._send(flow, limit, now)
-
-    def _send(self, flow: Flow, limit: _Limit, now: float) -> list[Command]:
-        seconds = self._config.settings.block_seconds
-        limit.until = now + seconds
-        command = RateLimit(flow, limit.slot, limit.kbps, seconds)
-        return [command] if self._config.settings.mode == "block" else []
+        limit = RateLimit(flow, min(slots), max(int(share / BYTES_PER_KILOBIT), 1))
+        block = self._blocks.open_rate_limit(limit, note, float(table.packet_rate[row]), now)
+        self._limits.setdefault(flow.port, {})[flow] = block
+        return self._blocks.send(block, now)
 
     def _sent_elsewhere(self, home: Port) -> float:
         """The most that another port of its switch sends beyond what its own hosts are offered."""

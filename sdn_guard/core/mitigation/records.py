@@ -14,7 +14,8 @@ def _finite(value: float) -> float | None:
 def record_of(block: Block, clock_offset: float = 0.0) -> dict[str, Any]:
     """`clock_offset` turns the controller's time into seconds since 1970."""
     rule, alert = block.rule, block.alert
-    direction = alert.flow.direction if alert else None
+    cause = alert or block.rate_limit
+    direction = cause.flow.direction if cause else None
     return {
         "id": block.serial,
         "state": block.state,

@@ -7,6 +7,7 @@ budget holds for each victim, however many rules and switches stand before it.
 import math
 from collections import deque
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from sdn_guard.core.commands import Command, Release, WatchHandshake
 from sdn_guard.core.detection.alerts import Cause
@@ -28,16 +29,16 @@ MOST = 0.5
 ENOUGH_UNREFUSED = 3
 # Seconds (lab): a receiver that has been in one place for this long has been found.
 FOUND_SECONDS = 0.5
-# Seconds (lab): how long an error, and a handshake that may yet complete, is remembered.
-MEMORY_SECONDS = 30.0
+# Seconds, and ratio (lab): a rule that is needed again so soon was lifted wrongly, so waits longer.
+RELAPSE_SECONDS, BACKOFF = 2.0, 2
 
+_Key = TypeVar("_Key")
 _Connection = tuple[Flow, int | None, int | None]
 
 
 @dataclass
 class _Release:
     time: float
-    direction: Direction
     has_completed: bool = False
 
 
@@ -47,8 +48,9 @@ class _Trial:
 
     block: Block
     was_refused: bool
+    patience: float  # how long its releases must draw no error
     releases: deque[_Release] = field(default_factory=lambda: deque(maxlen=TRICKLE_RATE))
-    unopposed: int = 0  # the latest releases that met no error, and went to one port
+    unopposed: int = 0  # the latest releases that met no error
     unopposed_since: float = math.inf
 
 
@@ -65,17 +67,23 @@ class Trickle:
         self._trials: dict[int, _Trial] = {}  # by serial
         self._budgets: dict[bytes, _Budget] = {}  # by victim
         self._handshakes: dict[_Connection, tuple[_Trial, _Release]] = {}
-        self._refused_at: dict[Direction, float] = {}
+        # By the direction and the destination port that an error about each would name.
+        self._refusable: dict[tuple[Direction, int | None], tuple[_Trial, _Release]] = {}
+        self._ended: dict[Rule, tuple[float, float]] = {}  # when, and with what patience
 
     def offer(self, block: Block, packet: Packet, frame: bytes, now: float) -> list[Command]:
         """Release a packet that a block has stopped, if its victim's budget allows."""
         flow, (counter, *ports) = packet.flow, packet.signature
-        was_refused = block.alert is not None and block.alert.cause is Cause.REFUSED
-        trial = self._trials.setdefault(block.serial, _Trial(block, was_refused))
+        trial = self._trials.get(block.serial) or self._begin(block)
         if not self._spend(trial, flow.direction.destination, now):
             return []
-        self._note_opposition(trial, packet, now)
-        trial.releases.append(release := _Release(now, flow.direction))
+        if packet.is_flooded or not trial.unopposed:
+            trial.unopposed, trial.unopposed_since = 0, now
+        trial.unopposed += 1
+        trial.releases.append(release := _Release(now))
+        # In a reflection it is the answer that is refused, by the host whose address was spoofed.
+        for named in ((flow.direction, ports[1]), (flow.direction.reverse(), ports[0])):
+            self._refusable[named] = trial, release
         if (flow.direction.protocol, counter) != (TCP, Counter.REQUEST):
             return [Release(flow.port, frame)]
         self._handshakes[flow, ports[0], ports[1]] = trial, release
@@ -96,11 +104,18 @@ class Trickle:
             budget.free_at -= 1 / TRICKLE_RATE
         return trial.block
 
-    def see_error(self, refused: Direction, now: float) -> None:
-        if self._trials:
-            self._refused_at[refused] = now
+    def see_error(self, refused: Direction, port: int | None) -> None:
+        if found := self._refusable.get((refused, port)):
+            trial, _ = found
+            trial.unopposed = 0
+            trial.was_refused |= refused.protocol != TCP
 
-    def why_welcome(self, block: Block, now: float) -> str | None:
+    def end(self, block: Block, now: float) -> None:
+        """This block is being lifted as welcome."""
+        if trial := self._trials.pop(block.serial, None):
+            self._ended[block.rule] = now, trial.patience
+
+    def why_welcome(self, block: Block, is_fragmented: bool, now: float) -> str | None:
         """What shows that its traffic is wanted now, if anything does."""
         if not (trial := self._trials.get(block.serial)):
             return None
@@ -115,24 +130,32 @@ class Trickle:
             return "as its connections complete"
         seconds = now - trial.unopposed_since if trial.unopposed >= ENOUGH_UNREFUSED else 0
         if trial.was_refused:
-            return "as it is no longer refused" if seconds > REFUSING_SECONDS else None
+            # A lone fragment draws no error. Lifting is then the test, if a service could return.
+            may_return = block.rule.signature.destination_port is not None or not is_fragmented
+            return "as it is no longer refused" if may_return and seconds > trial.patience else None
         was_flooded = block.alert is not None and block.alert.cause is Cause.FLOODED
         return "as its receiver has been found" if was_flooded and seconds > FOUND_SECONDS else None
 
     def sweep(self, now: float) -> None:
         self._trials = {s: each for s, each in self._trials.items() if not each.block.has_ended}
-        oldest = now - MEMORY_SECONDS
-        self._refused_at = {key: time for key, time in self._refused_at.items() if time > oldest}
-        self._handshakes = {
-            key: (trial, release)
-            for key, (trial, release) in self._handshakes.items()
-            if now - release.time < RECENT_SECONDS
+        self._refusable, self._handshakes = (
+            _recent(self._refusable, now),
+            _recent(self._handshakes, now),
+        )
+        self._ended = {
+            r: each for r, each in self._ended.items() if now - each[0] < RELAPSE_SECONDS
         }
         for victim, budget in list(self._budgets.items()):
             sharing = budget.offered_at.items()
             budget.offered_at = {s: time for s, time in sharing if now - time < SHARING_SECONDS}
             if not budget.offered_at:
                 del self._budgets[victim]
+
+    def _begin(self, block: Block) -> _Trial:
+        was_refused = block.alert is not None and block.alert.cause is Cause.REFUSED
+        earlier = self._ended.pop(block.rule, None)
+        patience = BACKOFF * earlier[1] if earlier else REFUSING_SECONDS
+        return self._trials.setdefault(block.serial, _Trial(block, was_refused, patience))
 
     def _spend(self, trial: _Trial, victim: bytes, now: float) -> bool:
         """Take one packet from the victim's budget, if it has one and it is this block's turn."""
@@ -147,13 +170,8 @@ class Trickle:
         budget.free_at += 1 / TRICKLE_RATE
         return True
 
-    def _note_opposition(self, trial: _Trial, packet: Packet, now: float) -> None:
-        """Count this release as unopposed, afresh if the last was refused or this is flooded."""
-        last = trial.releases[-1] if trial.releases else None
-        is_refused = (
-            last is not None and self._refused_at.get(last.direction, -math.inf) >= last.time
-        )
-        trial.was_refused |= is_refused and packet.flow.direction.protocol != TCP
-        if is_refused or packet.is_flooded or not trial.unopposed:
-            trial.unopposed, trial.unopposed_since = 0, now
-        trial.unopposed += 1
+
+def _recent(
+    released: dict[_Key, tuple[_Trial, _Release]], now: float
+) -> dict[_Key, tuple[_Trial, _Release]]:
+    return {key: each for key, each in released.items() if now - each[1].time < RECENT_SECONDS}
