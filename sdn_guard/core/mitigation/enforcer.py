@@ -81,7 +81,9 @@ class Enforcer:
         self, block: Block, packet: Packet, frame: bytes, now: float
     ) -> list[Command]:
         self._blocks.keep_headers(block, packet, now)
-        if block.rule.protocol is None:
+        # A reflector would multiply a spoofer's trickle, which can never become welcome.
+        is_spoofed = self._icmp_errors.is_disowned[self._table.flows.number(packet.flow)]
+        if block.rule.protocol is None or is_spoofed:
             return []
         return self.trickle.offer(block, packet, frame, now) + self._lift_if_welcome(block, now)
 

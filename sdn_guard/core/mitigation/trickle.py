@@ -81,9 +81,7 @@ class Trickle:
             trial.unopposed, trial.unopposed_since = 0, now
         trial.unopposed += 1
         trial.releases.append(release := _Release(now))
-        # In a reflection it is the answer that is refused, by the host whose address was spoofed.
-        for named in ((flow.direction, ports[1]), (flow.direction.reverse(), ports[0])):
-            self._refusable[named] = trial, release
+        self._refusable[flow.direction, ports[1]] = trial, release
         if (flow.direction.protocol, counter) != (TCP, Counter.REQUEST):
             return [Release(flow.port, frame)]
         self._handshakes[flow, ports[0], ports[1]] = trial, release
