@@ -32,6 +32,7 @@ class Server:
     port: Port
     address: str
     is_up: bool = False
+    is_silent: bool = False  # to UDP
     _errors_from: float = -math.inf
 
     def answers(self, data, count, now):
@@ -39,8 +40,11 @@ class Server:
         if isinstance(segment, dpkt.tcp.TCP) and segment.flags == TH_SYN:
             flags = TH_ACK | (TH_SYN if self.is_up else TH_RST)
             return [(_reply(self.address, client, segment, flags), count)]
-        if not isinstance(segment, dpkt.udp.UDP) or self.is_up:
+        if not isinstance(segment, dpkt.udp.UDP) or self.is_silent:
             return []
+        if self.is_up:
+            answer = dpkt.udp.UDP(sport=segment.dport, dport=segment.sport)
+            return [(frame(self.address, client, UDP, bytes(answer)), count)]
         self._errors_from = max(self._errors_from, now - _ERRORS_AT_ONCE)
         errors = min(math.ceil(count), int(now - self._errors_from))
         self._errors_from += errors

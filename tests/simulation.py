@@ -211,7 +211,7 @@ class Simulation(Fabric):
     def seconds_until_lifted(self, *traffic):
         began = self.now
         while self.rules() and self.now < began + 30:
-            self.run(0.1, *traffic)
+            self.run(TICK_SECONDS, *traffic)
         return self.now - began
 
     def counted(self):

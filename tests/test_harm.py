@@ -1,5 +1,7 @@
 """Ordinary traffic that looks like a flood, and floods that hide as ordinary traffic."""
 
+import itertools
+
 import pytest
 
 from sdn_guard.core.commands import RateLimit
@@ -142,12 +144,12 @@ def test_a_rule_ends_when_its_udp_service_stops_refusing():
     metrics = Traffic(AT_A, A, V, UDP, plain=1000, size=100)
     simulation.run(1, metrics)
     assert simulation.run(25, metrics)[0] * 1000 <= 20
-    server.is_up = True
+    server.is_up = server.is_silent = True
     assert simulation.seconds_until_lifted(metrics) < 4
     assert simulation.run(5, metrics) == pytest.approx([1])
 
 
-def test_a_rule_that_was_lifted_wrongly_waits_twice_as_long():
+def test_a_rule_that_was_lifted_wrongly_stays_longer_each_time():
     simulation, metrics = Simulation(), Traffic(AT_A, A, V, UDP, plain=1000, size=100)
     lasted = []
     for _ in range(3):
@@ -155,7 +157,37 @@ def test_a_rule_that_was_lifted_wrongly_waits_twice_as_long():
             simulation.send(AT_V, unreachable(A, V, UDP))
             simulation.run(0.025, metrics)
         lasted.append(simulation.seconds_until_lifted(metrics))
-    assert lasted == pytest.approx([2.5, 5, 10], abs=0.5)
+    assert lasted == pytest.approx([2.5, 2.5, 7.5], abs=0.5)
+
+
+def test_a_flood_that_behaves_whenever_it_is_limited_gains_little():
+    simulation, server, client = Simulation(), Server(AT_V, V, is_up=True), Client(AT_A, A)
+    flood, polite = (Traffic(AT_A, A, V, TCP, requests=rate) for rate in (2000, 10))
+    seconds_flooding = 0
+    for _ in range(800):
+        is_limited = bool(simulation.guard.blocks.by_serial)
+        simulation.hosts = [server, client] if is_limited else [server]
+        simulation.run(0.1, polite if is_limited else flood)
+        seconds_flooding += 0.1 * (not is_limited)
+    assert seconds_flooding < 0.05 * 80
+
+
+def test_a_rule_against_a_crowd_of_new_clients_ends_when_they_are_answered(caplog):
+    simulation, numbers = Simulation(), itertools.count()
+    simulation.hosts.append(server := Server(AT_V, V, is_silent=True))
+
+    def ask_for(seconds):
+        for _ in range(round(seconds * 40)):
+            crowd = (f"10.200.{n >> 8}.{n & 255}" for n in itertools.islice(numbers, 4))
+            macs = {"sender": mac_of(A)}
+            simulation.run(0.025, *(Traffic(AT_A, c, V, UDP, plain=400, macs=macs) for c in crowd))
+
+    ask_for(3)
+    assert simulation.blocked() == {(AT_A, "any")}
+    server.is_up, server.is_silent = True, False
+    with caplog.at_level("INFO"):
+        ask_for(1)
+    assert "as it is answered" in caplog.text
 
 
 def test_a_rate_limit_is_announced_and_lifted_like_any_block():

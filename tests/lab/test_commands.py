@@ -73,7 +73,7 @@ def test_the_demo_ends_with_who_was_blocked_why_and_how_fast():
     assert re.search(
         r"BLOCKED 10.0.0.4 at switch 3 port 2: [\d,]+ SYNs a second to 10.0.0.1:80", said
     )
-    assert "because" in said
+    assert "did not slow down when limited (unfinished_rate" in said
     assert "h4 was blocked at its own port after" in said
 
 

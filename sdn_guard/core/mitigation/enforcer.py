@@ -48,6 +48,8 @@ class Enforcer:
         """Stop this flow's flood: with this rule, with a wider one, or with one that stands."""
         blocks, commands = self._blocks, []
         block = blocks.covering(rule)
+        if block is None and self.trickle.is_catching_up(flow, now):
+            return []
         if block is None or (block.refusal and blocks.is_due(block, now)):
             rivals = blocks.rivals_for_room(rule.port)
             others = [o for o in blocks.at(rule.port) if o is not block and self._may_replace(o)]

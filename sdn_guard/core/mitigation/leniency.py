@@ -125,7 +125,7 @@ class Leniency:
         return bool(
             (protocol, alert.counter) == (TCP, Counter.REQUEST)
             and alert.back[Counter.ACCEPT] < ACCEPTING * requests
-            and alert.own[Counter.RESET] < REJECTING * requests
+            and alert.own[Counter.RESET] < ACCEPTING * requests
             and requests <= RETRY_RATIO * self._tracker.conversations.served_rate[row]
             and signature.destination_port in self._answers.services_offered(server, TCP)
         )

@@ -12,7 +12,7 @@ from typing import TypeVar
 from sdn_guard.core.commands import Command, Release, WatchHandshake
 from sdn_guard.core.detection.alerts import Cause
 from sdn_guard.core.features.icmp_errors import REFUSING_SECONDS
-from sdn_guard.core.identities import TCP, Counter, Direction, Flow, Packet, Rule
+from sdn_guard.core.identities import TCP, UDP, Counter, Direction, Flow, Packet, Rule
 from sdn_guard.core.mitigation.blocks import Block
 from sdn_guard.core.network.packet_classes import ACK, RST, SYN
 
@@ -23,22 +23,25 @@ SHARING_SECONDS = 1.0
 # Seconds (protocol): a handshake takes at most the first, on Earth. The second is how far back
 # a block's handshakes are counted.
 HANDSHAKE_SECONDS, RECENT_SECONDS = 0.4, 1.0
-# Share of the packets (lab): when more of them complete a handshake, the service is back.
+# Share of the packets (lab): when more of them are completed or answered, the service is back.
 MOST = 0.5
 # Packets (lab): the fewest in a row that show, by drawing no error, that they are taken.
 ENOUGH_UNREFUSED = 3
 # Seconds (lab): a receiver that has been in one place for this long has been found.
 FOUND_SECONDS = 0.5
-# Seconds, and ratio (lab): a rule that is needed again so soon was lifted wrongly, so waits longer.
-RELAPSE_SECONDS, BACKOFF = 2.0, 2
+# Seconds (lab): a rule that is needed again so soon was lifted wrongly.
+RELAPSE_SECONDS = 10.0
+# Relapses (lab): each of so many doubles the time for which the next rule stays.
+MOST_RELAPSES = 6
 
 _Key = TypeVar("_Key")
-_Connection = tuple[Flow, int | None, int | None]
+_Connection = tuple[Direction, int | None, int | None]  # and the source and destination ports
 
 
 @dataclass
 class _Release:
     time: float
+    victim: bytes
     has_completed: bool = False
 
 
@@ -48,7 +51,7 @@ class _Trial:
 
     block: Block
     was_refused: bool
-    patience: float  # how long its releases must draw no error
+    relapses: int  # of its flow, in a row
     releases: deque[_Release] = field(default_factory=lambda: deque(maxlen=TRICKLE_RATE))
     unopposed: int = 0  # the latest releases that met no error
     unopposed_since: float = math.inf
@@ -66,10 +69,11 @@ class Trickle:
     def __init__(self) -> None:
         self._trials: dict[int, _Trial] = {}  # by serial
         self._budgets: dict[bytes, _Budget] = {}  # by victim
-        self._handshakes: dict[_Connection, tuple[_Trial, _Release]] = {}
+        # By the packet that would complete each: a handshake's last ACK, or a datagram's answer.
+        self._awaited: dict[_Connection, tuple[_Trial, _Release]] = {}
         # By the direction and the destination port that an error about each would name.
         self._refusable: dict[tuple[Direction, int | None], tuple[_Trial, _Release]] = {}
-        self._ended: dict[Rule, tuple[float, float]] = {}  # when, and with what patience
+        self._ended: dict[Flow, tuple[float, int]] = {}  # when, and after how many relapses
 
     def offer(self, block: Block, packet: Packet, frame: bytes, now: float) -> list[Command]:
         """Release a packet that a block has stopped, if its victim's budget allows."""
@@ -80,25 +84,29 @@ class Trickle:
         if packet.is_flooded or not trial.unopposed:
             trial.unopposed, trial.unopposed_since = 0, now
         trial.unopposed += 1
-        trial.releases.append(release := _Release(now))
+        trial.releases.append(release := _Release(now, flow.direction.destination))
         self._refusable[flow.direction, ports[1]] = trial, release
+        if flow.direction.protocol == UDP:
+            self._awaited[flow.direction.reverse(), ports[1], ports[0]] = trial, release
         if (flow.direction.protocol, counter) != (TCP, Counter.REQUEST):
             return [Release(flow.port, frame)]
-        self._handshakes[flow, ports[0], ports[1]] = trial, release
+        self._awaited[flow.direction, ports[0], ports[1]] = trial, release
         connection = Rule(flow.port, *flow.direction, packet.signature)
         return [WatchHandshake(connection, block.serial), Release(flow.port, frame)]
 
     def see(self, packet: Packet, now: float) -> Block | None:
-        """Take note of a packet that has passed. Gives the block whose handshake it completes."""
-        if not self._handshakes or packet.tcp_flags & (SYN | RST | ACK) != ACK:
+        """Take note of a packet that has passed. Gives the block whose release it completes."""
+        direction, (_, source_port, destination_port) = packet.flow.direction, packet.signature
+        if not self._awaited or (
+            direction.protocol == TCP and packet.tcp_flags & (SYN | RST | ACK) != ACK
+        ):
             return None
-        _, source_port, destination_port = packet.signature
-        if not (found := self._handshakes.pop((packet.flow, source_port, destination_port), None)):
+        if not (found := self._awaited.pop((direction, source_port, destination_port), None)):
             return None
         trial, release = found
         release.has_completed = True
         # It was no flood, so it costs nothing: many clients can then be tried in a moment.
-        if budget := self._budgets.get(packet.flow.direction.destination):
+        if budget := self._budgets.get(release.victim):
             budget.free_at -= 1 / TRICKLE_RATE
         return trial.block
 
@@ -109,13 +117,21 @@ class Trickle:
             trial.was_refused |= refused.protocol != TCP
 
     def end(self, block: Block, now: float) -> None:
-        """This block is being lifted as welcome."""
+        """Remember this block, in case its flow needs another."""
         if trial := self._trials.pop(block.serial, None):
-            self._ended[block.rule] = now, trial.patience
+            self._ended[block.rule.flow] = now, trial.relapses
+
+    def is_catching_up(self, flow: Flow, now: float) -> bool:
+        """Whether its rule was lifted so lately that its counters cannot yet show the answers."""
+        ended_at, relapses = self._ended.get(flow, (-math.inf, 0))
+        return now - ended_at < HANDSHAKE_SECONDS and not relapses
 
     def why_welcome(self, block: Block, is_fragmented: bool, now: float) -> str | None:
         """What shows that its traffic is wanted now, if anything does."""
         if not (trial := self._trials.get(block.serial)):
+            return None
+        # A flood may behave for as long as it is watched.
+        if now - block.since < ((1 << trial.relapses) - 1) * REFUSING_SECONDS:
             return None
         outcomes = [
             each.has_completed
@@ -125,20 +141,27 @@ class Trickle:
         ]
         # One handshake speaks for a sender that has slowed down, but not for a flood.
         if sum(outcomes) > max(MOST * len(outcomes), block.is_pressing):
-            return "as its connections complete"
+            return (
+                "as it is answered" if block.rule.protocol == UDP else "as its connections complete"
+            )
         seconds = now - trial.unopposed_since if trial.unopposed >= ENOUGH_UNREFUSED else 0
         if trial.was_refused:
             # A lone fragment draws no error. Lifting is then the test, if a service could return.
             may_return = block.rule.signature.destination_port is not None or not is_fragmented
-            return "as it is no longer refused" if may_return and seconds > trial.patience else None
+            return (
+                "as it is no longer refused" if may_return and seconds > REFUSING_SECONDS else None
+            )
         was_flooded = block.alert is not None and block.alert.cause is Cause.FLOODED
         return "as its receiver has been found" if was_flooded and seconds > FOUND_SECONDS else None
 
     def sweep(self, now: float) -> None:
+        for trial in list(self._trials.values()):
+            if trial.block.has_ended and trial.relapses:
+                self.end(trial.block, now)
         self._trials = {s: each for s, each in self._trials.items() if not each.block.has_ended}
-        self._refusable, self._handshakes = (
+        self._refusable, self._awaited = (
             _recent(self._refusable, now),
-            _recent(self._handshakes, now),
+            _recent(self._awaited, now),
         )
         self._ended = {
             r: each for r, each in self._ended.items() if now - each[0] < RELAPSE_SECONDS
@@ -151,9 +174,9 @@ class Trickle:
 
     def _begin(self, block: Block) -> _Trial:
         was_refused = block.alert is not None and block.alert.cause is Cause.REFUSED
-        earlier = self._ended.pop(block.rule, None)
-        patience = BACKOFF * earlier[1] if earlier else REFUSING_SECONDS
-        return self._trials.setdefault(block.serial, _Trial(block, was_refused, patience))
+        earlier = self._ended.pop(block.rule.flow, None)
+        relapses = min(earlier[1] + 1, MOST_RELAPSES) if earlier else 0
+        return self._trials.setdefault(block.serial, _Trial(block, was_refused, relapses))
 
     def _spend(self, trial: _Trial, victim: bytes, now: float) -> bool:
         """Take one packet from the victim's budget, if it has one and it is this block's turn."""
