@@ -1,10 +1,12 @@
 """Random outages with no attack, on fresh seeds: is any innocent host harmed?
 
 RUNS sets how many, and SEED the first seed, to repeat a run. With CONTROL=1 neither lab is
-defended, so whatever harm shows is the measurement's own noise.
+defended, so whatever harm shows is the measurement's own noise. So is a difference in a run in
+which the controller made no rule, since its twin then did exactly the same. Both kinds are listed.
 """
 
 import os
+import re
 import secrets
 import sys
 import time
@@ -21,32 +23,40 @@ from sdn_guard.lab.runner import NO_DEFENCE, Defence, Run, run_scenario
 from sdn_guard.lab.scenario import Scenario
 from sdn_guard.output.text import quietly
 
+_Outcome = tuple[Harm, list[str]]  # and what the controller logged of its rules
+
 
 def run() -> Iterator[Result]:
     runs = int(os.environ.get("RUNS", 100))
     first = int(os.environ.get("SEED") or secrets.randbelow(10**9))
     defence = NO_DEFENCE if os.environ.get("CONTROL") else Defence()
-    harmed, failed = [], []
+    harmed: list[str] = []
+    noisy: list[str] = []
+    failed, with_rules = [], 0
     for seed, scenario, outcome in _in_turn(range(first, first + runs), defence):
         try:
-            harm = outcome.result()
+            harm, rules = outcome.result()
         except UserError as error:
             failed.append(str(seed))
             lines = [f"the lab failed: {error}"]
         else:
-            harmed += [f"{', '.join(harm.harmed_hosts)} (seed {seed})"] if harm.harmed_hosts else []
+            with_rules += bool(rules)
+            if harm.harmed_hosts:
+                (harmed if rules else noisy).append(f"{', '.join(harm.harmed_hosts)} (seed {seed})")
             lines = [f"HARM {stream}" for stream in harm.losses] or ["no harm"]
+            lines += rules or ["no rule"]
         print(f"seed {seed}: {_outline(scenario)}", *lines, sep="\n    ", file=sys.stderr)
     yield Result(
         f"Hosts harmed in {runs} random outages from seed {first}",
-        f"in {len(harmed)} run(s): {'; '.join(harmed) or 'none'}; "
+        f"in {len(harmed)} of the {with_rules} runs with a rule: {'; '.join(harmed) or 'none'}; "
+        f"below 95% in {len(noisy)} with no rule: {'; '.join(noisy) or 'none'}; "
         f"labs that failed: {', '.join(failed) or 'none'}",
         "none",
         not (harmed or failed),
     )
 
 
-def _in_turn(seeds: range, defence: Defence) -> Iterator[tuple[int, Scenario, Future[Harm]]]:
+def _in_turn(seeds: range, defence: Defence) -> Iterator[tuple[int, Scenario, Future[_Outcome]]]:
     """To save time, the next labs are built from the last second of the traffic before."""
     playing = []
     with ThreadPoolExecutor(2) as pairs:
@@ -63,7 +73,7 @@ def _in_turn(seeds: range, defence: Defence) -> Iterator[tuple[int, Scenario, Fu
         yield from playing
 
 
-def _side_by_side(scenario: Scenario, seed: int, defence: Defence, ready: Barrier) -> Harm:
+def _side_by_side(scenario: Scenario, seed: int, defence: Defence, ready: Barrier) -> _Outcome:
     """Both labs start their traffic together, so that the machine's load falls on both."""
 
     def play(chosen: Defence) -> Run:
@@ -77,7 +87,9 @@ def _side_by_side(scenario: Scenario, seed: int, defence: Defence, ready: Barrie
     for error in (each.exception() for each in runs):
         if error and not isinstance(error, BrokenBarrierError):
             raise error
-    return measure_harm(*(each.result() for each in runs))
+    defended, undefended = (each.result() for each in runs)
+    rules = re.findall("(?:LIMITED|BLOCKED|METERED|RELEASED) .*", defended.log)
+    return measure_harm(defended, undefended), rules
 
 
 def _outline(scenario: Scenario) -> str:

@@ -253,6 +253,12 @@ def test_so_are_short_connections():
     assert Simulation().run(3, served(600)[0]) == pytest.approx([1])
 
 
+def test_and_their_outage_is_told_from_one_direction_too():
+    simulation = Simulation()
+    simulation.run(2, served(200)[0])
+    assert simulation.run(3, syns(600)[0]) == pytest.approx([1])
+
+
 def test_rising_sequence_numbers_do_not_excuse_segments_that_are_reset():
     simulation = Simulation()
     rising, _ = connection(AT_A, A, AT_V, V, 80, rate=2000)

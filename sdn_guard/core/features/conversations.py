@@ -104,6 +104,8 @@ class Conversations:
         worst = np.maximum(self._last_unfinished[rows], greatest)
         talks = (back_rate > 0) & (worst < UNWANTED_IN_A_CONVERSATION * rate)
         self.is_established[rows] = is_established | talks
+        unheard = np.flatnonzero((back_rate == 0) & (flows.own[:, Counter.CLOSE] > 0))
+        talks[unheard] = formulas.completes_connections(flows.own[unheard])
         earlier = self.served_rate[rows] * np.exp2(-seconds / SERVED_HALF_LIFE, dtype="f4")
         self.served_rate[rows] = np.maximum(earlier, rate * talks)
         strays = self._strays(rows, flows)

@@ -29,6 +29,8 @@ ERRORS_OF_A_REFUSAL = 3.5
 AMPLIFIERS = frozenset((19, 53, 111, 123, 137, 161, 389, 1434, 1900, 3702, 11211))
 # Port (protocol): lower ones are for services.
 FIRST_CLIENT_PORT = 1024
+# Share of the connections opened (lab): where this many are also closed, they took place.
+CLOSING = 0.3
 # Bytes (protocol): the smallest Ethernet frame.
 SMALL_PACKET_BYTES = 64
 
@@ -69,6 +71,13 @@ def unfinished(
     ):
         unwanted = np.maximum(unwanted, packets * applies)
     return unwanted
+
+
+def completes_connections(own: Floats) -> Bools:
+    """Whether one direction alone shows connections that open, carry something and close."""
+    opened = own[:, Counter.REQUEST] + own[:, Counter.ACCEPT]
+    closes: Bools = (opened > 0) & (own[:, Counter.CLOSE] > CLOSING * opened)
+    return closes & (own[:, Counter.PLAIN] >= opened)
 
 
 def is_misdirected_answer(protocol: int, signature: Signature) -> bool:

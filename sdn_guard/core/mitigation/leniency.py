@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from sdn_guard.core.detection.alerts import Alert, Cause
-from sdn_guard.core.features.formulas import MARGIN
+from sdn_guard.core.features.formulas import MARGIN, completes_connections
 from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.identities import (
     ICMP,
@@ -40,8 +42,6 @@ REJECTING = 0.1
 ROUND_TRIP_SECONDS = 0.35
 # SYNs/s (lab): no client opens connections so fast before its first has been answered.
 FASTEST_CLIENT = 10_000
-# Share of the connections opened (lab): where this many are also closed, they took place.
-CLOSING = 0.3
 # Share of the samples (lab): where this many follow on from another, the flow is real TCP.
 FOLLOWING = 0.5
 # Bytes (Linux): its largest TCP buffer, and so the furthest that a connection moves unanswered.
@@ -122,12 +122,14 @@ class Leniency:
         """Whether these SYNs are for a service that was taking as much, and now takes few."""
         _, server, protocol = alert.flow.direction
         requests = alert.own[Counter.REQUEST]
+        # Where the answers take another path, none of the server's services is known.
+        offered = self._answers.services_offered(server, TCP)
         return bool(
             (protocol, alert.counter) == (TCP, Counter.REQUEST)
             and alert.back[Counter.ACCEPT] < ACCEPTING * requests
             and alert.own[Counter.RESET] < ACCEPTING * requests
             and requests <= RETRY_RATIO * self._tracker.conversations.served_rate[row]
-            and signature.destination_port in self._answers.services_offered(server, TCP)
+            and (signature.destination_port in offered or not offered)
         )
 
     def _is_passed_on(self, packets: Sequence[Packet], now: float) -> bool:
@@ -173,8 +175,7 @@ def _is_one_side_of_tcp(alert: Alert, packets: Sequence[Packet]) -> bool:
         return False
     if alert.cause is not Cause.UNFINISHED or back[Counter.RESET]:
         return False
-    opened = own[Counter.REQUEST] + own[Counter.ACCEPT]
-    if not any(back) and own[Counter.PLAIN] >= opened and own[Counter.CLOSE] > CLOSING * opened > 0:
+    if not any(back) and completes_connections(np.array([own]))[0]:
         return True
     latest: dict[Signature, Packet] = {}
     following = 0
