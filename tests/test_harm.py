@@ -91,6 +91,17 @@ def test_the_clients_of_a_service_that_stops_are_left_alone_for_a_minute():
     assert simulation.blocked() == {(AT_A, A)}
 
 
+@pytest.mark.parametrize(("service", "is_left"), [(80, True), (81, False)])
+def test_a_load_balancer_may_be_refused_by_a_backend_that_never_was_up(service, is_left):
+    simulation = Simulation()
+    refused = [
+        Traffic(AT_A, A, N, TCP, requests=800, service=service),
+        Traffic(AT_N, N, A, TCP, plain=800, service=service, is_answer=True),
+    ]
+    simulation.run(3, *served(400), *refused)
+    assert bool(simulation.drops) != is_left
+
+
 def test_one_odd_window_does_not_end_an_outage():
     simulation = Simulation()
     simulation.run(2, *served(400))

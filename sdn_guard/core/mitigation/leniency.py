@@ -120,16 +120,24 @@ class Leniency:
 
     def _is_outage(self, alert: Alert, signature: Signature, row: int) -> bool:
         """Whether these SYNs are for a service that was taking as much, and now takes few."""
-        _, server, protocol = alert.flow.direction
-        requests = alert.own[Counter.REQUEST]
+        client, server, protocol = alert.flow.direction
+        requests, service = alert.own[Counter.REQUEST], signature.destination_port
+        if (protocol, alert.counter) != (TCP, Counter.REQUEST):
+            return False
+        if max(alert.back[Counter.ACCEPT], alert.own[Counter.RESET]) >= ACCEPTING * requests:
+            return False
+        table, served = self._tracker.table, self._tracker.conversations.served_rate
         # Where the answers take another path, none of the server's services is known.
         offered = self._answers.services_offered(server, TCP)
+        if (service in offered or not offered) and requests <= RETRY_RATIO * served[row]:
+            return True
+        # A load balancer tries its next server on a refusal, which a rule would make a timeout.
+        is_refused = alert.back[Counter.PLAIN] >= ACCEPTING * requests
+        if not (is_refused and service in self._answers.services_used(client, TCP)):
+            return False
+        rows = table.port_rows(alert.flow.port)
         return bool(
-            (protocol, alert.counter) == (TCP, Counter.REQUEST)
-            and alert.back[Counter.ACCEPT] < ACCEPTING * requests
-            and alert.own[Counter.RESET] < ACCEPTING * requests
-            and requests <= RETRY_RATIO * self._tracker.conversations.served_rate[row]
-            and (signature.destination_port in offered or not offered)
+            requests <= RETRY_RATIO * served[rows[table.source[rows] == table.source[row]]].max()
         )
 
     def _is_passed_on(self, packets: Sequence[Packet], now: float) -> bool:
