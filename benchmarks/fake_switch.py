@@ -50,7 +50,7 @@ class FakeSwitch(asyncio.Protocol):
         self._starts = self._port_of = np.zeros(0, np.intp)
         self._rates = self._packets = self._added_at = np.zeros(0)
 
-    async def connect(self) -> "FakeSwitch":
+    async def connect(self) -> FakeSwitch:
         await asyncio.get_running_loop().create_connection(lambda: self, *CONTROLLER)
         return self
 

@@ -4,18 +4,13 @@ set -eu
 venv=$1
 python=${PYTHON:-python3}
 
-"$python" -c 'import sys; sys.version_info < (3, 10) and sys.exit("sdn_guard needs Python 3.10 or later: run make with PYTHON=python3.X")'
+"$python" -c 'import sys; sys.version_info < (3, 15) and sys.exit("sdn_guard needs Python 3.15 or later: run make with PYTHON=python3.X")'
 "$python" -m venv "$venv"
 pip() { PYTHONWARNINGS=ignore "$venv/bin/python" -m pip --quiet "$@"; }
 pip install --upgrade 'pip>=25.3'
 
 # Ryu builds only with setuptools before 68, and imports distutils, which setuptools
-# supplies from Python 3.12 on. It goes in first so that our ryu-manager script wins.
+# supplies. It goes in first so that our ryu-manager script wins.
 echo 'setuptools<68' >"$venv/ryu-build.txt"
-pip install --build-constraint "$venv/ryu-build.txt" ryu==4.34 eventlet setuptools || true
+pip install --build-constraint "$venv/ryu-build.txt" ryu==4.34 eventlet setuptools
 pip install --editable '.[dev]'
-if ! SDN_GUARD_FRAMEWORK=ryu "$venv/bin/ryu-manager" --version >/dev/null; then
-    pip uninstall --yes ryu
-    pip install --force-reinstall --no-deps --editable .
-    echo "Genuine Ryu 4.34 does not run on $("$python" -V): using os-ken, its maintained fork."
-fi

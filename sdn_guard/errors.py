@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from pydantic import ValidationError
+lazy from pydantic import ValidationError
 
 
 class UserError(Exception):
@@ -17,7 +15,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"; did you mean {nearest[0]}?" if nearest else ""
 
 
-def describe_invalid(error: "ValidationError") -> str:
+def describe_invalid(error: ValidationError) -> str:
     """The most telling fault of a validated document, as `where: what`. Items count from 1."""
     # A misspelt key also leaves the right one missing, and is the one to name.
     fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")

@@ -132,7 +132,7 @@ class Settings(BaseModel):
         return value or None
 
     @model_validator(mode="after")
-    def _consistent(self) -> "Settings":
+    def _consistent(self) -> Settings:
         is_given = "longest_block_seconds" in self.model_fields_set
         if is_given and self.longest_block_seconds < self.block_seconds:
             raise ValueError("longest_block_seconds is less than block_seconds")

@@ -62,7 +62,7 @@ def test_the_message_filter_keeps_messages_whole_and_in_order_however_they_are_c
     sent = [message(draw.randrange(3), n, bytes(draw.choice([0, 5, 65527]))) for n in range(40)]
     stream = b"".join(sent)
     cuts = sorted({0, len(stream), *draw.sample(range(len(stream)), 60), *range(30)})
-    chunks = deque([*map(stream.__getitem__, map(slice, cuts, cuts[1:])), b""])
+    chunks = deque([*map(stream.__getitem__, map(slice, cuts, cuts[1:], strict=False)), b""])
 
     def take_all_but_hellos(messages):
         while messages:

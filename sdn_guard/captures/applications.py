@@ -26,7 +26,7 @@ FIELDS = (
 Fields = dict[str, int]
 
 
-def _numbered(word: bytes, known: "tuple[bytes, ...] | list[bytes]") -> int:
+def _numbered(word: bytes, known: tuple[bytes, ...] | list[bytes]) -> int:
     return known.index(word) + 1 if word in known else len(known) + 1
 
 

@@ -50,12 +50,13 @@ class Packets:
     def __len__(self) -> int:
         return len(self.time)
 
-    def __getitem__(self, chosen: Any) -> "Packets":
+    def __getitem__(self, chosen: Any) -> Packets:
         return Packets(*(column[chosen] for column in vars(self).values()))
 
 
 def joined(parts: list[Packets]) -> Packets:
-    return Packets(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
+    columns = zip(*(vars(part).values() for part in parts), strict=True)
+    return Packets(*(np.concatenate(each) for each in columns))
 
 
 class CaptureFile:

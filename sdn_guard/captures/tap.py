@@ -109,7 +109,7 @@ class Tap:
         sizes, cells = found.packets.size[part], rows * len(Counter) + found.counter[part]
         np.add.at(self._packets.reshape(-1), cells, 1.0)
         np.add.at(self._octets.reshape(-1), cells, sizes.astype(float))
-        self._port_totals += (len(rows), len(rows), sizes.sum(), sizes.sum())
+        self._port_totals += np.array((len(rows), len(rows), sizes.sum(), sizes.sum()))
         # A capture of one direction lacks the answers that would show a conversation.
         talking = rows[continues[part] & ~self._is_aggregate[rows]]
         self.guard.conversations_shown(talking[talking > 0])

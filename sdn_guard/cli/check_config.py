@@ -5,6 +5,9 @@ from pathlib import Path
 
 from sdn_guard.cli.common import Commands, add_json_flag, report
 from sdn_guard.errors import UserError
+lazy from sdn_guard.detectors.model_file import load_live_model
+lazy from sdn_guard.openflow.tls import server_context
+lazy from sdn_guard.settings import SECTION, TLS_KEYS, parse_settings, read_sections
 
 
 def register(commands: Commands) -> None:
@@ -16,9 +19,6 @@ def register(commands: Commands) -> None:
 
 
 def _check(options: argparse.Namespace) -> None:
-    from sdn_guard.detectors.model_file import load_live_model
-    from sdn_guard.openflow.tls import server_context
-    from sdn_guard.settings import SECTION, TLS_KEYS, parse_settings, read_sections
 
     if not (files := [*options.files, *options.config_file]):
         raise UserError("name a config file to check")

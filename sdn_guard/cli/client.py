@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from sdn_guard import places
 from sdn_guard.errors import UserError
+lazy from sdn_guard.settings import SECTION, parse_settings, read_sections
 
 _TIMEOUT_SECONDS = 20
 _OF_THE_SYSTEMD_UNIT = Path("/var/lib/sdn_guard")
@@ -17,8 +18,6 @@ _OF_THE_SYSTEMD_UNIT = Path("/var/lib/sdn_guard")
 
 def state_directory(options: argparse.Namespace) -> Path:
     if options.config_file:
-        from sdn_guard.settings import SECTION, parse_settings, read_sections
-
         settings = parse_settings(read_sections([options.config_file])[SECTION])
         if "state_directory" in settings.model_fields_set:
             return settings.state_directory

@@ -6,16 +6,14 @@ import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any
 
-Number = TypeVar("Number", int, float)
-if TYPE_CHECKING:
-    Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
-else:
-    Commands = object
+type Commands = argparse._SubParsersAction[argparse.ArgumentParser]
 
 
-def within(kind: type[Number], low: float, high: float = math.inf) -> Callable[[str], Number]:
+def within[Number: (int, float)](
+    kind: type[Number], low: float, high: float = math.inf
+) -> Callable[[str], Number]:
     def number(text: str) -> Number:
         value = kind(text)
         if not low <= value <= high or value == math.inf:

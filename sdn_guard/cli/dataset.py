@@ -17,6 +17,12 @@ from sdn_guard.cli.common import (
 )
 from sdn_guard.errors import UserError
 from sdn_guard.output.text import counted
+lazy from sdn_guard import __version__
+lazy from sdn_guard.captures.attackers import Labeller, parse_attacker
+lazy from sdn_guard.captures.rows import flow_rows, packet_rows
+lazy from sdn_guard.datasets.meanings import MEANINGS
+lazy from sdn_guard.datasets.writer import card_path, check_dataset_path, write_card, write_parts
+lazy from sdn_guard.lab.dataset import Recipe, generate
 
 
 def register(commands: Commands) -> None:
@@ -45,7 +51,6 @@ def register(commands: Commands) -> None:
 
 
 def _generate(options: argparse.Namespace) -> None:
-    from sdn_guard.lab.dataset import Recipe, generate
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that finished runs are saved
     interval = options.interval or (30 if options.format == "ahuja" else None)
@@ -56,7 +61,6 @@ def _generate(options: argparse.Namespace) -> None:
 
 
 def _report(options: argparse.Namespace, card: dict[str, Any]) -> None:
-    from sdn_guard.datasets.writer import card_path
 
     attacks = card["rows"] - card["rows_by_kind"].get("benign", 0)
     report(
@@ -88,11 +92,6 @@ def _register_convert(commands: Commands) -> None:
 
 
 def _convert(options: argparse.Namespace) -> None:
-    from sdn_guard import __version__
-    from sdn_guard.captures.attackers import Labeller, parse_attacker
-    from sdn_guard.captures.rows import flow_rows, packet_rows
-    from sdn_guard.datasets.meanings import MEANINGS
-    from sdn_guard.datasets.writer import check_dataset_path, write_card, write_parts
 
     if options.split_bytes and options.level != "packet":
         raise UserError("--split-bytes needs --level packet")

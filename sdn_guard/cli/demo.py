@@ -4,6 +4,10 @@ import argparse
 
 from sdn_guard.cli.common import Commands
 from sdn_guard.errors import UserError
+lazy from sdn_guard.lab.runner import Defence, run_scenario
+lazy from sdn_guard.lab.scenario import load_scenario
+lazy from sdn_guard.lab.scoring import score
+lazy from sdn_guard.lab.summary import as_text
 
 
 def register(commands: Commands) -> None:
@@ -12,10 +16,6 @@ def register(commands: Commands) -> None:
 
 
 def _demo(_: argparse.Namespace) -> None:
-    from sdn_guard.lab.runner import Defence, run_scenario
-    from sdn_guard.lab.scenario import load_scenario
-    from sdn_guard.lab.scoring import score
-    from sdn_guard.lab.summary import as_text
 
     def say(line: str) -> None:
         print(line, flush=True)

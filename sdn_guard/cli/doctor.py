@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from sdn_guard.cli.common import Commands, add_json_flag, report
+lazy from sdn_guard.lab.checkup import examine
 
 
 def register(commands: Commands) -> None:
@@ -13,7 +14,6 @@ def register(commands: Commands) -> None:
 
 
 def _doctor(options: argparse.Namespace) -> None:
-    from sdn_guard.lab.checkup import examine
 
     checks = list(examine())
     lines = [

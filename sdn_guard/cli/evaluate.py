@@ -2,7 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+lazy from dataclasses import replace
 
 from sdn_guard.cli import learning
 from sdn_guard.cli.common import (
@@ -15,10 +15,14 @@ from sdn_guard.cli.common import (
 )
 from sdn_guard.errors import UserError
 from sdn_guard.output.files import check_writable, writing
-
-if TYPE_CHECKING:
-    from sdn_guard.datasets.table import Table
-    from sdn_guard.evaluation.outcome import Outcome
+lazy from sdn_guard.datasets.table import Table
+lazy from sdn_guard.detectors.catalogue import parameter_names
+lazy from sdn_guard.evaluation.cluster import on_cluster
+lazy from sdn_guard.evaluation.evaluate import evaluate, evaluate_model
+lazy from sdn_guard.evaluation.outcome import Outcome
+lazy from sdn_guard.evaluation.report import render
+lazy from sdn_guard.evaluation.summary import as_text
+lazy from sdn_guard.evaluation.training import check_parameters
 
 
 def register(commands: Commands) -> None:
@@ -54,23 +58,18 @@ def _evaluate(options: argparse.Namespace) -> None:
     if page := options.report:
         inputs = [*options.files, *(options.test or []), *[options.model] * bool(options.model)]
         check_writable(page, overwrite=options.overwrite, inputs=inputs)
-    from sdn_guard.evaluation.cluster import on_cluster
-    from sdn_guard.evaluation.summary import as_text
 
     with on_cluster(options.scheduler):
         table, outcomes = _score_model(options) if options.model else _score_methods(options)
     data, results = table.describe(), [outcome.facts() for outcome in outcomes]
     report(options, {"results": results, "data": data}, as_text(data, results))
     if page:
-        from sdn_guard.evaluation.report import render
-
         with writing(page) as file:
             file.write(render(data, outcomes))
         progress(f"Wrote {page}")
 
 
-def _score_model(options: argparse.Namespace) -> tuple["Table", list["Outcome"]]:
-    from sdn_guard.evaluation.evaluate import evaluate_model
+def _score_model(options: argparse.Namespace) -> tuple[Table, list[Outcome]]:
 
     if any(
         (options.detector, options.settings, options.preset, options.per_kind, options.keep_ties)
@@ -81,12 +80,7 @@ def _score_model(options: argparse.Namespace) -> tuple["Table", list["Outcome"]]
     return table, [evaluate_model(model, table, options.services, options.categories)]
 
 
-def _score_methods(options: argparse.Namespace) -> tuple["Table", list["Outcome"]]:
-    from dataclasses import replace
-
-    from sdn_guard.detectors.catalogue import parameter_names
-    from sdn_guard.evaluation.evaluate import evaluate
-    from sdn_guard.evaluation.training import check_parameters
+def _score_methods(options: argparse.Namespace) -> tuple[Table, list[Outcome]]:
 
     if options.folds < 2 and options.split != "monte-carlo":
         raise UserError("--folds must be at least 2, except with --split monte-carlo")

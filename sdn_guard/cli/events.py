@@ -10,6 +10,7 @@ from contextlib import nullcontext
 from datetime import datetime
 from ipaddress import ip_address
 from pathlib import Path
+lazy import sqlite3
 
 from sdn_guard.cli.common import (
     Commands,
@@ -22,6 +23,8 @@ from sdn_guard.errors import UserError
 from sdn_guard.output.files import check_writable, writing
 from sdn_guard.output.text import as_cell
 from sdn_guard.places import DATABASE
+lazy from sdn_guard.cli.client import state_directory
+lazy from sdn_guard.service.store import read_events
 
 EVENTS = (
     *("limited", "blocked", "released", "failed", "adopted", "proposed", "observed", "lapsed"),
@@ -59,10 +62,6 @@ def register(commands: Commands) -> None:
 
 
 def _events(options: argparse.Namespace) -> None:
-    import sqlite3
-
-    from sdn_guard.cli.client import state_directory
-    from sdn_guard.service.store import read_events
 
     path, address = state_directory(options) / DATABASE, options.address and str(options.address)
     if output := options.output:

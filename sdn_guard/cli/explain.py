@@ -15,6 +15,10 @@ from sdn_guard.cli.common import (
 )
 from sdn_guard.errors import UserError
 from sdn_guard.output.files import check_writable, writing
+lazy from sdn_guard.detectors.tree_model import TreeModel
+lazy from sdn_guard.evaluation.explanation import explain_row, outline
+lazy from sdn_guard.evaluation.prediction import find_row
+lazy from sdn_guard.evaluation.tree_drawing import tree_svg
 
 
 def register(commands: Commands) -> None:
@@ -31,10 +35,6 @@ def register(commands: Commands) -> None:
 
 
 def _explain(options: argparse.Namespace) -> None:
-    from sdn_guard.detectors.tree_model import TreeModel
-    from sdn_guard.evaluation.explanation import explain_row, outline
-    from sdn_guard.evaluation.prediction import find_row
-    from sdn_guard.evaluation.tree_drawing import tree_svg
 
     if bool(options.data) != bool(options.row):
         raise UserError("--data and --row go together")

@@ -4,7 +4,6 @@ import argparse
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sdn_guard.cli.common import (
     Commands,
@@ -16,9 +15,13 @@ from sdn_guard.cli.common import (
 )
 from sdn_guard.output.files import check_writable, writing
 from sdn_guard.output.text import quietly
-
-if TYPE_CHECKING:
-    from sdn_guard.lab.runner import Defence
+lazy from sdn_guard.detectors.model_file import load_live_model
+lazy from sdn_guard.lab.report import render
+lazy from sdn_guard.lab.runner import NO_DEFENCE, Defence, run_scenario
+lazy from sdn_guard.lab.scenario import load_scenario, shipped_names
+lazy from sdn_guard.lab.scoring import score
+lazy from sdn_guard.lab.shell import shell
+lazy from sdn_guard.lab.summary import as_text, overall
 
 
 def register(commands: Commands) -> None:
@@ -59,19 +62,15 @@ def _add_defence_flags(parser: argparse.ArgumentParser) -> None:
     add("--controller", metavar="COMMAND", help="another controller, on port 6653 or 6633")
 
 
-def _defence(options: argparse.Namespace) -> "Defence":
-    from sdn_guard.lab.runner import NO_DEFENCE, Defence
+def _defence(options: argparse.Namespace) -> Defence:
 
     if options.model:
-        from sdn_guard.detectors.model_file import load_live_model
-
         load_live_model(options.model)
         return Defence({"model": options.model.resolve()})
     return NO_DEFENCE if options.no_defence else Defence(command=options.controller)
 
 
 def _list(options: argparse.Namespace) -> None:
-    from sdn_guard.lab.scenario import load_scenario, shipped_names
 
     described = {name: load_scenario(name).description for name in shipped_names()}
     report(
@@ -82,10 +81,6 @@ def _list(options: argparse.Namespace) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
-    from sdn_guard.lab.runner import NO_DEFENCE, run_scenario
-    from sdn_guard.lab.scenario import load_scenario
-    from sdn_guard.lab.scoring import score
-    from sdn_guard.lab.summary import as_text, overall
 
     scenario, defence = load_scenario(options.scenario), _defence(options)
     if options.ipv6:
@@ -105,8 +100,6 @@ def _run(options: argparse.Namespace) -> None:
     facts = {"scenario": options.scenario, **overall(scores), "results": [*map(asdict, scores)]}
     report(options, facts, as_text(scores))
     if page:
-        from sdn_guard.lab.report import render
-
         runs = {"Without defence": scores}
         if not options.no_defence:
             title = "With the given controller" if options.controller else "With sdn_guard"
@@ -117,6 +110,5 @@ def _run(options: argparse.Namespace) -> None:
 
 
 def _shell(options: argparse.Namespace) -> None:
-    from sdn_guard.lab.shell import shell
 
     sys.exit(shell(options.topo, options.link_mbps, _defence(options), progress))

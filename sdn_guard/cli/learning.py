@@ -3,14 +3,15 @@
 import argparse
 import ast
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sdn_guard.cli.common import within
-
-if TYPE_CHECKING:
-    from sdn_guard.datasets.table import Table
-    from sdn_guard.detectors.model import Model
-    from sdn_guard.evaluation.training import Method
+lazy from sdn_guard.datasets.reader import read_table
+lazy from sdn_guard.datasets.table import Table
+lazy from sdn_guard.detectors.model import Model
+lazy from sdn_guard.detectors.model_file import load_model
+lazy from sdn_guard.evaluation.training import Method
+lazy from sdn_guard.settings import SHIPPED_MODEL
 
 _CONSTANTS = {
     **dict.fromkeys(("true", "yes", "on"), True),
@@ -29,7 +30,7 @@ def _setting(text: str) -> tuple[str, Any]:
         raise argparse.ArgumentTypeError("must be NAME=VALUE")
     try:
         return name.replace("-", "_"), ast.literal_eval(value)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return name.replace("-", "_"), _CONSTANTS.get(value.lower(), value)
 
 
@@ -65,8 +66,7 @@ def add_adaptation_flags(parser: argparse.ArgumentParser) -> None:
 
 def read(
     options: argparse.Namespace, files: list[Path], features: list[str] | None = None
-) -> "Table":
-    from sdn_guard.datasets.reader import read_table
+) -> Table:
 
     columns = {key: getattr(options, key) for key in ("label", "benign", "include", "exclude")}
     return read_table(
@@ -74,15 +74,12 @@ def read(
     )
 
 
-def method(options: argparse.Namespace, detector: str) -> "Method":
-    from sdn_guard.evaluation.training import Method
+def method(options: argparse.Namespace, detector: str) -> Method:
 
     parameters = dict([*[("keep_ties", True)] * options.keep_ties, *options.settings])
     return Method(detector.lower(), parameters, options.preset, options.per_kind, options.seed)
 
 
-def load(options: argparse.Namespace) -> "Model":
-    from sdn_guard.detectors.model_file import load_model
-    from sdn_guard.settings import SHIPPED_MODEL
+def load(options: argparse.Namespace) -> Model:
 
     return load_model(options.model or SHIPPED_MODEL).adapted(options.services, options.categories)

@@ -20,13 +20,12 @@ from sdn_guard.cli import (
     train,
 )
 from sdn_guard.errors import UserError
+lazy from sdn_guard.openflow import launcher
 
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     if arguments[:1] == ["run"]:
-        from sdn_guard.openflow import launcher
-
         launcher.main([*arguments[1:], "sdn_guard.app"])
         return
 

@@ -2,13 +2,11 @@
 
 import argparse
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 from sdn_guard.cli.common import Commands, add_json_flag, add_place_flags, progress, report, within
-
-if TYPE_CHECKING:
-    from sdn_guard.cli.client import Client
+lazy from sdn_guard.cli.client import Client
 
 _BLOCKS_SHOWN = 50
 
@@ -16,7 +14,6 @@ _BLOCKS_SHOWN = 50
 def register(commands: Commands) -> None:
     def add(name: str, help: str, run: Callable[..., None]) -> Callable[..., Any]:
         def command(options: argparse.Namespace) -> None:
-            from sdn_guard.cli.client import Client
 
             run(Client(options), options)
 
@@ -47,7 +44,7 @@ def _line(block: dict[str, Any]) -> str:
     )
 
 
-def _status(client: "Client", options: argparse.Namespace) -> None:
+def _status(client: Client, options: argparse.Namespace) -> None:
     status = client.call("GET", "status")
     found = client.call("GET", "blocks" + f"?limit={_BLOCKS_SHOWN}" * (not options.json))
     lines = [
@@ -71,23 +68,23 @@ def _done(options: argparse.Namespace, answer: dict[str, Any], text: str) -> Non
         progress("The database cannot be written just now: a restart could undo this.")
 
 
-def _block(client: "Client", options: argparse.Namespace) -> None:
+def _block(client: Client, options: argparse.Namespace) -> None:
     command = {key: getattr(options, key) for key in ("address", "seconds", "note")}
     answer = client.call("POST", "blocks", command)
     unseen = f"{options.address} has sent nothing lately. It will be blocked wherever it appears."
     _done(options, answer, "\n".join(map(_line, answer["blocks"])) or unseen)
 
 
-def _unblock(client: "Client", options: argparse.Namespace) -> None:
+def _unblock(client: Client, options: argparse.Namespace) -> None:
     answer = client.call("DELETE", f"blocks/{quote(options.target)}")
     _done(options, answer, f"Unblocked {options.target}.")
 
 
-def _approve(client: "Client", options: argparse.Namespace) -> None:
+def _approve(client: Client, options: argparse.Namespace) -> None:
     _done(options, client.call("POST", f"blocks/{options.id}/approve"), f"Approved {options.id}.")
 
 
-def _allow(client: "Client", options: argparse.Namespace) -> None:
+def _allow(client: Client, options: argparse.Namespace) -> None:
     if options.remove:
         answer = client.call("DELETE", f"allowances/{quote(options.prefix)}")
     else:

@@ -12,6 +12,7 @@ from sdn_guard.cli import learning
 from sdn_guard.cli.common import Commands, add_json_flag, add_overwrite_flag, progress
 from sdn_guard.output.files import check_writable, writing
 from sdn_guard.output.text import counted
+lazy from sdn_guard.evaluation.prediction import predict_file, write_csv
 
 _LISTED_IN_MEMORY = 16 << 20
 
@@ -30,7 +31,6 @@ def register(commands: Commands) -> None:
 def _predict(options: argparse.Namespace) -> None:
     if output := options.output:
         check_writable(output, overwrite=options.overwrite, inputs=[options.model, options.file])
-    from sdn_guard.evaluation.prediction import predict_file, write_csv
 
     rows, attacks, is_listed = 0, 0, options.json and not output
     # The list waits in a file, so that a bad row leaves no half of an object on the output.

@@ -2,10 +2,13 @@
 
 import argparse
 from pathlib import Path
+lazy import logging
 
 from sdn_guard.cli import learning
 from sdn_guard.cli.common import Commands, add_json_flag, progress, report
 from sdn_guard.output.text import counted
+lazy from sdn_guard.captures.scan import scan
+lazy from sdn_guard.settings import Settings
 
 
 def register(commands: Commands) -> None:
@@ -18,10 +21,6 @@ def register(commands: Commands) -> None:
 
 
 def _scan(options: argparse.Namespace) -> None:
-    import logging
-
-    from sdn_guard.captures.scan import scan
-    from sdn_guard.settings import Settings
 
     logging.getLogger("sdn_guard").setLevel(logging.ERROR)
     chosen = {

@@ -8,6 +8,9 @@ from pathlib import Path
 from sdn_guard.cli import learning
 from sdn_guard.cli.common import Commands, add_json_flag, add_overwrite_flag, progress, report
 from sdn_guard.output.files import check_writable
+lazy from sdn_guard.evaluation.cluster import on_cluster
+lazy from sdn_guard.evaluation.summary import about_data
+lazy from sdn_guard.evaluation.training import check_parameters, train
 
 
 def register(commands: Commands) -> None:
@@ -26,9 +29,6 @@ def register(commands: Commands) -> None:
 
 def _train(options: argparse.Namespace) -> None:
     check_writable(options.output, overwrite=options.overwrite, inputs=options.files)
-    from sdn_guard.evaluation.cluster import on_cluster
-    from sdn_guard.evaluation.summary import about_data
-    from sdn_guard.evaluation.training import check_parameters, train
 
     method = learning.method(options, options.detector)
     check_parameters([method])

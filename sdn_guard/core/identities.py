@@ -102,7 +102,7 @@ class Direction(NamedTuple):
     destination: bytes
     protocol: int  # an IP protocol, or a Special
 
-    def reverse(self) -> "Direction":
+    def reverse(self) -> Direction:
         return Direction(self.destination, self.source, self.protocol)
 
 
@@ -125,7 +125,7 @@ class Flow(NamedTuple):
         source, destination, protocol = self.direction
         return is_any(source) or (is_any(destination) and protocol not in RESOLUTION)
 
-    def aggregates(self) -> list["Flow"]:
+    def aggregates(self) -> list[Flow]:
         """The aggregates that this flow's packets would fall into, narrowest first."""
         source, destination, protocol = self.direction
         anyone = any_like(source)
@@ -147,7 +147,7 @@ class Signature(NamedTuple):
     def has_a_port(self) -> bool:
         return self.source_port is not None or self.destination_port is not None
 
-    def covers(self, other: "Signature") -> bool:
+    def covers(self, other: Signature) -> bool:
         return (
             self.counter in (Counter.PLAIN, other.counter)
             and self.source_port in (None, other.source_port)
@@ -182,7 +182,7 @@ class Rule(NamedTuple):
         """
         return self.protocol is not None and not is_any(self.source)
 
-    def covers(self, other: "Rule") -> bool:
+    def covers(self, other: Rule) -> bool:
         is_arp = other.protocol == Special.ARP
         return (
             (self.port, self.source) == (other.port, other.source)

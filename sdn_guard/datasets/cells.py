@@ -43,7 +43,7 @@ class Batch:
         kind = self.columns[column].type
         return not (pa.types.is_nested(kind) or pa.types.is_binary(kind))
 
-    def without_blank_rows(self) -> "Batch":
+    def without_blank_rows(self) -> Batch:
         blank = np.arange(len(self))
         for column in (each for at, each in enumerate(self.columns) if self.is_plain(at)):
             is_blank = pc.fill_null(pc.equal(_tidy(column.take(blank)), ""), True)

@@ -58,7 +58,7 @@ class DatasetWriter:
         self._waiting: list[pd.DataFrame] = []
         self._card: dict[str, Any] = {}
 
-    def __enter__(self) -> "DatasetWriter":
+    def __enter__(self) -> DatasetWriter:
         return self
 
     def __exit__(self, *_: object) -> None:

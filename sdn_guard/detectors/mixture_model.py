@@ -51,7 +51,7 @@ class MixtureModel(Model):
     familiar: list[float] = Field(min_length=2)  # the training rows' log densities, as quantiles
 
     @model_validator(mode="after")
-    def _check(self) -> "MixtureModel":
+    def _check(self) -> MixtureModel:
         self.preparation.check_width(len(self.features))
         self.projection.check_within(len(self.features))
         if len(self.mixtures) != len(self.classes):

@@ -87,7 +87,7 @@ class GaussianMixtureClassifier(Detector):
     random_state: Any = None
     n_jobs: int | None = -1
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> "GaussianMixtureClassifier":
+    def fit(self, X: ArrayLike, y: ArrayLike) -> GaussianMixtureClassifier:
         self._require(n_trees=1, n_dimensions=1, benign_size=1, attack_size=1, max_rows=2)
         self._require_one_of(scaling=("log", "min-max"), priors=("equal", "observed"))
         rows, codes, seed = self._begin(X, y)

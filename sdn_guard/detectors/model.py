@@ -79,7 +79,7 @@ class Model(Part):
         """Why one row gets its verdict."""
         raise NotImplementedError
 
-    def adapted(self, services: Collection[str] = (), categories: Collection[str] = ()) -> "Model":
+    def adapted(self, services: Collection[str] = (), categories: Collection[str] = ()) -> Model:
         """Only the parts needed to protect these services from these categories of attack."""
         if services or categories:
             raise UserError(

@@ -44,7 +44,7 @@ class Module(Part):
     services: list[str]  # that its attacks were aimed at; none if unknown
 
     @model_validator(mode="after")
-    def _check(self) -> "Module":
+    def _check(self) -> Module:
         check_shape("vectors", self.vectors, len(self.coefficients), self.projection.dimensions)
         return self
 
@@ -94,7 +94,7 @@ class ModularModel(Model):
     modules: list[Module] = Field(min_length=1)
 
     @model_validator(mode="after")
-    def _check(self) -> "ModularModel":
+    def _check(self) -> ModularModel:
         if len(self.classes) != 2:
             raise ValueError("a modular model has two classes")
         self.preparation.check_width(len(self.features))

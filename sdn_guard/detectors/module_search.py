@@ -49,7 +49,7 @@ class Examples:
     is_attack: NDArray[np.bool_]
     weights: Points
 
-    def only(self, chosen: NDArray[Any]) -> "Examples":
+    def only(self, chosen: NDArray[Any]) -> Examples:
         return Examples(self.values[chosen], self.is_attack[chosen], self.weights[chosen])
 
 

@@ -108,7 +108,7 @@ class ModularClassifier(Detector):
         groups: ArrayLike | None = None,
         kinds: ArrayLike | None = None,
         services: ArrayLike | None = None,
-    ) -> "ModularClassifier":
+    ) -> ModularClassifier:
         """`kinds` and `services` name each row's attack, and what it was aimed at."""
         self._require(max_modules=1, budget=0, sample_rows=2, benign_weight=1e-6)
         self._require_one_of(

@@ -27,13 +27,13 @@ class Preparation(Part):
     log: bool
 
     @classmethod
-    def of(cls, rows: Rows, log: bool) -> "Preparation":
+    def of(cls, rows: Rows, log: bool) -> Preparation:
         columns = (column[~np.isnan(column)] for column in rows.T)
         ranges = [np.quantile(each, (0.5, 0, 1)) if len(each) else np.zeros(3) for each in columns]
         fill, low, high = np.transpose(ranges).tolist()
         return cls(fill=fill, low=low, high=high, log=log)
 
-    def only(self, columns: Sequence[int]) -> "Preparation":
+    def only(self, columns: Sequence[int]) -> Preparation:
         fill, low, high = (each[list(columns)].tolist() for each in self._arrays)
         return Preparation(fill=fill, low=low, high=high, log=self.log)
 
@@ -63,7 +63,7 @@ class Projection(Part):
     weights: list[list[float]] = Field(min_length=1)
 
     @model_validator(mode="after")
-    def _check(self) -> "Projection":
+    def _check(self) -> Projection:
         check_shape("centre", self.centre, len(self.columns))
         check_shape("weights", self.weights, len(self.columns), max(self.dimensions, 1))
         return self

@@ -21,11 +21,11 @@ class Confusion(NamedTuple):
     true_positives: int
 
     @classmethod
-    def of(cls, is_attack: NDArray[Any], is_flagged: NDArray[Any]) -> "Confusion":
+    def of(cls, is_attack: NDArray[Any], is_flagged: NDArray[Any]) -> Confusion:
         return cls(*np.bincount(2 * is_attack.astype(np.intp) + is_flagged, minlength=4).tolist())
 
     @classmethod
-    def of_class(cls, matrix: NDArray[Any], code: int) -> "Confusion":
+    def of_class(cls, matrix: NDArray[Any], code: int) -> Confusion:
         """One class against the rest, from a matrix with a row for each true class."""
         hits = int(matrix[code, code])
         false_alarms, misses = int(matrix[:, code].sum()) - hits, int(matrix[code].sum()) - hits

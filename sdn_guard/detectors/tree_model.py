@@ -60,7 +60,7 @@ class TreeModel(Model):
     tree: list[Node]
 
     @model_validator(mode="after")
-    def _check_tree(self) -> "TreeModel":
+    def _check_tree(self) -> TreeModel:
         _check_nodes(self.tree, len(self.features), len(self.classes))
         return self
 

@@ -49,7 +49,7 @@ class CartClassifier(Detector):
     class_weight: Any = None
     random_state: Any = None
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> "CartClassifier":
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> CartClassifier:
         """Select features and fit the tree. `groups` names each row's run or flow."""
         rows, codes, seed = self._begin(X, y, groups)
         weights = compute_class_weight(

@@ -102,5 +102,5 @@ def comparison(results: Sequence[Facts]) -> list[list[str]]:
 def as_text(data: Facts, results: Sequence[Facts]) -> str:
     rows = comparison(results)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    table = ["   ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in rows]
     return "\n".join([*about_data(data), *about_split(results[0]), "", *table])

@@ -96,7 +96,7 @@ class Packets:
         return self._equals(30 if len(packed) == 4 else 38, packed)
 
     @staticmethod
-    def joined(parts: Sequence["Packets"]) -> "Packets":
+    def joined(parts: Sequence[Packets]) -> Packets:
         times, headers = zip(*((part.time, part.headers) for part in parts), strict=True)
         return Packets(np.concatenate(times), np.concatenate(headers))
 

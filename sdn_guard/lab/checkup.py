@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from sdn_guard.lab.sandbox import SEARCH_PATH
 
-_TESTED_PYTHONS = ((3, 10), (3, 13))
+_TESTED_PYTHON = (3, 15)
 _PORTS = {
     6653: ("OpenFlow port", "give the controller --ofp-tcp-listen-port"),
     8470: ("HTTP port", "change the http setting"),
@@ -48,9 +48,8 @@ def _run(*command: str) -> tuple[bool, str]:
 
 
 def examine() -> Iterator[Check]:
-    oldest, newest = _TESTED_PYTHONS
-    is_tested = oldest <= sys.version_info[:2] <= newest
-    yield _check("Python", is_tested, platform.python_version(), "Use Python 3.10 to 3.13.")
+    is_tested = sys.version_info[:2] == _TESTED_PYTHON
+    yield _check("Python", is_tested, platform.python_version(), "Use Python 3.15.")
 
     reinstall = "Run `make setup`, or `pip install --force-reinstall .` in the checkout."
     probe = "from sdn_guard.openflow.framework import TITLE; print(TITLE)"

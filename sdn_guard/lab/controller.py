@@ -70,11 +70,11 @@ class Controller:
 
         return wait_for(find, f"the controller to log {pattern!r}", seconds)
 
-    def wait_until_ready(self) -> "Controller":
+    def wait_until_ready(self) -> Controller:
         self.wait_for("is ready")
         return self
 
-    def wait_until_listening(self) -> "Controller":
+    def wait_until_listening(self) -> Controller:
         def listeners() -> str:
             self.check_running()
             return self._sandbox.run("ss", "-Htln", "sport = :6653 or sport = :6633")

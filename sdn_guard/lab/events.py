@@ -51,7 +51,7 @@ class Events:
         self._playing: list[Future[list[Outage]]] = []
         self._abandoned = Flag()
 
-    def __enter__(self) -> "Events":
+    def __enter__(self) -> Events:
         """What is down from the start goes down before any traffic is sent."""
         for event in self._scenario.events:
             if isinstance(event, LinkDown):

@@ -101,7 +101,7 @@ class Network:
         print(line, file=self._mn.stdin, flush=True)
         return self._read_to_prompt(already)
 
-    def wait_until_connected(self) -> "Network":
+    def wait_until_connected(self) -> Network:
         first, *others = self.hosts
         for host in others:
             wait_for(partial(host.reaches, first.ip), f"{host.name} to reach {first.name}", 30)

@@ -12,11 +12,10 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from sdn_guard.errors import UserError
 
-Found = TypeVar("Found")
 Arguments = Sequence[str | Path | int | float]
 
 # Our own scripts come last: they serve under sudo, and hide none of the system's.
@@ -44,7 +43,7 @@ cat >/dev/null
 _keepers: set[subprocess.Popen[str]] = set()
 
 
-def wait_for(find: Callable[[], Found | None], what: str, seconds: float = 60) -> Found:
+def wait_for[Found](find: Callable[[], Found | None], what: str, seconds: float = 60) -> Found:
     deadline = time.monotonic() + seconds
     while not (found := find()):
         if time.monotonic() > deadline:

@@ -2,12 +2,12 @@
 
 import inspect
 import re
-import sys
+import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import Field, ValidationError, model_validator
@@ -29,13 +29,6 @@ from sdn_guard.lab.parts import (
 from topologies import networks
 from topologies.networks import LAYOUTS, UPLINK, Layout
 from traffic_gen.stream import ATTACKS, MAX_SECONDS, Refused, Stream
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-Part = TypeVar("Part")
 
 SHIPPED = Path(__file__).parent / "scenarios"
 MAX_FILE_BYTES = 64 * 1024
@@ -74,7 +67,7 @@ class Scenario(Strict):
     events: list[Event] = Field([], max_length=MAX_PARTS)
 
     @model_validator(mode="after")
-    def _check(self) -> "Scenario":
+    def _check(self) -> Scenario:
         self._host(self.victim, "victim")
         _check_each("roles", self.roles, self._check_role)
         _check_each("services", self.services, self._check_service)
@@ -238,7 +231,7 @@ class Scenario(Strict):
         return name
 
 
-def _check_each(title: str, parts: Sequence[Part], check: Callable[[Part], None]) -> None:
+def _check_each[Part](title: str, parts: Sequence[Part], check: Callable[[Part], None]) -> None:
     for number, part in enumerate(parts, 1):
         try:
             check(part)

@@ -41,7 +41,7 @@ def useful_work(run: Run, sent: Sent, source: str) -> Work:
         return Work(times - run.began, amounts)
     receivers = set(map(run.receiver_of, sent.stream.targets))
     received = [_received(run, sent, source, receiver) for receiver in receivers]
-    return Work(*map(np.concatenate, zip(*received, strict=True)))
+    return Work(*(np.concatenate(each) for each in zip(*received, strict=True)))
 
 
 def _received(run: Run, sent: Sent, source: str, receiver: str) -> Work:

@@ -23,6 +23,7 @@ def main(arguments: list[str] | None = None) -> None:
         patches.make_ryu_importable()
         patches.prepare_eventlet(patch_threads="--enable-debugger" not in arguments)
     hangup.listen()
+    patches.load_applications_from_files()
     manage = importlib.import_module("ryu.cmd.manager").main if PACKAGE == "ryu" else _manage_os_ken
     from oslo_config import cfg  # only now: eventlet must patch the standard library first
 

@@ -5,10 +5,14 @@ The framework is imported only when a patch is applied, as some must precede it.
 
 import functools
 import importlib
+import importlib.util
 import signal
+import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.machinery import SourceFileLoader
+from types import ModuleType
 from typing import Any
 
 from sdn_guard.errors import UserError
@@ -36,6 +40,20 @@ def prepare_eventlet(patch_threads: bool) -> None:
     signal.signal(
         signal.SIGINT, lambda *_: hub.schedule_call_global(0, manager.throw, KeyboardInterrupt)
     )
+
+
+def load_applications_from_files() -> None:
+    """Both frameworks do that with a method that Python has dropped."""
+
+    def load_source(name: str, path: str) -> ModuleType:
+        loader = SourceFileLoader(name, path)
+        spec = importlib.util.spec_from_loader(name, loader)  # type: ignore[arg-type]
+        assert spec
+        sys.modules[name] = loaded = importlib.util.module_from_spec(spec)
+        loader.exec_module(loaded)
+        return loaded
+
+    _replace(module("utils"), "load_source", lambda _: load_source)
 
 
 def listen_on_loopback(port: int) -> None:

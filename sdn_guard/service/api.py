@@ -148,7 +148,7 @@ async def orders(state: Ours) -> dict[str, list[dict[str, Any]]]:
 async def _command(state: State, event: str, subject: str, detail: str, **command: Any) -> bool:
     try:
         reply = await state.ask(**command)
-    except asyncio.TimeoutError:
+    except TimeoutError:
         raise HTTPException(503, "the controller does not answer") from None
     if "error" in reply:
         raise HTTPException(404 if reply["is_unknown"] else 409, reply["error"])

@@ -44,7 +44,7 @@ class StoredCommand(NamedTuple):
 
 @contextmanager
 def _opened(path: Path) -> Iterator[sqlite3.Connection]:
-    with closing(sqlite3.connect(path, _PATIENCE_SECONDS)) as database:
+    with closing(sqlite3.connect(path, timeout=_PATIENCE_SECONDS)) as database:
         (version,) = database.execute("PRAGMA user_version").fetchone()
         if version > VERSION:
             raise UserError(

@@ -1,7 +1,6 @@
 """These tests need root and Open vSwitch. They fail, and never skip, without them."""
 
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -20,6 +19,4 @@ def sandbox():
 
 @pytest.fixture(params=["ryu", "os-ken"])
 def framework(request):
-    if request.param == "ryu" and sys.version_info >= (3, 14) and not find_spec("ryu"):
-        pytest.skip("genuine Ryu does not run on this Python")
     return request.param

@@ -27,7 +27,7 @@ def install_as_the_manual_says(folder):
     steps = examples("deployment.md", "sh")[0]
     for real, moved in {
         "useradd": f"useradd --prefix {folder}",
-        "python3": sys.executable,
+        "python3.15": sys.executable,
         "/opt/sdn_guard": f"{folder}/venv",
         "pip install": "pip install --no-compile",
         " /etc/": f" {folder}/etc/",

@@ -107,7 +107,7 @@ class FloodDetector:
         if not (self._by_kind and len(sources)):
             return levels, [None] * len(at)
         shares = self._model.kind_shares(matrix[worst]).T * scores[worst]
-        likeliest = np.argmax(list(map(weigh, self._by_kind.values(), shares)), axis=0)
+        likeliest = np.argmax(list(map(weigh, self._by_kind.values(), shares, strict=True)), axis=0)
         return levels, np.array(list(self._by_kind))[likeliest[owner]].tolist()
 
     def _alert(

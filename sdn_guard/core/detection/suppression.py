@@ -22,7 +22,8 @@ MOSTLY = 0.5
 def peers_of(window: Window, at: Ints) -> Ints:
     """The row of each of these flows' busiest reverse flow, or NOBODY."""
     table = window.table
-    peers: Ints = table.busiest[table.opposite[table.direction[window.rows[at]]]]
+    direction = table.direction[window.rows[at]]
+    peers: Ints = table.busiest[table.opposite[direction]]
     return peers
 
 

@@ -114,7 +114,8 @@ class Conversations:
     def _strays(self, rows: Ints, flows: Exchange) -> Floats:
         strays = np.zeros(len(rows), np.float32)
         at = np.flatnonzero(flows.own[:, Counter.RESET] + flows.back[:, Counter.RESET])
-        if len(at := at[self._table.spoke_first[rows[at]]]):
+        at = at[self._table.spoke_first[rows[at]]]
+        if len(at):
             theirs = Exchange._make(column[at] for column in flows)
             strays[at] = formulas.strays(theirs) * self._is_to_blame_for_resets(rows[at])
         return strays
@@ -136,7 +137,8 @@ class Conversations:
         unfinished = formulas.unfinished(flows, whole, has_history, is_aggregate, is_untracked)
         # Where the requests pass through this network too, their spoofer is the one to stop.
         if len(at := np.flatnonzero(self._latest.is_misdirected[rows])):
-            at = at[table.opposite[table.direction[rows[at]]] == NOBODY]
+            direction = table.direction[rows[at]]
+            at = at[table.opposite[direction] == NOBODY]
             unfinished[at] = formulas.reflected(flows.rate[at], flows.payload[at])
         return unfinished
 

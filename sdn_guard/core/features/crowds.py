@@ -56,4 +56,5 @@ class Crowds:
             formulas.crowd(totals.parts(rows)[0], totals.of(groups[rows]))
             for totals, groups in ((self._of_source, table.source), (self._of_target, table.target))
         )
-        return np.maximum(by_source, by_target)
+        larger: Floats = np.maximum(by_source, by_target)
+        return larger

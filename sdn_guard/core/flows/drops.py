@@ -45,7 +45,8 @@ class Drops:
 
     def is_partly_stopped(self, rows: Ints, now: float) -> Bools:
         """Whether a rule keeps some of each flow's packets from being counted."""
-        return self._stopped_until[rows] > now
+        is_stopped: Bools = self._stopped_until[rows] > now
+        return is_stopped
 
     def is_dropped(self, rows: Ints, now: float) -> Bools:
         """Whether each flow is counted, but goes no further."""

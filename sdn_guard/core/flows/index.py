@@ -7,19 +7,17 @@ keys would take twice the memory of all its other state.
 import mmap
 import struct
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sdn_guard.core.arrays import Ints
 
-Key = TypeVar("Key", bound=tuple[Any, ...])
-
 NOBODY = 0  # never handed out: its state is all zeros, so lookups of it need no branch
 
 
-class Index(Generic[Key]):
+class Index[Key: tuple[Any, ...]]:
     """Gives each key a number for as long as anything holds it, and arrays by that number.
 
     `layout` is the struct format of a key's fields, and `rebuild` makes a key of them. A nested
@@ -78,7 +76,8 @@ class Index(Generic[Key]):
 
     def packed_keys(self, numbers: Ints) -> NDArray[np.void]:
         """Many keys at once, each as the bytes that `layout` gives it."""
-        return np.frombuffer(self._packed, f"V{self._width}")[numbers]
+        keys: NDArray[np.void] = np.frombuffer(self._packed, f"V{self._width}")[numbers]
+        return keys
 
     def release(self, number: int) -> bool:
         """Let go of a number, and say whether that freed it."""

@@ -135,7 +135,7 @@ class MeterCounts:
                 found.append((candidate.row, slot, seconds, rates, candidate.size))
         if not found:
             return None
-        rows, slots, windows, rates, sizes = map(np.array, zip(*found, strict=True))
+        rows, slots, windows, rates, sizes = (np.array(each) for each in zip(*found, strict=True))
         return Measured(
             switches=[switch],
             rows=rows,

@@ -22,9 +22,9 @@ class FlowReading:
     age: Floats  # seconds, by the switch's clock
 
     @classmethod
-    def joined(cls, readings: Sequence["FlowReading"]) -> "FlowReading":
+    def joined(cls, readings: Sequence[FlowReading]) -> FlowReading:
         columns = zip(*(vars(reading).values() for reading in readings), strict=True)
-        return readings[0] if len(readings) == 1 else cls(*map(np.concatenate, columns))
+        return readings[0] if len(readings) == 1 else cls(*(np.concatenate(c) for c in columns))
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class PortReading:
     totals: Floats
 
     @classmethod
-    def joined(cls, readings: Sequence["PortReading"]) -> "PortReading":
+    def joined(cls, readings: Sequence[PortReading]) -> PortReading:
         """As if of one switch, with its ports numbered by `port_among`."""
         if len(readings) == 1:
             return readings[0]
@@ -56,7 +56,7 @@ class PortReading:
         found = np.append(self.numbers, -1)[slots] == numbers
         return np.where(found, slots, len(self.numbers))
 
-    def since(self, earlier: "PortReading") -> Floats:
+    def since(self, earlier: PortReading) -> Floats:
         """What each total has gained; NaN throughout for a port that was reset or is new."""
         gained = self.totals - earlier.lookup(self.numbers)
         gained[(gained < 0).any(axis=1)] = np.nan

@@ -1,7 +1,5 @@
 """Which services and connections have lately been seen to answer, by their ports."""
 
-from typing import Generic, TypeVar
-
 from sdn_guard.core.identities import TCP, Counter, Direction, Packet
 from sdn_guard.core.network.packet_classes import RST
 
@@ -12,11 +10,8 @@ MOST_FOR_EACH = 32
 # Seconds (lab): a connection that has been silent for longer is not kept open through a rule.
 CONNECTION_SECONDS = 60.0
 
-Key = TypeVar("Key")
-Member = TypeVar("Member")
 
-
-class _Recent(Generic[Key, Member]):
+class _Recent[Key, Member]:
     """For each key, the members that were seen last, and when."""
 
     def __init__(self) -> None:

@@ -136,9 +136,8 @@ class Leniency:
         if not (is_refused and service in self._answers.services_used(client, TCP)):
             return False
         rows = table.port_rows(alert.flow.port)
-        return bool(
-            requests <= RETRY_RATIO * served[rows[table.source[rows] == table.source[row]]].max()
-        )
+        is_its_own = table.source[rows] == table.source[row]
+        return bool(requests <= RETRY_RATIO * served[rows[is_its_own]].max())
 
     def _is_passed_on(self, packets: Sequence[Packet], now: float) -> bool:
         """Whether a flagged flow at another port sends the like to a router, which sends these."""

@@ -104,7 +104,8 @@ class Mitigator:
 
     def _watch_answers(self, row: int, now: float) -> list[Command]:
         table = self._table
-        peer = int(table.busiest[table.opposite[table.direction[row]]])
+        reverse = int(table.opposite[table.direction[row]])
+        peer = int(table.busiest[reverse])
         if peer and table.protocol[row] in (TCP, UDP):
             return self._samples.watch(peer, now, is_of_answers=True)
         return []

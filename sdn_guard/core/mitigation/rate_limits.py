@@ -133,7 +133,7 @@ class RateLimiter:
         )
         if not (has_given_way.any() or (len(others) and offered > OVERLOAD * capacity)):
             return []
-        demands = np.append(self._tracker.offered_bytes.parts(others[~is_tcp])[0], byte_rate)
+        demands = np.array([*self._tracker.offered_bytes.parts(others[~is_tcp])[0], byte_rate])
         if demands.sum() < STARVING_SHARE * capacity:
             return []
         if self._sent_elsewhere(home) > max(BOND_SHARE * (offered - capacity), LEAST_BYTE_RATE):
@@ -159,7 +159,7 @@ class RateLimiter:
             if number != home.number:
                 macs = self._forwarding.hosts_at(Port(home.switch, number))
                 receivers = np.array([self._table.receivers.number((mac,)) for mac in macs], int)
-                surpluses.append(rate - self._tracker.offered_bytes.of(receivers).sum())
+                surpluses.append(rate - float(self._tracker.offered_bytes.of(receivers).sum()))
         return max(surpluses)
 
     def _others(self, row: int, now: float) -> Ints:

@@ -7,7 +7,6 @@ budget holds for each victim, however many rules and switches stand before it.
 import math
 from collections import deque
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from sdn_guard.core.commands import Command, Release, WatchHandshake
 from sdn_guard.core.detection.alerts import Cause
@@ -34,7 +33,6 @@ RELAPSE_SECONDS = 10.0
 # Relapses (lab): each of so many doubles the time for which the next rule stays.
 MOST_RELAPSES = 6
 
-_Key = TypeVar("_Key")
 _Connection = tuple[Direction, int | None, int | None]  # and the source and destination ports
 
 
@@ -192,7 +190,7 @@ class Trickle:
         return True
 
 
-def _recent(
-    released: dict[_Key, tuple[_Trial, _Release]], now: float
-) -> dict[_Key, tuple[_Trial, _Release]]:
+def _recent[Key](
+    released: dict[Key, tuple[_Trial, _Release]], now: float
+) -> dict[Key, tuple[_Trial, _Release]]:
     return {key: each for key, each in released.items() if now - each[1].time < RECENT_SECONDS}
