@@ -58,10 +58,16 @@ def run() -> Iterator[Result]:
 
 def _in_turn(seeds: range, defence: Defence) -> Iterator[tuple[int, Scenario, Future[_Outcome]]]:
     """To save time, the next labs are built from the last second of the traffic before."""
-    playing = []
+    playing: list[tuple[int, Scenario, Future[_Outcome]]] = []
     with ThreadPoolExecutor(2) as pairs:
         for seed in seeds:
             scenario, ready = random_outage(seed), Barrier(3)
+            # A load balancer doubles the connections, and two such labs overload two cores.
+            if scenario.services[0].backends and scenario.traffic[0].kind == "http":
+                yield from playing
+                playing.clear()
+                yield seed, scenario, pairs.submit(_one_after_the_other, scenario, seed, defence)
+                continue
             playing.append(
                 (seed, scenario, pairs.submit(_side_by_side, scenario, seed, defence, ready))
             )
@@ -87,7 +93,16 @@ def _side_by_side(scenario: Scenario, seed: int, defence: Defence, ready: Barrie
     for error in (each.exception() for each in runs):
         if error and not isinstance(error, BrokenBarrierError):
             raise error
-    defended, undefended = (each.result() for each in runs)
+    return _compare(*(each.result() for each in runs))
+
+
+def _one_after_the_other(scenario: Scenario, seed: int, defence: Defence) -> _Outcome:
+    return _compare(
+        *(run_scenario(scenario, seed, each, quietly) for each in (defence, NO_DEFENCE))
+    )
+
+
+def _compare(defended: Run, undefended: Run) -> _Outcome:
     rules = re.findall("(?:LIMITED|BLOCKED|METERED|RELEASED) .*", defended.log)
     return measure_harm(defended, undefended), rules
 

@@ -51,6 +51,14 @@ def test_a_rule_covers_the_flood_and_nothing_else_that_its_sender_does(caplog):
     assert "; it did not slow down when limited (unfinished_rate " in blocked
 
 
+def test_a_blocked_flood_stays_the_top_talker():
+    simulation = Simulation()
+    simulation.run(3, Traffic(AT_A, A, V, TCP, requests=2000), ELSEWHERE)
+    first, second = simulation.guard.overview(simulation.now)["talkers"]
+    assert (first["destination"], first["blocked"], second["blocked"]) == (V, True, False)
+    assert first["packet_rate"] == pytest.approx(2000, rel=0.05)
+
+
 def test_the_whole_source_is_dropped_where_the_settings_ask_for_that():
     simulation, flood = Simulation(block_whole_source=True), Traffic(AT_A, A, V, TCP, requests=5000)
     simulation.run(1, flood)

@@ -111,7 +111,7 @@ class Guard:
     def overview(self, now: float) -> dict[str, Any]:
         return {
             "topology": overview.topology(self._poller.switches, self._discovery, self._hosts),
-            "talkers": overview.top_talkers(self._table, self._tracker.drops, now),
+            "talkers": overview.top_talkers(self._table, self._tracker.drops, self.blocks, now),
             "flows": len(self._table.flows),
             "packets_received": round(self._poller.packets_received),
             "packets_dropped": self.blocks.packets_dropped,

@@ -82,12 +82,14 @@ class Leniency:
         """Say whether to leave this flow alone for now, and remember what that rests on."""
         flow = alert.flow
         row, age = self._tracker.table.flows.number(flow), self._samples.age(flow, now)
-        if _is_one_side_of_tcp(alert, packets):
+        if is_one_side := _is_one_side_of_tcp(alert, packets):
             self._tracker.conversations.establish(row)
-            return True
         excuse = self._excuses.get(flow) or _Excuse(now, rate=0)
         if (
-            (self._is_outage(alert, signature, row) and self._bear(excuse, alert, signature, now))
+            is_one_side
+            or (
+                self._is_outage(alert, signature, row) and self._bear(excuse, alert, signature, now)
+            )
             or _is_stream(alert, packets)
             or self._is_routers_search(alert, packets)
         ):
