@@ -19,7 +19,7 @@ from sdn_guard.lab.network import Host
 from sdn_guard.lab.sandbox import SCRATCH, child_of
 from traffic_gen.stream import ATTACK_TTL
 
-_SNAP_BYTES = 68  # Ethernet, IPv6, and TCP as far as its flags
+_SNAP_BYTES = 72  # Ethernet, a VLAN tag, IPv6, and TCP as far as its flags
 _ARP_FRAME_BYTES = 42
 _FLUSH_SECONDS = 1.2  # the kernel hands tcpdump a partly filled buffer after one second
 
