@@ -97,7 +97,7 @@ def _stage(dataset: Path, split_bytes: bool) -> Iterator[Result]:
     for path in files("pcap/*/*"):
         if path.stem in ATTACKERS or path.parent.name == "benign":
             attackers = [parse_attacker(ATTACKERS[path.stem])] if path.stem in ATTACKERS else []
-            rows = pd.concat(packet_rows(path, Labeller(attackers), split_bytes)).assign(
+            rows = pd.concat(packet_rows(CaptureFile(path), Labeller(attackers), split_bytes)).assign(
                 run_id=path.stem
             )
             parts.append(rows.sample(min(len(rows), ROWS_PER_CAPTURE), random_state=0))

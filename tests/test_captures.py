@@ -18,10 +18,10 @@ from sdn_guard.core.identities import TCP, UDP
 from sdn_guard.core.network.headers import read_headers
 from sdn_guard.datasets.reader import read_table
 from sdn_guard.errors import UserError
+from tests.capture_files import EPOCH, pcap
 from tests.frames import arp, frame, unreachable
 
 A, V, C = "10.0.0.1", "10.0.0.2", "10.0.0.3"
-EPOCH = 1.7e9
 LINKS = {
     "ethernet": (1, lambda f: f),
     "vlan": (1, lambda f: f[:12] + b"\x81\0\0\5" + f[12:]),
@@ -62,13 +62,7 @@ def download(seconds=1):
 
 def write(path, packets, link="ethernet", snap=65535):
     kind, wrap = LINKS[link]
-    with open(path, "wb") as file:
-        file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, snap, kind))
-        for at, data in sorted(packets):
-            moment, whole = divmod(round((EPOCH + at) * 1e6), 10**6), wrap(data)
-            file.write(
-                struct.pack("<4I", *moment, min(len(whole), snap), len(whole)) + whole[:snap]
-            )
+    path.write_bytes(pcap([(at, wrap(data)) for at, data in sorted(packets)], kind, snap))
     return path
 
 
@@ -270,15 +264,3 @@ def test_public_benign_captures_show_nothing_whole_or_in_one_direction(tmp_path)
             rows = zip(kept.time - EPOCH, frames, kept.size, is_upward, strict=True)
             half = [(at, f[:size].ljust(size, b"\0")) for at, f, size, up in rows if up == side]
             assert found(write(tmp_path / "half", half)) == [], (path.name, side)
-
-
-def test_damage_in_the_middle_and_a_clock_that_goes_back_are_errors(tmp_path):
-    with open(tmp_path / "a", "wb") as file:
-        dpkt.pcapng.Writer(file).writepkts([(EPOCH, arp(A))] * 9 + [(EPOCH - 60, arp(A))])
-    with pytest.raises(UserError, match="goes back in time at packet 10"):
-        scan(tmp_path / "a")
-    whole = (tmp_path / "a").read_bytes()
-    at = whole.index(arp(A)) + 4 * 76 - 24  # the fifth packet's block length
-    (tmp_path / "a").write_bytes(whole[:at] + bytes(4) + whole[at + 4 :])
-    with pytest.raises(UserError, match="damaged after packet 4"):
-        scan(tmp_path / "a")

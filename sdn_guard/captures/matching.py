@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sdn_guard.captures.reader import Packets
+from sdn_guard.captures.packets import Packets
 from sdn_guard.core.arrays import Bools, Ints
 from sdn_guard.core.identities import RESOLUTION, TCP, Counter, Direction, is_any, is_ipv6
 from sdn_guard.core.network.fields import Datagrams, Octets, number_at
-from sdn_guard.core.network.headers import ARP_BYTES, ARP_FOR_IPV4, IPV4_BYTES, IPV6_BYTES
-from sdn_guard.core.network.packet_classes import ACK, ARP, IPV4, IPV6, Facts, classify_many
+from sdn_guard.core.network.packet_classes import ACK, ARP, Facts, classify_many
 
 Keys = NDArray[np.uint64]
 _MIXERS = np.random.default_rng(0).integers(2**63, size=8, dtype=np.uint64) * np.uint64(
@@ -47,7 +46,7 @@ def key_of(direction: Direction) -> int:
 
 @dataclass(frozen=True)
 class Sorted:
-    """Only the packets that belong to some flow."""
+    """Packets, with the flow and the Counter that each belongs to."""
 
     packets: Packets
     datagrams: Datagrams
@@ -59,15 +58,7 @@ class Sorted:
 
 
 def sort_packets(packets: Packets) -> Sorted:
-    octets, kind, captured = packets.octets, packets.ethertype, packets.captured
-    is_arp = (kind == ARP) & (number_at(octets, 0, 6) == int.from_bytes(ARP_FOR_IPV4, "big"))
-    version = octets[:, 0] >> 4
-    is_ipv4 = (kind == IPV4) & (version == 4) & (octets[:, 0] & 0xF >= 5)
-    is_ipv6 = (kind == IPV6) & (version == 6)
-    least = np.select([is_arp, is_ipv4, is_ipv6], [ARP_BYTES, IPV4_BYTES, IPV6_BYTES], np.inf)
-    if not (is_flow := captured >= least).all():
-        packets, is_arp = packets[is_flow], is_arp[is_flow]
-    octets, datagrams = packets.octets, Datagrams(packets.octets)
+    octets, datagrams, is_arp = packets.octets, Datagrams(packets.octets), packets.ethertype == ARP
     protocol, counter = _classify(packets, datagrams)
 
     sources, destinations = np.zeros((2, len(packets), 16), np.uint8)
@@ -82,9 +73,14 @@ def sort_packets(packets: Packets) -> Sorted:
     return Sorted(packets, datagrams, sources, destinations, protocol, counter, keys)
 
 
+def ends_before_flags(packets: Packets, datagrams: Datagrams) -> Bools:
+    """Whether what was captured of each packet ends before the place of TCP's flags."""
+    return packets.captured < datagrams.header_length + 14
+
+
 def _classify(packets: Packets, datagrams: Datagrams) -> tuple[Ints, Ints]:
     # A short snap length hides the flags. They are not odd for that.
-    has_flags = packets.captured >= datagrams.header_length + 14
+    has_flags = ~ends_before_flags(packets, datagrams)
     is_first = ~datagrams.is_later
     facts = Facts(
         ethertype=packets.ethertype,
@@ -113,5 +109,5 @@ def continues_a_connection(found: Sorted) -> Bools:
     continues = np.zeros(len(found.protocol), np.bool_)
     continues[at[1:][follows]] = True
     # Where a short snap length has cut the numbers off, there is no proof against it either.
-    continues[at] |= (found.packets.captured < datagrams.header_length + 14)[at]
+    continues[at] |= ends_before_flags(found.packets, datagrams)[at]
     return continues

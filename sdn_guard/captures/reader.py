@@ -1,129 +1,82 @@
-"""Read a pcap or pcapng file, told by its content, in batches of bounded size."""
+"""Read the IP and ARP packets of a capture in batches of bounded size, and count the rest."""
 
-import logging
-import struct
-import zlib
-from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import dataclass
+from collections import Counter as Tally
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from scapy.error import Scapy_Exception
-from scapy.utils import RawPcapReader
 
-from sdn_guard.captures.records import Damaged, Records, read_records
-from sdn_guard.core.arrays import Bools, Floats, Ints
-from sdn_guard.core.network.fields import Octets, cut_to, number_at, slices, windows
-from sdn_guard.core.network.headers import ETHERNET_BYTES, VLAN_TAGS
-from sdn_guard.core.network.packet_classes import ARP, IPV4, IPV6
+from sdn_guard.captures.clock import Clock
+from sdn_guard.captures.copies import Copies
+from sdn_guard.captures.formats import Records
+from sdn_guard.captures.packets import Packets
+from sdn_guard.captures.records import RecordFile
+from sdn_guard.captures.unwrapping import unwrap
+from sdn_guard.core.arrays import Ints
+from sdn_guard.core.network.fields import cut_to, windows
+from sdn_guard.core.network.headers import ETHERNET_BYTES
 from sdn_guard.errors import UserError
 from sdn_guard.output.text import Progress, quietly
 
 _PACKETS_PER_REPORT = 2_000_000
 KEPT_BYTES = 128  # enough for an ICMPv6 error and the headers that it quotes
-_MOST_LINK_BYTES, _MOST_TAGS = 32, 2
-_MOST_DISORDER_SECONDS = 2.0  # several interfaces' buffers are written in turn
-_ETHERNET = 1
-# By link type: the length of its header, and where that has an Ethernet type, if it has one.
-_LINKS: dict[int, tuple[int, int | None]] = {
-    _ETHERNET: (ETHERNET_BYTES, 12),
-    113: (16, 14),  # Linux cooked
-    276: (20, 0),  # Linux cooked, second version
-    **dict.fromkeys((12, 14, 101, 228, 229), (0, None)),  # raw IP
-    **dict.fromkeys((0, 108), (4, None)),  # BSD loopback
-}
-
-logging.getLogger("scapy").setLevel(logging.ERROR)
-
-
-@dataclass(frozen=True)
-class Packets:
-    time: Floats  # seconds since 1970
-    size: Ints  # on the wire, had the link been Ethernet
-    ethertype: Ints
-    is_broadcast: Bools
-    captured: Ints  # how many of the octets are not padding
-    octets: Octets  # the start of that, padded with zeros
-
-    def __len__(self) -> int:
-        return len(self.time)
-
-    def __getitem__(self, chosen: Any) -> Packets:
-        return Packets(*(column[chosen] for column in vars(self).values()))
-
-
-def joined(parts: list[Packets]) -> Packets:
-    columns = zip(*(vars(part).values() for part in parts), strict=True)
-    return Packets(*(np.concatenate(each) for each in columns))
+# Past the year 2242, a float is too coarse for microseconds.
+_LATEST_TIME = 2.0**33
+COPY, NO_TIME = "copy of a packet seen elsewhere", "no valid time"
 
 
 class CaptureFile:
-    def __init__(
-        self, path: Path | str, kept_bytes: int = KEPT_BYTES, progress: Progress = quietly
-    ) -> None:
-        self.path, self._kept_bytes, self._progress = Path(path), kept_bytes, progress
-        self.count, self._latest = 0, 0.0
+    """Can be read once. Its attributes tell of what has been read so far."""
+
+    def __init__(self, path: Path | str, progress: Progress = quietly) -> None:
+        self.path, self._progress = Path(path), progress
+        self.file, self.clock = RecordFile(self.path), Clock()
+        self.unread: Tally[str] = Tally()  # packets, by reason
 
     def __iter__(self) -> Iterator[Packets]:
-        self.count, self._latest = 0, 0.0
-        try:
-            with closing(RawPcapReader(str(self.path))) as reader:
-                for records in read_records(reader):
-                    yield self._packets(records)
-                    self.count += len(records.time)
-                    if self.count % _PACKETS_PER_REPORT < len(records.time) < self.count:
-                        self._progress(f"{self.path}: {self.count:,} packets")
-        except (OSError, EOFError, zlib.error) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise UserError(f"cannot read {self.path}: {cause}") from error
-        except (Damaged, struct.error, IndexError) as error:
-            raise UserError(f"{self.path} is damaged after packet {self.count}") from error
-        except Scapy_Exception as error:
-            raise UserError(f"{self.path} is not a pcap or pcapng capture") from error
+        return self.read(KEPT_BYTES)
 
-    def _packets(self, records: Records) -> Packets:
-        self._check_order(records.time)
-        link = cut_to(windows(records.data, records.start, _MOST_LINK_BYTES), records.captured)
-        start, ethertype = self._links(records.link, link)
-        is_readable = (ethertype == IPV4) | (ethertype == IPV6) | (ethertype == ARP)
-        captured = np.minimum(records.captured - start, self._kept_bytes) * is_readable
-        return Packets(
-            time=records.time,
-            size=records.size - start + ETHERNET_BYTES,
+    def read(self, kept_bytes: int) -> Iterator[Packets]:
+        """Batches that hold so many bytes of each packet."""
+        copies, has_packets = Copies(), False
+        for records in self.file:
+            if self.file.count % _PACKETS_PER_REPORT < len(records.time) < self.file.count:
+                self._progress(f"{self.path}: {self.file.count:,} packets")
+            if not (has_time := np.abs(records.time) < _LATEST_TIME).all():
+                self.unread[NO_TIME] += int((~has_time).sum())
+                records = Records(records.data, *(column[has_time] for column in records[1:]))
+                if not has_time.any():
+                    continue
+            packets, vantage = self._packets(records, kept_bytes)
+            if len(packets) and (is_copy := copies.among(packets, vantage)).any():
+                self.unread += Tally({COPY: int((is_copy & ~packets.is_tunnel).sum())})
+                packets = packets[~is_copy]
+            if len(packets):
+                has_packets = True
+                yield packets
+        if self.unread and not has_packets:
+            raise UserError(f"{self.path} has no packet that can be read: {listed(self.unread)}")
+
+    def _packets(self, records: Records, kept_bytes: int) -> tuple[Packets, Ints]:
+        """The packets in these records, and the vantage of each."""
+        time = self.clock.times(records.time)
+        (frame, offset, ethertype, is_broadcast, vantage), unread = unwrap(records)
+        self.unread += unread
+        captured = np.minimum(records.captured[frame] - offset, kept_bytes)
+        octets = windows(records.data, records.start[frame] + offset, kept_bytes)
+        packets = Packets(
+            time=time[frame],
+            stamp=records.time[frame],
+            size=np.maximum(records.size, records.captured)[frame] - offset + ETHERNET_BYTES,
             ethertype=ethertype,
-            is_broadcast=(records.link == _ETHERNET) & (number_at(link, 0, 6) == 2**48 - 1),
+            is_broadcast=is_broadcast,
+            is_tunnel=np.diff(frame, append=-1) == 0,
             captured=captured,
-            octets=cut_to(windows(records.data, records.start + start, self._kept_bytes), captured),
+            octets=cut_to(octets, captured),
         )
+        return packets, vantage
 
-    def _check_order(self, time: Floats) -> None:
-        latest = np.maximum.accumulate(np.maximum(time, self._latest))
-        if (is_early := time < latest - _MOST_DISORDER_SECONDS).any():
-            raise UserError(
-                f"{self.path} goes back in time at packet {self.count + is_early.argmax() + 1}: "
-                "sort it first, as reordercap does"
-            )
-        self._latest = float(latest[-1])
 
-    def _links(self, link: Any, octets: Octets) -> tuple[Ints, Ints]:
-        """Where each packet's link header ends, and the Ethernet type of what follows."""
-        start, ethertype = np.zeros((2, len(link)), np.int64)
-        for kind in np.flatnonzero(np.bincount(link)).tolist():
-            if kind not in _LINKS:
-                raise UserError(
-                    f"{self.path} has link type {kind}: only Ethernet, Linux cooked, loopback "
-                    "and raw IP can be read"
-                )
-            (length, type_at), mine = _LINKS[kind], link == kind
-            by_version = np.where(octets[:, length] >> 4 == 6, IPV6, IPV4)
-            start[mine] = length
-            ethertype[mine] = (by_version if type_at is None else number_at(octets, type_at, 2))[
-                mine
-            ]
-        for _ in range(_MOST_TAGS):
-            tagged = np.flatnonzero(np.isin(ethertype, VLAN_TAGS))
-            ethertype[tagged] = number_at(slices(octets[tagged], start[tagged], 4), 2, 2)
-            start[tagged] += 4
-        return start, ethertype
+def listed(by_reason: Mapping[str, int]) -> str:
+    """Such as `encrypted Wi-Fi: 1,200; neither IP nor ARP: 3`."""
+    return "; ".join(f"{reason}: {count:,}" for reason, count in Tally(by_reason).most_common())

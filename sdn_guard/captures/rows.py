@@ -1,7 +1,6 @@
 """Turn a capture into dataset rows: one for each flow and window, or one for each packet."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,17 +25,15 @@ _POLL_SECONDS = 0.1
 
 
 def _labelled(
-    path: Path | str, labeller: Labeller, kept_bytes: int
+    capture: CaptureFile, labeller: Labeller, kept_bytes: int
 ) -> Iterator[tuple[Sorted, Any]]:
-    began = None
-    for packets in CaptureFile(path, kept_bytes):
-        if began is None:
-            began = float(packets.time[0])
-        found = sort_packets(packets)
-        yield found, labeller.numbers(found, began)
+    for packets in capture.read(kept_bytes):
+        # A tunnel's own row would be labelled benign, whatever it carries.
+        found = sort_packets(packets[~packets.is_tunnel] if packets.is_tunnel.any() else packets)
+        yield found, labeller.numbers(found, capture.clock.began)
 
 
-def flow_rows(path: Path | str, labeller: Labeller) -> Iterator[pd.DataFrame]:
+def flow_rows(capture: CaptureFile, labeller: Labeller) -> Iterator[pd.DataFrame]:
     """The controller's own rows. `attack_overlap` is the attackers' share of a row's packets."""
     records = Records()
     parts: list[dict[str, Any]] = []
@@ -56,7 +53,7 @@ def flow_rows(path: Path | str, labeller: Labeller) -> Iterator[pd.DataFrame]:
         parts.clear()
 
     tap = Tap(NO_OPINION, Settings(fast_poll_seconds=_POLL_SECONDS), Listeners(on_window=record))
-    for found, numbers in _labelled(path, labeller, KEPT_BYTES):
+    for found, numbers in _labelled(capture, labeller, KEPT_BYTES):
         tap.pass_through(found, numbers)
         yield from taken()
     tap.run_until(tap.now + 2 * tap.guard.settings.slowest_poll)
@@ -64,17 +61,17 @@ def flow_rows(path: Path | str, labeller: Labeller) -> Iterator[pd.DataFrame]:
 
 
 def packet_rows(
-    path: Path | str, labeller: Labeller, split_bytes: bool = False
+    capture: CaptureFile, labeller: Labeller, split_bytes: bool = False
 ) -> Iterator[pd.DataFrame]:
     """With `split_bytes`, a field of several bytes becomes NAME_0, NAME_1 and so on, high first."""
     connections = sessions.Sessions()
-    for found, numbers in _labelled(path, labeller, _WITH_PAYLOAD):
+    for found, numbers in _labelled(capture, labeller, _WITH_PAYLOAD):
         if not len(numbers):
             continue
         datagrams, services = found.datagrams, _services(found)
         columns: dict[str, Any] = {
             "feature_set": PACKETS.feature_set,
-            "dt": found.packets.time,
+            "dt": found.packets.stamp,
             "src": _texts(found.sources, datagrams.is_ipv6),
             "dst": _texts(found.destinations, datagrams.is_ipv6),
             "service": services,

@@ -1,15 +1,18 @@
 """What the controller would have blocked in a capture."""
 
+from collections import Counter as Tally
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sdn_guard.captures.matching import sort_packets
-from sdn_guard.captures.reader import CaptureFile, Packets, joined
+from sdn_guard.captures.matching import Sorted, ends_before_flags, sort_packets
+from sdn_guard.captures.packets import Packets, joined
+from sdn_guard.captures.reader import CaptureFile
 from sdn_guard.captures.tap import PORT, Tap
 from sdn_guard.core.guard import Listeners
+from sdn_guard.core.identities import TCP
 from sdn_guard.core.mitigation.blocks import Block
 from sdn_guard.core.mitigation.records import record_of
 from sdn_guard.detectors.model import Model
@@ -23,6 +26,7 @@ MAX_BLOCKS = 10_000
 TAIL_SECONDS, TAIL_PACKETS, ENCORE_SECONDS = 0.5, 1 << 15, 1.5
 # A handful of packets in a millisecond is no flood, however often it is repeated.
 SHORTEST_TAIL_SECONDS = 0.25
+NO_FLAGS = "TCP flags cut off by the snap length"
 _REPORTED = (
     "action",
     "source",
@@ -42,47 +46,74 @@ def scan(
     settings: Settings | None = None,
     progress: Progress = quietly,
 ) -> dict[str, Any]:
-    settings, capture = settings or Settings(), CaptureFile(path, progress=progress)
+    """The blocks, and all that could have hidden one. docs/captures.md describes the result."""
+    settings, capture = settings or Settings(), CaptureFile(path, progress)
     model = model or load_live_model(settings.model, settings.services, settings.categories)
-    blocks: dict[int, dict[str, Any]] = {}
-    state, began, ended, unlisted = "confirmed", None, 0.0, 0
-
-    def note(event: str, block: Block, cause: str) -> None:
-        nonlocal unlisted
-        if event == "lapsed" and "wider rule" in cause:
-            blocks.pop(block.serial, None)
-        elif event == "observed" and len(blocks) >= MAX_BLOCKS:
-            unlisted += 1
-        elif event == "observed":
-            time = min(block.since, ended)
-            when = {
-                "state": state,
-                "time": round(time, 3),
-                "seconds": round(time - (began or 0), 3),
-            }
-            blocks[block.serial] = when | _reported(block)
-        elif not event and block.serial in blocks:  # the limit has become a drop
-            blocks[block.serial] |= _reported(block)
-
-    tap = Tap(model, settings, Listeners(on_block=note))
+    findings = _Findings(capture)
+    tap = Tap(model, settings, Listeners(on_block=findings.note))
     tail: list[Packets] = []
+    first, last, without_flags = np.inf, -np.inf, 0
     for packets in capture:
-        began = float(packets.time[0]) if began is None else began
-        ended = max(ended, float(packets.time.max()))
-        tap.pass_through(sort_packets(packets))
-        tail = [*tail[-1:], packets]
-    if tail and not np.isnan(tap.now):
-        state = "suspected"
-        _encore(tap, joined(tail)[-TAIL_PACKETS:], ended)
-    confirmed = {block["victim"] for block in blocks.values() if block["state"] == "confirmed"}
+        first, last = min(first, float(packets.time.min())), max(last, float(packets.time.max()))
+        findings.packets, found = packets, sort_packets(packets)
+        without_flags += _count_without_flags(found)
+        tap.pass_through(found)
+        tail.append(packets[-TAIL_PACKETS:])
+        while sum(map(len, tail[1:])) >= TAIL_PACKETS:
+            del tail[0]
+    if tail:
+        findings.state = "suspected"
+        _encore(tap, joined(tail)[-TAIL_PACKETS:], capture.clock.ended)
     return {
-        "packets": capture.count,
-        "seconds": round(ended - (began or ended), 3),
-        "blocks": [
-            b for b in blocks.values() if b["state"] == "confirmed" or b["victim"] not in confirmed
-        ],
-        "blocks_not_listed": unlisted,
+        "packets": capture.file.count,
+        "seconds": round(capture.clock.seconds, 3),
+        "blocks": findings.blocks(),
+        "blocks_not_listed": findings.unlisted,
+        "unjudged": dict((capture.unread + Tally({NO_FLAGS: without_flags})).most_common()),
+        "too_short": bool(last - first < SHORTEST_TAIL_SECONDS),
+        "cut_off": capture.file.is_cut_off,
+        "clock_steps_back": capture.clock.steps_back,
     }
+
+
+class _Findings:
+    """Listens to the Guard's blocks."""
+
+    packets: Packets  # those that are passing
+
+    def __init__(self, capture: CaptureFile) -> None:
+        self._clock, self.state, self.unlisted = capture.clock, "confirmed", 0
+        self._blocks: dict[int, dict[str, Any]] = {}
+
+    def note(self, event: str, block: Block, cause: str) -> None:
+        if event == "lapsed" and "wider rule" in cause:
+            self._blocks.pop(block.serial, None)
+        elif event == "observed" and len(self._blocks) >= MAX_BLOCKS:
+            self.unlisted += 1
+        elif event == "observed":
+            self._blocks[block.serial] = self._when(block) | _reported(block)
+        elif not event and block.serial in self._blocks:  # the limit has become a drop
+            self._blocks[block.serial] |= _reported(block)
+
+    def blocks(self) -> list[dict[str, Any]]:
+        blocks = self._blocks.values()
+        confirmed = {block["victim"] for block in blocks if block["state"] == "confirmed"}
+        return [b for b in blocks if b["state"] == "confirmed" or b["victim"] not in confirmed]
+
+    def _when(self, block: Block) -> dict[str, Any]:
+        time, packets = min(block.since, self._clock.ended), self.packets
+        latest = max(int(packets.time.searchsorted(time)) - 1, 0)
+        stamp = time + float(packets.stamp[latest] - packets.time[latest])
+        seconds = time - self._clock.began
+        return {"state": self.state, "time": round(stamp, 3), "seconds": round(seconds, 3)}
+
+
+def _count_without_flags(found: Sorted) -> int:
+    """Such segments pass for a conversation's, though they may be a flood's."""
+    packets = found.packets
+    is_snapped = packets.captured < found.datagrams.length
+    is_blind = (found.protocol == TCP) & ends_before_flags(packets, found.datagrams)
+    return int(np.count_nonzero(is_blind & is_snapped))
 
 
 def _reported(block: Block) -> dict[str, Any]:

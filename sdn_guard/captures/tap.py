@@ -20,7 +20,6 @@ from sdn_guard.core.commands import (
     InstalledRules,
     Role,
 )
-from sdn_guard.core.features.tracker import IDLE_SECONDS
 from sdn_guard.core.flows.polling import TICK_SECONDS
 from sdn_guard.core.flows.readings import FlowReading, PortReading
 from sdn_guard.core.flows.table import ROW_BITS, FlowTable
@@ -33,12 +32,21 @@ from sdn_guard.settings import Settings
 PORT = Port(1, 1)
 _MAC, _BROADCAST, _GROUP = b"\x02" + bytes(5), b"\xff" * 6, b"\x33\x33" + bytes(4)
 _QUIET_SECONDS = 2.0  # after so long without a packet, nothing but timeouts can happen
+# Traffic is light while the next second holds fewer packets than this, which is too few to make
+# the port look busy even if they come together. A jumbo packet counts as several.
+_LIGHT_PACKETS, _FRAME_BYTES = 8, 1514
+_LIGHT_PACKETS_PER_READING = 16
 _IS_SIGNAL = np.isin(np.arange(max(Special) + 1), ICMP_ERRORS)
 _MOST_FLOWS = 1 << 16
 
 
 class Tap:
-    """Passes a capture's packets by a Guard in `observe` mode, a tick's worth at a time."""
+    """Passes a capture's packets by a Guard in `observe` mode, a tick's worth at a time.
+
+    A poll costs as much as a thousand packets, so time that has no packets is skipped. Light
+    traffic is only skimmed: it is counted without ticks, and read after every few packets. That
+    makes its windows long, so nothing is skimmed for one who listens to windows.
+    """
 
     def __init__(self, model: Model, settings: Settings, listeners: Listeners) -> None:
         changed = {"mode": "observe", "uplink_ports": (PORT,), "forwarding": "own"}
@@ -57,6 +65,8 @@ class Tap:
         self._credit = np.full(3, float(PACKET_IN_BURST))  # of each of the port's meters
         self._answer_due = -math.inf  # when the next SYN-ACK gets through its meter
         self._port_totals, self._began, self._last_packet_at = np.zeros(4), 0.0, 0.0
+        self._may_skim, self._skimmed = listeners.on_window is None, 0  # since the last reading
+        self._busy_until = self._flows_read_at = -math.inf
 
     def pass_through(self, found: Sorted, kinds: Ints | None = None) -> None:
         """`kinds` numbers each packet's attack from 1, for the labels of a dataset."""
@@ -65,22 +75,32 @@ class Tap:
         if math.isnan(self.now):
             self._connect(float(times[0]))
         times, continues = np.maximum.accumulate(times), continues_a_connection(found)
+        loads = np.append(0, np.cumsum((found.packets.size - 1) // _FRAME_BYTES + 1))
         start = 0
         while start < len(times):
-            self.run_until(float(times[start]))
-            end = max(int(np.searchsorted(times, self.now + TICK_SECONDS)), start + 1)
+            moment = float(times[start])
+            ahead = times.searchsorted(moment + 1)
+            is_light = ahead < len(times) and loads[ahead] - loads[start] < _LIGHT_PACKETS
+            if is_light and self._may_skim and moment > self._busy_until:
+                self._skim_to(moment)
+            else:
+                self.run_until(moment)
+            if not is_light:
+                self._busy_until = moment + _QUIET_SECONDS
+            end = max(int(times.searchsorted(self.now + TICK_SECONDS)), start + 1)
             self._switch(found, slice(start, end), continues, kinds)
             start, self._last_packet_at = end, self.now
 
     def run_until(self, moment: float) -> None:
+        if self._skimmed:
+            self._catch_up(moment)
         while self.now + TICK_SECONDS <= moment:
-            quiet = self.now - self._last_packet_at
-            # Idle time passes in strides, which keep the rates of the next packets true.
-            stride = (
-                0.0 if quiet < _QUIET_SECONDS else 1.0 if quiet < 2 * IDLE_SECONDS else math.inf
-            )
-            self.now += max(min(stride, moment - self.now - 4 * TICK_SECONDS), TICK_SECONDS)
-            self._credit = np.minimum(self._credit + PACKET_IN_RATE * TICK_SECONDS, PACKET_IN_BURST)
+            is_read = self._flows_read_at > self._last_packet_at + TICK_SECONDS
+            if is_read and self.now >= self._busy_until and moment > self.now + _QUIET_SECONDS:
+                # The last few ticks bring a poll, which keeps the rates of the next packets true.
+                self._advance(moment - 4 * TICK_SECONDS)
+            else:
+                self._advance(self.now + TICK_SECONDS)
             self._obey(self.guard.tick(self.now))
 
     def take_attacks(self, rows: Ints) -> tuple[Floats, Ints]:
@@ -92,6 +112,25 @@ class Tap:
         self.now = self._began = self._last_packet_at = moment - 2 * TICK_SECONDS
         known = InstalledRules(roles={PORT.number: Role.EDGE}, hosts={_MAC: PORT.number})
         self._obey(self.guard.switch_connected(PORT.switch, [PORT.number], self.now, known))
+
+    def _advance(self, moment: float) -> None:
+        earned, self.now = PACKET_IN_RATE * (moment - self.now), moment
+        self._credit = np.minimum(self._credit + earned, PACKET_IN_BURST)
+
+    def _skim_to(self, moment: float) -> None:
+        if not self._skimmed:
+            self.run_until(self._busy_until)
+        elif self._skimmed >= _LIGHT_PACKETS_PER_READING:
+            self._catch_up(moment)
+        self._advance(max(moment, self.now))
+        self._skimmed += 1
+
+    def _catch_up(self, moment: float) -> None:
+        """Read what was skimmed before any tick, which would take its flows for idle ones."""
+        self._advance(min(max(moment, self.now), self.now + self.guard.settings.idle_poll_seconds))
+        self._obey([asks.ReadCounters(PORT.switch, with_flows=True)])
+        self._obey(self.guard.tick(self.now))
+        self._skimmed = 0
 
     def _switch(self, found: Sorted, part: slice, continues: Bools, kinds: Ints | None) -> None:
         rows = self._rows(found.keys[part])
@@ -163,6 +202,7 @@ class Tap:
                     self._obey(self.guard.counters_read(switch, ports, flows, self.now))
 
     def _read_flows(self) -> FlowReading:
+        self._flows_read_at = self.now
         rows, width = np.fromiter(self._keys, np.int64), len(Counter)
         return FlowReading(
             handle=self._handles[rows].repeat(width),

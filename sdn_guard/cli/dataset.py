@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
+lazy import logging
 
 from sdn_guard.cli.common import (
     Commands,
@@ -19,6 +20,7 @@ from sdn_guard.errors import UserError
 from sdn_guard.output.text import counted
 lazy from sdn_guard import __version__
 lazy from sdn_guard.captures.attackers import Labeller, parse_attacker
+lazy from sdn_guard.captures.reader import CaptureFile, listed
 lazy from sdn_guard.captures.rows import flow_rows, packet_rows
 lazy from sdn_guard.datasets.meanings import MEANINGS
 lazy from sdn_guard.datasets.writer import card_path, check_dataset_path, write_card, write_parts
@@ -92,7 +94,7 @@ def _register_convert(commands: Commands) -> None:
 
 
 def _convert(options: argparse.Namespace) -> None:
-
+    logging.getLogger("sdn_guard").setLevel(logging.ERROR)  # of an imaginary switch
     if options.split_bytes and options.level != "packet":
         raise UserError("--split-bytes needs --level packet")
     check_dataset_path(options.output, options.overwrite)
@@ -106,9 +108,14 @@ def _convert(options: argparse.Namespace) -> None:
 
     def parts() -> Iterator[Any]:
         for path in options.captures:
-            for part in convert(path, labeller):
+            capture = CaptureFile(path)
+            for part in convert(capture, labeller):
                 progress(f"{path}: {len(part):,} more rows")
                 yield part.assign(run_id=path.name)
+            if capture.unread:
+                progress(f"{path}: packets that were left out: {listed(capture.unread)}.")
+            if capture.file.is_cut_off:
+                progress(f"{path} is cut off. It was read up to its last whole packet.")
 
     columns, kinds = write_parts(options.output, parts())
     for text, attacker in zip(options.attacker, attackers, strict=True):
