@@ -97,9 +97,9 @@ def _stage(dataset: Path, split_bytes: bool) -> Iterator[Result]:
     for path in files("pcap/*/*"):
         if path.stem in ATTACKERS or path.parent.name == "benign":
             attackers = [parse_attacker(ATTACKERS[path.stem])] if path.stem in ATTACKERS else []
-            rows = pd.concat(packet_rows(CaptureFile(path), Labeller(attackers), split_bytes)).assign(
-                run_id=path.stem
-            )
+            rows = pd.concat(
+                packet_rows(CaptureFile(path), Labeller(attackers), split_bytes)
+            ).assign(run_id=path.stem)
             parts.append(rows.sample(min(len(rows), ROWS_PER_CAPTURE), random_state=0))
     pd.concat(parts).to_parquet(dataset, index=False)
     table = read_table(dataset)

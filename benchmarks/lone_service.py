@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +25,13 @@ class Service:
     process: subprocess.Popen[str]
     port: int
     folder: Path
+    status: dict[str, Any] = field(default_factory=dict)
 
     def tell(self, **message: Any) -> None:
         print(json.dumps(message), file=self.process.stdin, flush=True)
+
+    def report(self, age_seconds: float = 0) -> None:
+        self.tell(status={**self.status, "time": time.time() - age_seconds}, progress=[])
 
     def tell_of_blocks(self, count: int, reason: str) -> None:
         for number in range(count):
@@ -62,9 +66,7 @@ def running(folder: Path) -> Iterator[Service]:
         service = Service(process, port, folder)
         service.tell(settings=settings.model_dump(mode="json"))
         overview = Guard(settings, load_model(SHIPPED_MODEL)).overview(0)
-        service.tell(
-            status={**overview, "time": time.time(), "mode": "block", "model": "m", "version": "0"},
-            progress=[],
-        )
+        service.status = {**overview, "mode": "block", "model": "m", "version": "0"}
+        service.report()
         assert process.stdout and "dashboard is at" in process.stdout.readline()
         yield service

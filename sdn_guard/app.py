@@ -61,8 +61,8 @@ class SdnGuard(App):
         )
         self._guard = Guard(settings, model, listeners)
         self._model_title = _title(model)
-        self._bridge = ServiceBridge(self._guard, link)
         self._dispatcher = Dispatcher(self._guard, time.monotonic)
+        self._bridge = ServiceBridge(self._guard, link, self._dispatcher.port_name)
         # A worker thread's exceptions are swallowed, so only this ends the process.
         self._turns = Turns(self._dispatcher, time.monotonic, lambda: os._exit(os.EX_SOFTWARE))
         self._is_listening = False

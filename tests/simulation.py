@@ -46,7 +46,10 @@ class Datapath:
     def __init__(self, number, switch):
         self.id, self.xid, self.send = number, 0, switch.receive
         self.state, self.address = handler.MAIN_DISPATCHER, ("simulation", 0)
-        self.ports = {n: SimpleNamespace(port_no=n, state=0, config=0) for n in switch.ports}
+        self.ports = {
+            n: SimpleNamespace(port_no=n, name=b"s%d-eth%d" % (number, n), state=0, config=0)
+            for n in switch.ports
+        }
         self.send_q = SimpleNamespace(full=lambda: False)
         self.socket = SimpleNamespace(shutdown=lambda _: None)
 

@@ -6,10 +6,12 @@ import pytest
 
 from sdn_guard.core.commands import InstalledRules, Undrop
 from sdn_guard.core.detection import detector
-from sdn_guard.core.identities import TCP, UDP
+from sdn_guard.core.identities import ICMP, TCP, UDP, Port
+from sdn_guard.core.mitigation import manual_blocks
 from sdn_guard.detectors import load_model
 from sdn_guard.errors import UserError
 from sdn_guard.settings import SHIPPED_MODEL, Settings
+from tests.frames import arp, mac_of
 from tests.simulation import HOMES, A, N, Simulation, V, rate_model
 from tests.traffic import Traffic
 
@@ -86,7 +88,7 @@ def test_a_manual_block_waits_for_its_address_and_lasts_as_ordered():
     simulation.run(5, Traffic(HOMES[N], newcomer, V, TCP, requests=3000))
     assert {(rule.protocol, rule.port) for rule in simulation.rules()} == {(None, HOMES[N])}
     simulation.run(2)
-    assert (states(simulation), operator.manual_blocks) == ([], {})
+    assert (states(simulation), list(operator.manual_blocks)) == ([], [])
 
 
 def test_an_allow_list_entry_lifts_blocks_and_bars_new_ones():
@@ -167,3 +169,134 @@ def test_a_switch_with_no_ports_yet_is_counted_and_kept_up_to_date():
     assert guard.overview(simulation.now)["topology"]["switches"] == [1, 2, 9]
     guard.operator.allow(ip_network("10.9.0.0/16"))
     assert {command.switch for command in guard.allow_list_changed()} == {1, 2, 9}
+
+
+def overview(simulation):
+    return simulation.guard.overview(simulation.now)
+
+
+def responses(simulation):
+    return [(each["source"], each["response"]) for each in overview(simulation)["floods"]]
+
+
+def pings(*sources):
+    return [Traffic(HOMES[N], source, V, ICMP, requests=40, macs=ROUTER) for source in sources]
+
+
+@pytest.mark.parametrize(
+    ("settings", "response"),
+    [
+        ({}, "stopped"),
+        ({"block_whole_source": True}, "stopped"),
+        ({"mode": "observe"}, "observed"),
+        ({"mode": "approve"}, "proposed"),
+        ({"allow": A}, "allowed"),
+        ({"trusted_ports": "1:1"}, "trusted"),
+        ({"protect": N}, "unprotected"),
+    ],
+)
+def test_a_flood_is_reported_for_as_long_as_it_lasts_whatever_becomes_of_it(settings, response):
+    simulation = Simulation(**settings)
+    for _ in range(3):
+        simulation.run(1.5, FLOOD)
+        assert responses(simulation) == [(A, response)]
+    assert overview(simulation)["victims"] == [V]
+    simulation.run(2.5)
+    assert responses(simulation) == []
+
+
+def test_a_manual_block_is_no_attack_unless_a_flood_meets_it():
+    simulation = Simulation()
+    simulation.obey(simulation.guard.operator.block(AT_A, 60, "", simulation.now))
+    simulation.run(2, Traffic(HOMES[A], A, V, UDP, plain=300))
+    assert responses(simulation) == []
+    simulation.run(2, FLOOD)
+    assert responses(simulation) == [(A, "stopped")]
+
+
+def test_a_manual_block_ends_the_trickle_of_a_narrow_one():
+    simulation = Simulation()
+    simulation.run(1, FLOOD)
+    simulation.obey(simulation.guard.operator.block(AT_A, 60, "", simulation.now))
+    assert simulation.run(1, FLOOD) == [0]
+
+
+def test_a_prefix_is_blocked_but_for_its_allowed_addresses():
+    simulation = Simulation()
+    operator = simulation.guard.operator
+    seen, allowed, later, outside = traffic = pings("10.1.0.1", "10.1.0.2", "10.1.0.3", "10.2.0.1")
+    simulation.run(0.5, seen, allowed, outside)
+    operator.allow(ip_network(allowed.source), until=simulation.now + 3)
+    simulation.obey(operator.block(ip_network("10.1.0.0/16"), 60, "", simulation.now))
+    assert simulation.blocked() == {(HOMES[N], seen.source)}
+    simulation.run(0.1, later)
+    assert simulation.run(1, *traffic) == pytest.approx([0, 1, 0, 1])
+    simulation.run(2.5)
+    assert simulation.run(1, *traffic) == pytest.approx([0, 0, 0, 1])
+    with pytest.raises(UserError, match="within the manual block"):
+        operator.unblock(None, ip_network(seen.source), simulation.now)
+    simulation.obey(operator.block(ip_network(later.source), 30, "", simulation.now))
+    simulation.obey(operator.unblock(None, ip_network("10.1.0.0/16"), simulation.now))
+    assert simulation.run(1, *traffic) == pytest.approx([1, 1, 0, 1])
+    assert simulation.drops[-1] == 30
+
+
+def test_a_prefix_that_is_full_says_so_and_leaves_room_for_single_addresses(monkeypatch):
+    monkeypatch.setattr(manual_blocks, "SOURCES_PER_PREFIX", 2)
+    simulation = Simulation()
+    operator = simulation.guard.operator
+    operator.block(ip_network("10.1.0.0/16"), 60, "", simulation.now)
+    simulation.run(0.2, *pings("10.1.0.1", "10.1.0.2"))
+    assert overview(simulation)["full_manual_blocks"] == []
+    simulation.run(0.2, *pings("10.1.0.3"))
+    assert (overview(simulation)["full_manual_blocks"], len(simulation.rules())) == (
+        ["10.1.0.0/16"],
+        2,
+    )
+    simulation.obey(operator.block(ip_network("10.1.0.3"), 30, "", simulation.now))
+    assert len(simulation.rules()) == 3
+
+
+def test_every_address_cannot_be_blocked_at_once():
+    with pytest.raises(UserError, match="every address"):
+        Simulation().guard.operator.block(ip_network("0.0.0.0/0"), 60, "", 0)
+
+
+def test_an_allowance_with_a_time_leaves_the_switches_when_it_is_up():
+    simulation = Simulation()
+    simulation.guard.operator.allow(ip_network(A), until=simulation.now + 2)
+    simulation.obey(simulation.guard.allow_list_changed())
+    assert simulation.run(1.5, FLOOD) == pytest.approx([1])
+    simulation.run(1.5)
+    simulation.obey(simulation.guard.operator.block(AT_A, 60, "", simulation.now))
+    assert simulation.run(0.5, FLOOD) == [0]
+
+
+def test_a_pardon_is_ended_at_its_own_port_alone():
+    simulation = Simulation()
+    operator = simulation.guard.operator
+    simulation.run(1, FLOOD)
+    simulation.obey(operator.unblock(None, AT_A, simulation.now))
+    with pytest.raises(LookupError):
+        operator.end_pardon([AT_A], HOMES[N])
+    simulation.run(1.5, FLOOD)
+    assert responses(simulation) == [(A, "pardoned")]
+    operator.end_pardon([AT_A], HOMES[A])
+    simulation.run(1, FLOOD)
+    assert (responses(simulation), overview(simulation)["pardons"]) == ([(A, "stopped")], [])
+
+
+def test_a_host_is_named_by_the_address_that_it_gives_as_its_own():
+    simulation, port, own = Simulation(), Port(1, 5), "10.0.0.5"
+
+    def names():
+        (host,) = (
+            each for each in overview(simulation)["topology"]["ports"] if each["macs"] == macs
+        )
+        return host["addresses"], host["unconfirmed"]
+
+    macs = [mac_of(own).hex(":")]
+    simulation.run(0.1, Traffic(port, "10.9.9.9", V, UDP, plain=40, macs={"sender": mac_of(own)}))
+    assert names() == ([], ["10.9.9.9"])
+    simulation.send(port, arp(own, to=mac_of(V)))
+    assert names() == ([own], ["10.9.9.9"])

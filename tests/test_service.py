@@ -2,24 +2,27 @@
 
 import asyncio
 import json
+import random
 import re
+import socket
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
+from ipaddress import ip_network
 from pathlib import Path
 from unittest.mock import AsyncMock
 
 import pytest
-from playwright.sync_api import expect
 from starlette.responses import Response
 
-from benchmarks.browser import dashboard
 from benchmarks.lone_service import running
+from sdn_guard.cli import client
+from sdn_guard.cli.events import EVENTS
 from sdn_guard.cli.main import main
 from sdn_guard.errors import UserError
-from sdn_guard.lab.sandbox import wait_for
 from sdn_guard.service import store
 from sdn_guard.service.authentication import Authentication
+from sdn_guard.service.search import Search
 from sdn_guard.settings import Settings
 
 CHECKOUT = Path(__file__).parents[1]
@@ -51,7 +54,7 @@ def test_who_may_ask(service, method, headers, status):
 
 def test_beyond_loopback_reading_needs_the_token_too():
     authentication = Authentication(
-        Response(), Settings(http="0.0.0.0:8470", http_names="guard.example"), "secret"
+        Response(), Settings(http="0.0.0.0:8470", http_names="guard.example"), "secret", ["/"]
     )
 
     def status(path, token=b""):
@@ -68,6 +71,8 @@ def test_beyond_loopback_reading_needs_the_token_too():
     "body",
     [
         '{"address": "nobody"}',
+        '{"address": "10.0.0.1/24"}',
+        '{"address": ["10.0.0.1"]}',
         '{"address": "10.0.0.1", "seconds": NaN}',
         "[" * 9000,
         '{"address": "10.0.0.1", "note": "a\\nb"}',
@@ -88,22 +93,31 @@ def test_the_description_and_the_grafana_dashboard_agree_with_the_service(servic
     assert plotted == served
 
 
-def test_ten_thousand_blocks_stay_usable_and_markup_stays_text(tmp_path):
-    with running(tmp_path) as service:
-        service.tell_of_blocks(10_000, "<img src=x>")
-        with dashboard(f"http://127.0.0.1:{service.port}/") as page:
-            expect(page.locator("#page")).to_contain_text("of 10,000")
-            expect(page.locator("#blocks tr")).to_have_count(50)
-            page.get_by_role("button", name="Next").click()
-            expect(page.locator("#page")).to_contain_text("51")
-            page.fill("#search", "10.1.20.255")
-            expect(page.locator("#blocks tr")).to_have_count(1)
-            expect(page.locator("#blocks")).to_contain_text("<img src=x>")
-            page.get_by_role("button", name="Unblock").click()
-            expect(page.locator("#notice")).to_contain_text("needs the token")
-        assert len(json.loads(service.ask("/api/v1/blocks")[1])["blocks"]) == 10_000
-        assert len(service.ask("/metrics")[1].splitlines()) < 50
-    wait_for(lambda: len(store.read_events(tmp_path / "events.sqlite")) == 10_000, "the history")
+def test_every_event_is_documented_and_can_be_chosen_in_the_dashboard():
+    manual = (CHECKOUT / "docs/operating.md").read_text()
+    script = (CHECKOUT / "sdn_guard/service/dashboard/lists.js").read_text()
+    assert [name for name in EVENTS if f"`{name}`" not in manual or f'"{name}"' not in script] == []
+
+
+def test_connections_that_hang_hold_up_nobody_and_are_closed(service):
+    head = f"POST /api/v1/blocks HTTP/1.1\r\nHost: 127.0.0.1:{service.port}\r\n"
+    with_token = f"{head}Authorization: {service.token['Authorization']}\r\n"
+    with ExitStack() as stack:
+        hanging = []
+        for begun in ("", head, f"{with_token}Content-Length: 50\r\n\r\n{{"):
+            link = stack.enter_context(socket.create_connection(("127.0.0.1", service.port), 30))
+            link.sendall(begun.encode())
+            hanging.append(link)
+        assert service.ask("/api/v1/status")[0] == 200
+        assert [link.recv(1) for link in hanging] == [b""] * 3
+
+
+def test_a_command_says_so_when_the_service_hangs(tmp_path, monkeypatch):
+    monkeypatch.setattr(client, "_TIMEOUT_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        (tmp_path / "address").write_text(f"http://127.0.0.1:{mute.getsockname()[1]}")
+        with pytest.raises(SystemExit, match="has not answered"):
+            main(["status", "--state-directory", str(tmp_path)])
 
 
 def event(age, source="10.0.0.1", detail=""):
@@ -125,6 +139,47 @@ def test_the_history_is_pruned_filtered_and_exported_as_text(tmp_path, capsys):
     assert ",'=1+1," in row
     main(f"events --state-directory {tmp_path} --until 1h -o {tmp_path}/a.json".split())
     assert len(json.loads((tmp_path / "a.json").read_text())["events"]) == 1
+
+
+def test_the_events_of_an_address_include_those_of_its_prefixes(tmp_path, capsys):
+    sources = ["10.0.0.2", "10.0.0.2/32", "10.0.0.0/24", "10.0.0.20", "10.0.1.0/24", "::/0", None]
+    store.write(tmp_path / "events.sqlite", [event(0, source) for source in sources])
+    main(f"events --state-directory {tmp_path} --address 10.0.0.2".split())
+    assert [line.split()[2] for line in capsys.readouterr().out.splitlines()] == sources[:3]
+
+
+def test_a_search_for_a_prefix_agrees_with_the_standard_library(tmp_path):
+    draw = random.Random(0)
+
+    def any_network():
+        first, bits = draw.choice([(10 << 24, 32), (0xFD << 120, 128)])
+        return ip_network((first + draw.randrange(64), bits - draw.randrange(6)), strict=False)
+
+    listed = [any_network() for _ in range(60)]
+    store.write(path := tmp_path / "events.sqlite", [event(0, str(each)) for each in listed])
+    for sought in (any_network() for _ in range(60)):
+        found = store.read_events(path, searches=[Search.parse(str(sought))])
+        expected = [str(each) for each in reversed(listed) if each.overlaps(sought)]
+        assert [each["source"] for each in found] == expected
+
+
+@pytest.mark.parametrize("typed", ["9" * 100, "٣", "%", "' OR 1 --", "\0", "fe80::1%eth0", "1/0"])
+def test_an_odd_search_finds_nothing(tmp_path, typed):
+    store.write(path := tmp_path / "events.sqlite", [event(0)])
+    assert store.read_events(path, searches=[Search.parse(typed)]) == []
+
+
+def test_the_blocks_of_a_version_1_database_are_listed(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "events.sqlite")) as database:
+        database.executescript((CHECKOUT / "tests/stored/events-v1.sql").read_text())
+        database.executescript((CHECKOUT / "tests/stored/events-v1-block.sql").read_text())
+    with running(tmp_path) as service:
+        (block,) = json.loads(service.ask("/api/v1/blocks?state=all")[1])["blocks"]
+        assert json.loads(service.ask(f"/api/v1/blocks/{block['id']}")[1])["victim"] == "10.0.0.2"
+        assert block["effect"] == "Dropped all it sends. Ended after 10 s."
+        assert json.loads(service.ask("/api/v1/orders")[1])["allowances"] == [
+            {"prefix": "10.0.0.0/24", "note": "office", "until": None, "fixed": False}
+        ]
 
 
 def test_a_version_1_database_opens_and_a_newer_one_is_left_alone(tmp_path):

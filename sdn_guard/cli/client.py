@@ -46,6 +46,8 @@ class Client:
                 link.request(method, f"/api/v1/{path}", json.dumps(body) if body else None, headers)
                 reply = link.getresponse()
                 answer = json.load(reply)
+        except TimeoutError as error:
+            raise UserError(f"{self.url} has not answered in {_TIMEOUT_SECONDS} s") from error
         except (OSError, ValueError, http.client.HTTPException) as error:
             cause = getattr(error, "strerror", None) or "that is not sdn_guard"
             raise UserError(f"no controller answers at {self.url}: {cause}") from error

@@ -24,11 +24,13 @@ from sdn_guard.output.files import check_writable, writing
 from sdn_guard.output.text import as_cell
 from sdn_guard.places import DATABASE
 lazy from sdn_guard.cli.client import state_directory
+lazy from sdn_guard.service.search import Search
 lazy from sdn_guard.service.store import read_events
 
 EVENTS = (
     *("limited", "blocked", "released", "failed", "adopted", "proposed", "observed", "lapsed"),
-    *("ordered", "unblocked", "approved", "allowed", "disallowed"),
+    *("ordered", "unblocked", "approved", "allowed", "disallowed", "unpardoned"),
+    *("disconnected", "reconnected"),
 )
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _COLUMNS = ("event", "block_id", "source", "victim", "detail")
@@ -50,7 +52,8 @@ def register(commands: Commands) -> None:
     add("--since", type=_moment, metavar="WHEN", help="such as 2h, 7d or 2027-01-31")
     add("--until", type=_moment, metavar="WHEN")
     add("--event", type=str.lower, choices=EVENTS, metavar="NAME", help=", ".join(EVENTS))
-    add("--address", type=ip_address, help="of the source or the victim")
+    add("--address", type=ip_address, help="of the source or the victim, or in a listed prefix")
+    add("--search", metavar="TEXT", help="a block's id, an address, a prefix, or any words")
     add("--limit", type=within(int, 1, 10**9), help="only the newest so many")
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--csv", action="store_true", help="print CSV")
@@ -62,15 +65,15 @@ def register(commands: Commands) -> None:
 
 
 def _events(options: argparse.Namespace) -> None:
-
-    path, address = state_directory(options) / DATABASE, options.address and str(options.address)
+    path = state_directory(options) / DATABASE
+    searches = [Search.parse(str(each)) for each in (options.address, options.search) if each]
     if output := options.output:
         check_writable(output, overwrite=options.overwrite, inputs=[path])
     try:
         if not path.exists():
             raise UserError(f"there is no history at {path}: give --state-directory")
         events = read_events(
-            path, options.since, options.until, options.event, address, options.limit
+            path, options.since, options.until, options.event, searches, options.limit
         )
     except (sqlite3.Error, OSError) as error:
         raise UserError(f"cannot read {path}: {error}") from error
@@ -87,7 +90,8 @@ def _events(options: argparse.Namespace) -> None:
             when = datetime.fromtimestamp(event["time"]).astimezone().isoformat(timespec="seconds")
             if not table:
                 detail = event["detail"].removeprefix(f"{event['source']} ")
-                print(when, f"{event['event']:10}", event["source"], detail, file=file)
+                words = filter(None, (event["source"], detail))
+                print(when, f"{event['event']:10}", *words, file=file)
                 continue
             cells = [*map(event.get, _COLUMNS), *map((event["block"] or {}).get, _BLOCK_COLUMNS)]
             table.writerow([when, *(as_cell(c) if isinstance(c, str) else c for c in cells)])

@@ -1,20 +1,19 @@
-"""`sdn-guard status`, `block`, `unblock`, `approve` and `allow`."""
+"""`sdn-guard status`, `block`, `unblock`, `end-pardon`, `approve` and `allow`."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import quote
 
 from sdn_guard.cli.common import Commands, add_json_flag, add_place_flags, progress, report, within
 lazy from sdn_guard.cli.client import Client
 
-_BLOCKS_SHOWN = 50
+_MOST_LINES, _STALE_SECONDS = 50, 5
 
 
 def register(commands: Commands) -> None:
     def add(name: str, help: str, run: Callable[..., None]) -> Callable[..., Any]:
         def command(options: argparse.Namespace) -> None:
-
             run(Client(options), options)
 
         parser = commands.add_parser(name, help=help)
@@ -24,42 +23,64 @@ def register(commands: Commands) -> None:
         return parser.add_argument
 
     add("status", "what is blocked and why, and the dashboard's link", _status)
-    argument = add("block", "drop all that an address sends", _block)
+    argument = add("block", "drop all that an address or a prefix sends", _block)
     argument("address")
     argument("--seconds", type=within(int, 1), default=3600, help="default 3600")
     argument("--note", default="", help="for the history")
     add("unblock", "lift a block, and pardon its source", _unblock)("target", metavar="ADDRESS|ID")
+    argument = add("end-pardon", "let an unblocked source be blocked again", _end_pardon)
+    argument("address", help="or `any`, for untracked sources")
     add("approve", "let a proposed block take effect", _approve)("id", type=within(int, 0))
     argument = add("allow", "never drop an address or a prefix", _allow)
     argument("prefix")
+    argument("--seconds", type=within(int, 1), help="by default, until it is removed")
     argument("--remove", action="store_true", help="take it off the allow-list")
     argument("--note", default="", help="for the history")
 
 
-def _line(block: dict[str, Any]) -> str:
+def _block_line(block: dict[str, Any]) -> str:
     return (
         f"{block['id']} {block['state']}, {block['seconds_left']:.0f} s left, "
-        f"{block['packets_dropped']:,} dropped: {block['reason']}; "
-        f"{block['action']}s {block['drops']}"
+        f"{block['packets_dropped']:,} dropped: {block['reason']}. {block['effect']}"
     )
+
+
+def _pardon_line(pardon: dict[str, Any]) -> str:
+    who = "untracked sources" if pardon["source"] == "any" else pardon["source"]
+    where = f" at switch {pardon['switch']} port {pardon['port']}" if pardon["port"] else ""
+    return f"Pardoned for {pardon['seconds_left']:.0f} s more: {who}{where}"
 
 
 def _status(client: Client, options: argparse.Namespace) -> None:
     status = client.call("GET", "status")
-    found = client.call("GET", "blocks" + f"?limit={_BLOCKS_SHOWN}" * (not options.json))
+    found = client.call("GET", "blocks" if options.json else f"blocks?limit={_MOST_LINES}")
     lines = [
         f"sdn_guard {status['version']} in {status['mode']} mode, with {status['model']}",
         f"{len(status['topology']['switches'])} switch(es), {status['flows']:,} flows, "
         f"{found['total']:,} block(s)",
-        *map(_line, found["blocks"]),
-        *[f"and {found['total'] - _BLOCKS_SHOWN:,} more"] * (found["total"] > _BLOCKS_SHOWN),
-        *[f"The history is not being written: {status['history_fault']}"]
-        * bool(status["history_fault"]),
-        f"Dashboard: {client.link}",
+        *map(_block_line, found["blocks"]),
     ]
-    report(
-        options, {**status, "blocks": found["blocks"], "dashboard": client.link}, "\n".join(lines)
-    )
+    if found["total"] > _MOST_LINES:
+        lines.append(f"and {found['total'] - _MOST_LINES:,} more")
+    lines += map(_pardon_line, status["pardons"][:_MOST_LINES])
+    lines += _warnings(status)
+    lines.append(f"Dashboard: {client.link}")
+    whole = {**status, "blocks": found["blocks"], "dashboard": client.link}
+    report(options, whole, "\n".join(lines))
+
+
+def _warnings(status: dict[str, Any]) -> Iterator[str]:
+    if status["age_seconds"] > _STALE_SECONDS:
+        yield f"All this is {status['age_seconds']:.0f} s old: the controller has stopped reporting"
+    for flood in status["floods"]:
+        if flood["response"] != "stopped":
+            yield f"Not stopped ({flood['response']}): {flood['source']} floods {flood['victim']}"
+    for lost in status["lost_switches"]:
+        yield f"Switch {lost['switch']} has disconnected"
+    for subject in status["full_manual_blocks"]:
+        yield f"The manual block of {subject} is full: further sources in it pass"
+    if status["history_fault"]:
+        yield f"The history is not being written: {status['history_fault']}"
 
 
 def _done(options: argparse.Namespace, answer: dict[str, Any], text: str) -> None:
@@ -72,12 +93,18 @@ def _block(client: Client, options: argparse.Namespace) -> None:
     command = {key: getattr(options, key) for key in ("address", "seconds", "note")}
     answer = client.call("POST", "blocks", command)
     unseen = f"{options.address} has sent nothing lately. It will be blocked wherever it appears."
-    _done(options, answer, "\n".join(map(_line, answer["blocks"])) or unseen)
+    _done(options, answer, "\n".join(map(_block_line, answer["blocks"])) or unseen)
 
 
 def _unblock(client: Client, options: argparse.Namespace) -> None:
     answer = client.call("DELETE", f"blocks/{quote(options.target)}")
-    _done(options, answer, f"Unblocked {options.target}.")
+    left = [f"Still in force: {_block_line(block)}" for block in answer["blocks"]]
+    _done(options, answer, "\n".join([f"Unblocked {options.target}.", *left]))
+
+
+def _end_pardon(client: Client, options: argparse.Namespace) -> None:
+    answer = client.call("DELETE", f"pardons/{quote(options.address, safe='')}")
+    _done(options, answer, f"{options.address} can be blocked again.")
 
 
 def _approve(client: Client, options: argparse.Namespace) -> None:
@@ -87,6 +114,9 @@ def _approve(client: Client, options: argparse.Namespace) -> None:
 def _allow(client: Client, options: argparse.Namespace) -> None:
     if options.remove:
         answer = client.call("DELETE", f"allowances/{quote(options.prefix)}")
-    else:
-        answer = client.call("POST", "allowances", {"prefix": options.prefix, "note": options.note})
-    _done(options, answer, f"{options.prefix} is {'no longer ' * options.remove}allowed.")
+        _done(options, answer, f"{options.prefix} is no longer allowed.")
+        return
+    command = {key: getattr(options, key) for key in ("prefix", "seconds", "note")}
+    answer = client.call("POST", "allowances", command)
+    ended = [f"The manual block of {each} has ended." for each in answer["ended_manual_blocks"]]
+    _done(options, answer, "\n".join([f"{options.prefix} is allowed.", *ended]))

@@ -245,6 +245,7 @@ class InstalledRules:
     flows: list[Flow] = field(default_factory=list)  # at the ports that have blocks
     foreign: int = 0  # rules that are not ours
     foreign_in_our_way: int = 0  # of those, the ones in our tables that are no mere default
+    serials: dict[Rule, int] = field(default_factory=dict)  # of the blocks
 
 
 def addressee(command: Command) -> int:

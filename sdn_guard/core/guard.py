@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from sdn_guard.core import overview
 from sdn_guard.core.arrays import Ints
 from sdn_guard.core.classifier import Classifier
 from sdn_guard.core.commands import (
@@ -35,9 +34,10 @@ from sdn_guard.core.network.headers import read_headers
 from sdn_guard.core.network.host_probes import OUR_MAC
 from sdn_guard.core.network.hosts import Hosts
 from sdn_guard.core.network.lldp import LLDP
+from sdn_guard.core.overview import Overview
 from sdn_guard.core.packet_in_handler import PacketInHandler
 from sdn_guard.core.stats_handler import StatsHandler, WindowListener
-from sdn_guard.settings import Settings
+from sdn_guard.settings import Network, Settings
 
 # Seconds (lab): between the sweeps that end whatever has timed out.
 SWEEP_SECONDS = 0.5
@@ -47,7 +47,7 @@ class Listeners(NamedTuple):
     """Who is told what the core decides. None of them may wait for anything."""
 
     on_block: BlockListener = lambda *_: None
-    on_withdrawal: Callable[[bytes], None] = lambda _: None  # of an address's manual block
+    on_withdrawal: Callable[[Network], None] = lambda _: None  # of a manual block
     on_window: WindowListener | None = None
 
 
@@ -88,6 +88,9 @@ class Guard:
             *parts, self._enforcer, self._answers, self.operator, listeners.on_window is not None
         )
         self._stats = StatsHandler(*parts, self._rate_limiter, listeners.on_window)
+        network = self._discovery, self._forwarding, hosts, poller, tracker
+        defence = self._detector, self._mitigator, self.blocks, self._policy, self.operator
+        self._overview = Overview(config, *network, *defence)
         self._next_sweep = 0.0
         self._allowed_in_switches = set(self._policy.allowed.networks)
 
@@ -109,13 +112,7 @@ class Guard:
         return [SetAllowed(switch, each, each in wanted) for switch in switches for each in changed]
 
     def overview(self, now: float) -> dict[str, Any]:
-        return {
-            "topology": overview.topology(self._poller.switches, self._discovery, self._hosts),
-            "talkers": overview.top_talkers(self._table, self._tracker.drops, self.blocks, now),
-            "flows": len(self._table.flows),
-            "packets_received": round(self._poller.packets_received),
-            "packets_dropped": self.blocks.packets_dropped,
-        }
+        return self._overview.report(now)
 
     def switch_connected(
         self, switch: int, ports: Iterable[int], now: float, found: InstalledRules | None = None
@@ -134,8 +131,8 @@ class Guard:
             if self._discovery.role(Port(switch, number)) is Role.EDGE:
                 commands += self._forwarding.learn(mac, Port(switch, number))
         commands = self._follow(commands) + self._enforcer.switch_connected(switch, found, now)
-        for flow in found.flows:
-            commands += self.operator.see(flow.source, now)
+        for source in [rule.sender for rule in found.blocks] + [f.source for f in found.flows]:
+            commands += self.operator.see(source, now)
         return commands + self._forwarding.update()
 
     def switch_lost(self, switch: int) -> list[Command]:
@@ -231,6 +228,7 @@ class Guard:
                 self._forwarding.drop_inherited_tree()
             for part in (self.operator, self._enforcer, self._mitigator, self._tracker):
                 commands += part.sweep(now)
+            commands += self.allow_list_changed()  # an entry's time may be up
         return commands + self.blocks.read_drops(now) + self._poller.tick(now)
 
     def _read(self, port: Port, frame: bytes, now: float) -> Packet | None:

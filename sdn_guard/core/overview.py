@@ -1,59 +1,182 @@
 """The network at a glance, for the dashboard and the metrics. Every list in it is bounded."""
 
-import itertools
-from collections.abc import Iterable
-from typing import Any
+import heapq
+from collections import Counter as Tally
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from sdn_guard.core.arrays import Floats, Ints
 from sdn_guard.core.commands import Role
-from sdn_guard.core.flows.drops import Drops
-from sdn_guard.core.flows.table import FlowTable
-from sdn_guard.core.identities import Counter, address_text, packet_name
-from sdn_guard.core.mitigation.blocks import Blocks
+from sdn_guard.core.configuration import Configuration
+from sdn_guard.core.detection.detector import FloodDetector
+from sdn_guard.core.features.tracker import Tracker
+from sdn_guard.core.flows.polling import Poller
+from sdn_guard.core.identities import Counter, Port, Source, address_text, packet_name
+from sdn_guard.core.mitigation.blocks import Block, Blocks
+from sdn_guard.core.mitigation.manual_blocks import subject_text
+from sdn_guard.core.mitigation.mitigator import Mitigator
+from sdn_guard.core.mitigation.operator_commands import OperatorCommands
+from sdn_guard.core.mitigation.policy import Policy
 from sdn_guard.core.network.discovery import Discovery
+from sdn_guard.core.network.forwarding import Forwarding
 from sdn_guard.core.network.hosts import Hosts
 
-MOST_PORTS, MOST_TALKERS = 1000, 10
+MOST_PORTS, MOST_MACS, MOST_TALKERS, MOST_FLOODS, MOST_PARDONS = 1000, 3, 10, 100, 1000
+# A flood goes on if it was seen this lately, beyond the time between two polls.
+FLOOD_SECONDS = 1.0
+
+Record = dict[str, Any]
 
 
-def topology(switches: Iterable[int], discovery: Discovery, hosts: Hosts) -> dict[str, Any]:
-    roles = discovery.roles()
-    edges = (port for port, role in roles.items() if role is Role.EDGE and hosts.addresses(port))
-    return {
-        "switches": sorted(switches),
-        "links": [[near.switch, far.switch] for near, far in discovery.links()][:MOST_PORTS],
-        "ports": [
-            {
-                "switch": port.switch,
-                "port": port.number,
-                "addresses": list(map(address_text, hosts.addresses(port))),
-                "shared": hosts.is_shared(port),
-            }
-            for port in itertools.islice(edges, MOST_PORTS)
-        ],
-    }
+class _Flood(NamedTuple):
+    source: Source
+    victim: bytes
+    rate: float | None
+    response: str  # "stopped", or why it is not
 
 
-def top_talkers(table: FlowTable, drops: Drops, blocks: Blocks, now: float) -> list[dict[str, Any]]:
-    rows = table.live_rows()
-    rates = table.packet_rate[: rows.max(initial=0) + 1].copy()
-    for block in blocks.against_floods():
-        if block.rule.precedes_counting:  # its flow's entries see only the trickle
-            rates[table.flows.number(block.rule.flow)] += block.offered_rate
-    if len(rows) > MOST_TALKERS:
-        rows = rows[np.argpartition(-rates[rows], MOST_TALKERS)[:MOST_TALKERS]]
-    rows = rows[np.argsort(-rates[rows])]
-    have_blocks = (drops.blocked_until(rows) > now) | drops.is_partly_stopped(rows, now)
-    return [
-        {
-            "source": address_text(source),
-            "destination": address_text(destination),
-            "protocol": packet_name(protocol, Counter.PLAIN),
-            "packet_rate": round(float(rates[row]), 1),
-            "blocked": bool(is_blocked),
+@dataclass(frozen=True)
+class Overview:
+    """Reads the other parts of the core, and changes none."""
+
+    config: Configuration
+    discovery: Discovery
+    forwarding: Forwarding
+    hosts: Hosts
+    poller: Poller
+    tracker: Tracker
+    detector: FloodDetector
+    mitigator: Mitigator
+    blocks: Blocks
+    policy: Policy
+    operator: OperatorCommands
+
+    def report(self, now: float) -> Record:
+        rows = self.tracker.table.live_rows()
+        full = (each.network for each in self.operator.manual_blocks if each.is_full)
+        return {
+            "topology": self._topology(),
+            "talkers": self._top_talkers(rows, now),
+            **self._floods(rows, now),
+            "pardons": self._pardons(now),
+            "full_manual_blocks": list(map(subject_text, islice(full, MOST_FLOODS))),
+            "flows": len(rows),
+            "packets_received": round(self.poller.packets_received),
+            "packets_dropped": self.blocks.packets_dropped,
         }
-        for row, is_blocked in zip(rows.tolist(), have_blocks, strict=True)
-        if rates[row] > 0
-        for source, destination, protocol in [table.flows.key(row).direction]
-    ]
+
+    def _topology(self) -> Record:
+        edges = [port for port, role in self.discovery.roles().items() if role is Role.EDGE]
+        links = islice(self.discovery.links(), MOST_PORTS)
+        return {
+            "switches": sorted(self.poller.switches),
+            "links": [[near.switch, far.switch] for near, far in links],
+            "ports": list(map(self._edge_port, sorted(edges)[:MOST_PORTS])),
+            "port_count": len(edges),
+        }
+
+    def _edge_port(self, port: Port) -> Record:
+        macs, addresses = self.forwarding.hosts_at(port), self.hosts.addresses(port)
+        unconfirmed = [each for each in self.hosts.first_sent_from(port) if each not in addresses]
+        return {
+            "switch": port.switch,
+            "port": port.number,
+            "addresses": list(map(address_text, addresses)),
+            "unconfirmed": list(map(address_text, unconfirmed)),
+            "macs": [mac.hex(":") for mac in islice(macs, MOST_MACS)],
+            "mac_count": len(macs),
+            "shared": self.hosts.is_shared(port),
+        }
+
+    def _top_talkers(self, live: Ints, now: float) -> list[Record]:
+        table, drops = self.tracker.table, self.tracker.drops
+        # A narrow block comes before counting, so its flow's entries see only the trickle.
+        stopped: dict[int, float] = {}
+        for block in self.blocks.against_floods():
+            if block.rule.precedes_counting and (row := table.flows.number(block.rule.flow)):
+                stopped[row] = stopped.get(row, 0) + block.offered_rate
+        candidates = [*_fastest(live, table.packet_rate, MOST_TALKERS), *stopped]
+        rates = {row: float(table.packet_rate[row]) + stopped.get(row, 0) for row in candidates}
+        rows = np.array(heapq.nlargest(MOST_TALKERS, rates, key=rates.__getitem__), np.int64)
+        have_blocks = (drops.blocked_until(rows) > now) | drops.is_partly_stopped(rows, now)
+        talkers = []
+        for row, has_block in zip(rows.tolist(), have_blocks.tolist(), strict=True):
+            flow = table.flows.key(row)
+            talkers.append(
+                {
+                    **_whom(flow.source),
+                    "destination": address_text(flow.direction.destination),
+                    "protocol": packet_name(flow.direction.protocol, Counter.PLAIN),
+                    "packet_rate": round(rates[row], 1),
+                    "blocked": has_block,
+                }
+            )
+        return [each for each in talkers if each["packet_rate"] > 0]
+
+    def _floods(self, live: Ints, now: float) -> Record:
+        """The floods that go on now: those that nothing stops first, and then the fastest."""
+        since = now - FLOOD_SECONDS - self.config.settings.slowest_poll
+        floods = [*self._floods_with_blocks(since), *self._spared_floods(live, since)]
+        floods.sort(key=lambda flood: (flood.response == "stopped", -(flood.rate or 0)))
+        victims = dict.fromkeys(flood.victim for flood in floods)
+        return {
+            "floods": [
+                {
+                    **_whom(flood.source),
+                    "victim": address_text(flood.victim),
+                    "packet_rate": flood.rate and round(flood.rate, 1),
+                    "response": flood.response,
+                }
+                for flood in floods[:MOST_FLOODS]
+            ],
+            "flood_counts": Tally(flood.response for flood in floods),
+            "victims": sorted(map(address_text, islice(victims, MOST_PORTS))),
+        }
+
+    def _floods_with_blocks(self, since: float) -> Iterator[_Flood]:
+        for block in self.blocks.against_floods():
+            if (seen := block.sighting) and seen.time > since:
+                yield _Flood(block.rule.sender, seen.victim, seen.rate, _response(block))
+
+    def _spared_floods(self, live: Ints, since: float) -> Iterator[_Flood]:
+        table = self.tracker.table
+        flooding = live[self.detector.flooded_at[live] > max(since, 0)]
+        for row in _fastest(flooding, table.packet_rate, MOST_FLOODS):
+            flow, rate = table.flows.key(row), float(table.packet_rate[row])
+            if rate and self.mitigator.spares(row):
+                why = self.policy.why_spared(flow) or "allowed"  # as most of an aggregate may be
+                yield _Flood(flow.source, flow.direction.destination, rate, why)
+
+    def _pardons(self, now: float) -> list[Record]:
+        """The newest. One of an address at every port stands for those at single ports."""
+        pardons = self.policy.pardons
+        return [
+            {**_whom(whom), "seconds_left": round(pardons[whom] - now, 1)}
+            for whom in list(pardons)[: -MOST_PARDONS - 1 : -1]
+            if isinstance(whom, bytes) or pardons.get(whom.address, 0) < pardons[whom]
+        ]
+
+
+def _response(block: Block) -> str:
+    if block.is_dropping:
+        return "stopped"
+    return "proposed" if block.mode == "approve" else block.state
+
+
+def _whom(whom: Source | bytes) -> Record:
+    """A source, or an address at every port."""
+    if isinstance(whom, bytes):
+        return {"source": address_text(whom), "switch": None, "port": None}
+    port, address = whom
+    return {"source": address_text(address), "switch": port.switch, "port": port.number}
+
+
+def _fastest(rows: Ints, rates: Floats, count: int) -> list[int]:
+    """In no order."""
+    if len(rows) > count:
+        rows = rows[np.argpartition(rates[rows], -count)[-count:]]
+    return list(rows.tolist())

@@ -41,6 +41,9 @@ class Dispatcher:
     def flush(self) -> None:
         self._switches.flush()
 
+    def port_name(self, port: Port) -> str:
+        return self._switches.port_name(port)
+
     def tick(self, now: float) -> None:
         self._switches.queue(self._guard.tick(now))
         self._switches.tick(now)

@@ -46,6 +46,10 @@ class _Entry(NamedTuple):
     data: bytes
 
     @property
+    def serial(self) -> int:
+        return self.cookie % (1 << DETAIL_BITS)
+
+    @property
     def is_foreign(self) -> bool:
         return self.cookie & TAG_MASK != OUR_TAG
 
@@ -66,6 +70,7 @@ def decode_installed_rules(switch: int, body: bytes) -> InstalledRules:
     spare_links: set[int] = set()
     hosts: dict[bytes, int] = {}
     blocks: dict[Rule, float] = {}
+    serials: dict[Rule, int] = {}
     flows: list[Flow] = []
     for entry in entries:
         with suppress(*_NOT_OURS):
@@ -77,7 +82,8 @@ def decode_installed_rules(switch: int, body: bytes) -> InstalledRules:
                 match = entry.match()
                 hosts[bytes.fromhex(match["eth_src"].replace(":", ""))] = match["in_port"]
             elif entry.cookie & KIND_MASK == cookie(Kind.BLOCK) and entry.is_among(DROPS):
-                blocks[matches.to_rule(switch, entry.match())] = entry.hard_timeout - entry.age
+                rule = matches.to_rule(switch, entry.match())
+                blocks[rule], serials[rule] = entry.hard_timeout - entry.age, entry.serial
     blocked_ports = {rule.port for rule in blocks}
     for entry in entries if blocked_ports else ():
         if entry.cookie & KIND_MASK == cookie(Kind.COUNT) and not entry.cookie % 2**COUNTER_BITS:
@@ -87,7 +93,7 @@ def decode_installed_rules(switch: int, body: bytes) -> InstalledRules:
                     flows.append(rule.flow)
     foreign = sum(entry.is_foreign for entry in entries)
     in_our_way = sum(entry.is_in_our_way for entry in entries)
-    return InstalledRules(roles, spare_links, hosts, blocks, flows, foreign, in_our_way)
+    return InstalledRules(roles, spare_links, hosts, blocks, flows, foreign, in_our_way, serials)
 
 
 def count_rules_in_our_way(body: bytes) -> int:
@@ -99,7 +105,7 @@ def decode_drops(body: bytes) -> dict[int, int]:
     drops: dict[int, int] = defaultdict(int)
     for entry in _entries(body):
         if entry.packets != _UNAVAILABLE and entry.is_among(STOPS):
-            drops[entry.cookie % 2**DETAIL_BITS] += entry.packets
+            drops[entry.serial] += entry.packets
     return drops
 
 

@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from sdn_guard.core.commands import Command, addressee
+from sdn_guard.core.identities import Port
 from sdn_guard.openflow.connection import Connection
 from sdn_guard.openflow.framework import hang_up
 
@@ -41,6 +42,12 @@ class ConnectionRegistry:
     def of(self, datapath: Any) -> Connection | None:
         connection = self._connections.get(datapath.id)
         return connection if connection and connection.datapath is datapath else None
+
+    def port_name(self, port: Port) -> str:
+        """What its switch calls it, such as s1-eth3."""
+        connection = self._connections.get(port.switch)
+        description = connection.datapath.ports.get(port.number) if connection else None
+        return str(description.name, errors="replace") if description else ""
 
     def greet(self, datapath: Any, now: float) -> None:
         self._handshakes[datapath] = now

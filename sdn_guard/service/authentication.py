@@ -2,6 +2,7 @@
 
 import secrets
 import socket
+from collections.abc import Collection
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -12,8 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from sdn_guard.settings import Settings
 
 MAX_BODY_BYTES = 16 << 10
-# The page holds no data, and sends the token itself.
-_PAGE = ("/", "/dashboard.js", "/drawings.js", "/dashboard.css")
+_HAS_TOKEN = "sdn_guard.has_token"
 _PRECAUTIONS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -36,9 +36,16 @@ def _is_loopback(host: str) -> bool | None:
         return None
 
 
+def has_token(scope: Scope) -> bool:
+    return bool(scope[_HAS_TOKEN])
+
+
 class Authentication:
-    def __init__(self, app: ASGIApp, settings: Settings, token: str) -> None:
+    def __init__(
+        self, app: ASGIApp, settings: Settings, token: str, public_paths: Collection[str]
+    ) -> None:
         self._app, self._token = app, f"Bearer {token}".encode()
+        self._public_paths = public_paths
         self._is_private = _is_loopback(_host_of(settings.http))
         self._names = {
             *settings.http_names,
@@ -51,7 +58,8 @@ class Authentication:
                 MutableHeaders(scope=message).update(_PRECAUTIONS)
             await send(message)
 
-        app = self._app
+        app, given = self._app, Headers(scope=scope).get("authorization", "")
+        scope = {**scope, _HAS_TOKEN: secrets.compare_digest(given.encode(), self._token)}
         if refusal := self._refusal(scope):
             challenge = {"WWW-Authenticate": "Bearer"} if refusal[0] == 401 else {}
             app = JSONResponse({"detail": refusal[1]}, refusal[0], challenge)
@@ -72,8 +80,8 @@ class Authentication:
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             return 413, f"a body may have at most {MAX_BODY_BYTES} bytes"
         is_reading = scope["method"] in ("GET", "HEAD")
-        if is_reading and (scope["path"] in _PAGE or (self._is_private and is_local)):
+        if is_reading and (scope["path"] in self._public_paths or (self._is_private and is_local)):
             return None
-        if not secrets.compare_digest(headers.get("authorization", "").encode(), self._token):
+        if not has_token(scope):
             return 401, "this needs the token: `sdn-guard status` prints a link that has it"
         return None

@@ -1,18 +1,22 @@
 """Runs in the controller: keeps the service informed, and carries out operators' commands."""
 
 import logging
+import math
 import time
+from collections.abc import Callable
 from ipaddress import ip_address, ip_network
 
 from sdn_guard.core.commands import Command
 from sdn_guard.core.guard import Guard
-from sdn_guard.core.identities import address_text
+from sdn_guard.core.identities import ANY_V4, ANY_V6, Port
 from sdn_guard.core.mitigation.blocks import Block
-from sdn_guard.core.mitigation.records import record_of
+from sdn_guard.core.mitigation.manual_blocks import subject_text
+from sdn_guard.core.mitigation.records import progress_of, record_of
 from sdn_guard.errors import UserError
 from sdn_guard.places import DATABASE
 from sdn_guard.service.link import Link, Message
 from sdn_guard.service.store import FAULTS, StoredCommand, read_commands
+from sdn_guard.settings import Network
 
 log = logging.getLogger("sdn_guard")
 
@@ -36,8 +40,8 @@ def announce_block(link: Link, event: str, block: Block, detail: str) -> None:
     )
 
 
-def announce_withdrawal(link: Link, address: bytes) -> None:
-    _store(link, "block", address_text(address), seconds=0)
+def announce_withdrawal(link: Link, network: Network) -> None:
+    _store(link, "block", subject_text(network), seconds=0)
 
 
 def _store(link: Link, kind: str, subject: str, seconds: float | None, note: str = "") -> None:
@@ -48,8 +52,8 @@ def _store(link: Link, kind: str, subject: str, seconds: float | None, note: str
 class ServiceBridge:
     """Sends the service a status each second, and passes its requests to the Guard."""
 
-    def __init__(self, guard: Guard, link: Link) -> None:
-        self._guard, self._link = guard, link
+    def __init__(self, guard: Guard, link: Link, port_name: Callable[[Port], str]) -> None:
+        self._guard, self._link, self._port_name = guard, link, port_name
         self._next_status = 0.0
         self._ticked_at, self._longest_gap = time.monotonic(), 0.0
         self._unannounced: list[Block] = []
@@ -68,7 +72,8 @@ class ServiceBridge:
             self.settings_changed()
             self._unannounced = list(self._guard.blocks.by_serial.values())
         for block in self._unannounced[-_EVENTS_PER_TICK:]:
-            announce_block(self._link, "", block, "")
+            if not block.has_ended:
+                announce_block(self._link, "", block, "")
         del self._unannounced[-_EVENTS_PER_TICK:]
         if now >= self._next_status:
             self._send_status(now, about)
@@ -93,54 +98,74 @@ class ServiceBridge:
             "longest_tick_seconds": round(self._longest_gap, 4),
         }
         self._longest_gap = 0.0
-        self._link.send(
-            status=status,
-            progress=[
-                [block.serial, block.state, round(block.until + offset, 1), block.dropped]
-                for block in guard.blocks.by_serial.values()
-            ],
-        )
+        for each in status["topology"]["ports"]:
+            each["name"] = self._port_name(Port(each["switch"], each["port"]))
+        blocks = guard.blocks.by_serial.values()
+        progress = [(block.serial, *progress_of(block, offset)) for block in blocks]
+        self._link.send(status=status, progress=progress)
 
     def _answer(self, request: Message, now: float) -> list[Command]:
+        if time.time() > request["deadline"]:  # its sender has been told that it failed
+            return []
         try:
-            commands = self._obey(request, now)
+            commands, facts = self._obey(request, now)
         except (UserError, LookupError) as error:
             is_unknown = isinstance(error, LookupError)
             self._link.send(reply=request["request"], error=str(error), is_unknown=is_unknown)
             return []
-        self._link.send(reply=request["request"])
+        self._link.send(reply=request["request"], **facts)
+        return commands + self._guard.allow_list_changed()
+
+    def _obey(self, request: Message, now: float) -> tuple[list[Command], Message]:
+        """Gives the commands for the switches, and what the reply should say."""
+        operator = self._guard.operator
+        match request:
+            case {"do": "block", "subject": subject, "seconds": seconds, "note": note}:
+                return self._block(ip_network(subject), seconds, note, now), {}
+            case {"do": "unblock", "subject": subject}:
+                return operator.unblock(None, ip_network(subject), now), {}
+            case {"do": "unblock", "id": serial}:
+                return operator.unblock(serial, None, now), {}
+            case {"do": "approve", "id": serial}:
+                return operator.approve(serial, now), {}
+            case {"do": "allow", "subject": subject}:
+                return self._allow(ip_network(subject), request, now)
+            case {"do": "disallow", "subject": subject}:
+                commands = operator.disallow(ip_network(subject), now)
+                _store(self._link, "allow", subject, seconds=0)
+                return commands, {}
+            case {"do": "end_pardon", "source": source, "port": port}:
+                addresses = (ANY_V4, ANY_V6) if source == "any" else (ip_address(source).packed,)
+                operator.end_pardon(addresses, port and Port(*port))
+                return [], {}
+        raise UserError(f"there is no command {request['do']}")
+
+    def _block(self, network: Network, seconds: int, note: str, now: float) -> list[Command]:
+        if self._guard.settings.mode == "observe":
+            raise UserError("the controller is in observe mode, and drops nothing")
+        operator = self._guard.operator
+        commands = operator.block(network, seconds, note, now)
+        if manual := operator.manual_blocks.of(network):
+            _store(self._link, "block", subject_text(network), seconds, manual.note)
         return commands
 
-    def _obey(self, request: Message, now: float) -> list[Command]:
-        guard, operator = self._guard, self._guard.operator
-        address = ip_address(request["address"]).packed if request.get("address") else None
-        match request["do"]:
-            case "block" if guard.settings.mode == "observe":
-                raise UserError("the controller is in observe mode, and drops nothing")
-            case "block" if address:
-                seconds, note = request["seconds"], request["note"]
-                commands = operator.block(address, seconds, note, now)
-                _store(self._link, "block", address_text(address), seconds, note)
-                return commands
-            case "unblock":
-                return operator.unblock(request.get("id"), address, now)
-            case "approve":
-                return operator.approve(request["id"], now)
-            case "allow":
-                commands = operator.allow(network := ip_network(request["prefix"]))
-                _store(self._link, "allow", str(network), None, request["note"])
-                return commands + guard.allow_list_changed()
-            case _:
-                operator.disallow(network := ip_network(request["prefix"]))
-                _store(self._link, "allow", str(network), seconds=0)
-                return guard.allow_list_changed()
+    def _allow(self, network: Network, terms: Message, now: float) -> tuple[list[Command], Message]:
+        operator, seconds = self._guard.operator, terms["seconds"]
+        ended = [subject_text(each.network) for each in operator.manual_blocks_within(network)]
+        if ended and not terms["end_manual_blocks"]:
+            others = f" and {len(ended) - 1:,} more" if len(ended) > 1 else ""
+            raise UserError(f"that would end the manual block of {ended[0]}{others}")
+        commands = operator.allow(network, now + (seconds or math.inf), terms["note"])
+        _store(self._link, "allow", str(network), seconds, operator.allowances[network].note)
+        return commands, {"ended_manual_blocks": ended}
 
     def _restore(self, stored: StoredCommand, now: float) -> list[Command]:
         operator, (kind, subject, until, note) = self._guard.operator, stored
+        seconds = math.inf if until is None else until - time.time()
         try:
-            if until is None:
-                return operator.allow(ip_network(subject))
-            return operator.block(ip_address(subject).packed, until - time.time(), note, now)
+            if kind == "allow":
+                return operator.allow(ip_network(subject), now + seconds, note)
+            return operator.block(ip_network(subject), seconds, note, now)
         except (UserError, ValueError) as error:
             log.warning("dropping the stored command to %s %s: %s", kind, subject, error)
             _store(self._link, kind, subject, seconds=0)

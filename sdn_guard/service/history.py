@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import deque
 from pathlib import Path
 
@@ -22,9 +23,8 @@ class History:
         self.settings_changed(settings)
         self.fault: str | None = None
         self._waiting: deque[store.Statement] = deque(maxlen=MAX_WAITING)
-        self._commands: dict[
-            tuple[str, str], store.StoredCommand
-        ] = {}  # never pushed out by events
+        # Kept apart, so that events never push them out.
+        self._commands: dict[tuple[str, str], store.StoredCommand] = {}
         self._has_news, self._turn = asyncio.Event(), asyncio.Lock()
 
     def settings_changed(self, settings: Settings) -> None:
@@ -37,6 +37,14 @@ class History:
     def keep(self, command: store.StoredCommand) -> None:
         self._commands[command.kind, command.subject] = command
         self._has_news.set()
+
+    async def commands(self) -> list[store.StoredCommand]:
+        """Those in force, oldest first, whether or not they have been written yet."""
+        async with self._turn:
+            stored = await asyncio.to_thread(store.read_commands, self.path)
+            latest = {(each.kind, each.subject): each for each in stored} | self._commands
+        now = time.time()
+        return [each for each in latest.values() if each.until is None or each.until > now]
 
     async def flush(self) -> bool:
         """Say whether everything is now on disk."""

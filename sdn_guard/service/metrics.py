@@ -20,10 +20,10 @@ class _Collector(Collector):
     def collect(self) -> Iterator[Metric]:
         state, status = self._state, self._state.status
         blocks = GaugeMetricFamily("sdn_guard_blocks", "Blocks now", labels=["state"])
-        counts = Tally(block["state"] for block in state.blocks.values())
+        counts = Tally(block["state"] for block in state.blocks.current.values())
         for name in _STATES:
             blocks.add_metric([name], counts[name])
-        limits = sum(block["action"] != "drop" for block in state.blocks.values())
+        limits = sum(block["action"] != "drop" for block in state.blocks.current.values())
         events = CounterMetricFamily("sdn_guard_events", "Events since start-up", labels=["event"])
         for name in sorted({*_ALWAYS_SHOWN, *state.event_counts}):
             events.add_metric([name], state.event_counts[name])

@@ -14,6 +14,7 @@ from sdn_guard.errors import UserError
 from sdn_guard.output.files import writing
 from sdn_guard.places import ADDRESS, TOKEN, forget_address
 from sdn_guard.service.api import make_app
+from sdn_guard.service.protocol import ImpatientProtocol
 from sdn_guard.service.state import State
 
 log = logging.getLogger("sdn_guard")
@@ -66,7 +67,7 @@ async def keep_serving(state: State) -> None:
     log.info("the dashboard is at %s; `sdn-guard status` gives a link with its token", url)
     config = uvicorn.Config(
         app,
-        http="h11",
+        http=ImpatientProtocol,
         ws="none",
         lifespan="off",
         log_config=None,

@@ -4,18 +4,22 @@ import asyncio
 import itertools
 import time
 from collections import Counter as Tally
-from collections import OrderedDict, deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from sdn_guard.places import DATABASE
 from sdn_guard.service import store
+from sdn_guard.service.block_list import BlockList
 from sdn_guard.service.history import History
 from sdn_guard.service.link import Message
+from sdn_guard.service.trends import Trends
 from sdn_guard.service.webhook import Webhook
 from sdn_guard.settings import Settings
 
-MAX_EXPIRED, TRAFFIC_POINTS, ANSWER_SECONDS = 1000, 300, 10.0
+ANSWER_SECONDS = 10.0
+# Of the history's latest events, so many are searched for the blocks from before a restart.
+RECALLED_EVENTS = 10_000
 
 
 class State:
@@ -26,19 +30,23 @@ class State:
         self.history = History(settings.state_directory / DATABASE, settings)
         self.webhook = Webhook()
         self.status: Message = {}
-        self.blocks: dict[int, Message] = {}  # oldest first
-        self.expired: OrderedDict[int, Message] = OrderedDict()
-        self.traffic: deque[Message] = deque(maxlen=TRAFFIC_POINTS)
+        self.blocks = BlockList()
+        self.trends = Trends(lambda event, detail: self.note(event, None, detail))
         self.event_counts: Tally[str] = Tally()
         self._requests = itertools.count()
         self._waiting: dict[int, asyncio.Future[Message]] = {}
+        with suppress(*store.FAULTS):  # the history reports its own faults
+            events = store.read_last_events_of_blocks(self.history.path, RECALLED_EVENTS)
+            self.blocks.recall(events, store.read_sampled_blocks(self.history.path))
 
     def hear(self, message: Message) -> None:
         if "settings" in message:
             self.settings = Settings.model_validate(message["settings"])
             self.history.settings_changed(self.settings)
         elif "status" in message:
-            self._update(message["status"], message["progress"])
+            self.status = message["status"]
+            self.blocks.advance(message["progress"], set(self.status["topology"]["switches"]))
+            self.trends.follow(self.status)
         elif "store" in message:
             self.history.keep(store.StoredCommand(*message["store"]))
         elif "reply" in message:
@@ -58,21 +66,27 @@ class State:
                 await asyncio.sleep(1)
 
     async def ask(self, **command: Any) -> Message:
-        number = next(self._requests)
+        """A command that times out is not carried out later: the controller has its deadline."""
+        number, deadline = next(self._requests), time.time() + ANSWER_SECONDS - 1
         self._waiting[number] = asyncio.get_running_loop().create_future()
         try:
-            self._send({"request": number, **command})
+            self._send({"request": number, "deadline": deadline, **command})
             return await asyncio.wait_for(self._waiting[number], ANSWER_SECONDS)
         finally:
             del self._waiting[number]
 
     def note(
-        self, event: str, source: str | None, detail: str, block: Message | None = None
+        self,
+        event: str,
+        source: str | None,
+        detail: str,
+        block_id: int | None = None,
+        block: Message | None = None,
     ) -> None:
         record = {
             "time": time.time(),
             "event": event,
-            "block_id": block and block["id"],
+            "block_id": block_id,
             "source": source,
             "victim": block and block["victim"],
             "detail": detail,
@@ -83,28 +97,9 @@ class State:
         self.webhook.announce(self.settings.webhook, record)
 
     def _follow(self, message: Message) -> None:
-        block, event = message["block"], message["event"]
-        if block["state"] == "expired":
-            self.blocks.pop(block["id"], None)
-            self.expired[block["id"]] = block | {"until": min(block["until"], message["time"])}
-            if len(self.expired) > MAX_EXPIRED:
-                self.expired.popitem(last=False)
-        else:
-            self.blocks[block["id"]] = block
+        event, detail = message["event"], message["detail"]
+        block = self.blocks.follow(event, message["block"], detail, message["time"])
         if event == "sampled":
             self.history.add(store.adding_sample(block["id"], message["headers"]))
         elif event:
-            self.note(event, block["source"], message["detail"] or block["reason"], block)
-
-    def _update(self, status: Message, progress: list[Any]) -> None:
-        for serial, state, until, dropped in progress:
-            if block := self.blocks.get(serial):
-                block.update(state=state, until=until, packets_dropped=dropped)
-        if (seconds := status["time"] - self.status.get("time", status["time"])) > 0:
-            received, dropped = (
-                max(status[key] - self.status[key], 0) / seconds
-                for key in ("packets_received", "packets_dropped")
-            )
-            passed = max(received - dropped, 0)
-            self.traffic.append({"time": status["time"], "passed": passed, "dropped": dropped})
-        self.status = status
+            self.note(event, block["source"], detail or block["reason"], block["id"], block)

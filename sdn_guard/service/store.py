@@ -1,14 +1,16 @@
 """The event database. docs/operating.md gives its schema."""
 
+import itertools
 import json
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sdn_guard.errors import UserError
+from sdn_guard.service.search import Search
 
 VERSION = 1
 _SCHEMA = f"""
@@ -38,7 +40,7 @@ class StoredCommand(NamedTuple):
 
     kind: str  # block or allow
     subject: str  # an address, or a prefix
-    until: float | None  # one that is withdrawn has passed, and is pruned
+    until: float | None  # None is for good. One that is withdrawn has passed, and is pruned
     note: str
 
 
@@ -66,11 +68,15 @@ def write(path: Path, statements: Iterable[Statement]) -> None:
             database.execute(*statement)
 
 
-def _read(path: Path, *statement: Any) -> list[Any]:
+def _read(
+    path: Path, query: str, values: tuple[Any, ...] = (), searches: Sequence[Search] = ()
+) -> list[Any]:
     if not path.exists():
         return []
     with _opened(path) as database:
-        return database.execute(*statement).fetchall()
+        for number, search in enumerate(searches):
+            database.create_function(f"finds_{number}", 4, search.finds)
+        return database.execute(query, values).fetchall()
 
 
 def adding_event(event: dict[str, Any]) -> Statement:
@@ -101,7 +107,7 @@ def pruning(days: float, most: int) -> list[Statement]:
 
 
 def read_commands(path: Path) -> list[StoredCommand]:
-    current = "SELECT * FROM orders WHERE until IS NULL OR until > ?"
+    current = "SELECT * FROM orders WHERE until IS NULL OR until > ? ORDER BY rowid"
     return [StoredCommand(*row) for row in _read(path, current, (time.time(),))]
 
 
@@ -110,23 +116,48 @@ def read_sample(path: Path, block_id: int) -> list[Any]:
     return list(json.loads(found[0][0])) if found else []
 
 
+def read_sampled_blocks(path: Path) -> set[int]:
+    return {block_id for (block_id,) in _read(path, "SELECT block_id FROM samples")}
+
+
 def read_events(
     path: Path,
     since: float | None = None,
     until: float | None = None,
     event: str | None = None,
-    address: str | None = None,
+    searches: Sequence[Search] = (),
     limit: int | None = None,
+    before: int | None = None,
 ) -> list[dict[str, Any]]:
-    """The newest first. `address` is a source's or a victim's."""
-    rows = _read(
-        path,
-        """SELECT * FROM events WHERE (:since IS NULL OR time >= :since)
-        AND (:until IS NULL OR time <= :until) AND (:event IS NULL OR event = :event)
-        AND (:address IS NULL OR :address IN (source, victim)) ORDER BY id DESC LIMIT :limit""",
-        {"since": since, "until": until, "event": event, "address": address, "limit": limit or -1},
-    )
+    """The newest first. `before` is an event's id."""
+    bounds = {"time >= ?": since, "time <= ?": until, "event = ?": event, "id < ?": before}
+    conditions: list[Statement] = [(sql, (v,)) for sql, v in bounds.items() if v is not None]
+    conditions += itertools.starmap(_finding, enumerate(searches))
+    where = " AND ".join(sql for sql, _ in conditions) or "TRUE"
+    values = [value for _, values in conditions for value in values]
+    query = f"SELECT * FROM events WHERE {where} ORDER BY id DESC LIMIT ?"
+    return list(map(_event, _read(path, query, (*values, limit or -1), searches)))
+
+
+def read_last_events_of_blocks(path: Path, among: int) -> list[dict[str, Any]]:
+    """Of each block that so many of the latest events tell of, its last event. Oldest first."""
+    query = """SELECT * FROM events WHERE id IN (
+        SELECT max(id) FROM events
+        WHERE block IS NOT NULL AND id > (SELECT max(id) FROM events) - ? GROUP BY block_id
+    ) ORDER BY id"""
+    return list(map(_event, _read(path, query, (among,))))
+
+
+def _finding(number: int, search: Search) -> Statement:
+    """The condition for a search: in SQL alone where it can be, which is ten times as fast."""
+    if search.block_id is not None:
+        return "block_id = ?", (search.block_id,)
+    if spellings := search.spellings():
+        among = "(source IN (SELECT value FROM json_each(?)) OR victim = ?)"
+        return among, (json.dumps(spellings), spellings[0])
+    return f"finds_{number}(block_id, source, victim, detail)", ()
+
+
+def _event(row: tuple[Any, ...]) -> dict[str, Any]:
     keys = ("id", "time", "event", "block_id", "source", "victim", "detail", "block")
-    return [
-        dict(zip(keys, (*row[:-1], row[-1] and json.loads(row[-1])), strict=True)) for row in rows
-    ]
+    return dict(zip(keys, (*row[:-1], row[-1] and json.loads(row[-1])), strict=True))

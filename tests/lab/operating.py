@@ -1,7 +1,9 @@
 """Helpers for tests of the controller's service, which is inside the sealed lab."""
 
 import json
+import subprocess
 import sys
+from contextlib import contextmanager
 
 from sdn_guard.lab.sandbox import SCRATCH, wait_for
 from tests.lab.conftest import SCRIPTS
@@ -34,3 +36,19 @@ def command(lab, *arguments, check=True):
 
 def stays(condition, times=4):
     return all(condition() for _ in range(times))
+
+
+def token(sandbox):
+    return sandbox.outside_path(STATE / "token").read_text()
+
+
+@contextmanager
+def browsing(sandbox, visit, link, before=()):
+    """Gives the visit's output, and then waits for it to succeed."""
+    script = [sys.executable, "-m", "tests.lab.browse", visit, link, token(sandbox)]
+    visitor = sandbox.start([*before, *script], stderr=subprocess.PIPE)
+    try:
+        yield visitor.stdout
+    finally:
+        _, complaint = visitor.communicate(timeout=120)
+        assert visitor.returncode == 0, complaint

@@ -16,7 +16,7 @@ import dpkt
 from benchmarks.stock_tools import FLOODS, only_trickles, start_hping, stock_lab
 from sdn_guard.lab.controller import Controller
 from sdn_guard.lab.sandbox import SCRATCH, wait_for
-from tests.lab.operating import STATE, blocks, command, fetch, stays, until_blocks
+from tests.lab.operating import STATE, blocks, browsing, command, fetch, stays, until_blocks
 
 SYN_FLOOD = FLOODS["SYN at 2,000/s"]
 HTTP = {"http": "127.0.0.1:8470"}
@@ -97,7 +97,9 @@ def test_a_block_is_shown_announced_undone_and_remembered(framework):
         rows = csv.DictReader(
             command(lab, "events", "--csv", "--address", attacker.ip).splitlines()
         )
-        assert [row["event"] for row in rows] == ["limited", "blocked", "released", "unblocked"]
+        assert [row["event"] for row in rows] == [
+            *("limited", "blocked", "released", "unblocked", "allowed")
+        ]
         command(lab, "allow", "10.0.0.77")
         assert "nw_src=10.0.0.77 actions=goto_table:3" in guard_table()
         command(lab, "allow", "10.0.0.77", "--remove")
@@ -107,21 +109,23 @@ def test_a_block_is_shown_announced_undone_and_remembered(framework):
         assert "Traceback" not in "".join(lines) + lab.controller.log()
 
 
-def test_the_dashboard_shows_an_attack_and_its_buttons_work(tmp_path):
-    with stock_lab("linear,3", {**HTTP, "mode": "approve"}) as lab:
+def test_the_dashboard_follows_an_attack_through_a_restart_and_its_buttons_work():
+    settings = {**HTTP, "mode": "approve", "block_seconds": 60}
+    with stock_lab("linear,3", settings) as lab:
         victim, _, attacker = lab.network.hosts
         lab.controller.wait_for("dashboard is at")
         start_hping(attacker, victim, SYN_FLOOD, seconds=90)
         until_blocks(lab, "pending")
         assert not only_trickles(victim, 0.3)
         link = json.loads(command(lab, "status", "--json"))["dashboard"]
-        picture = tmp_path / "dashboard.png"
-        seen = json.loads(lab.sandbox.run(sys.executable, "-m", "tests.lab.browse", link, picture))
-        assert seen["headline"].startswith(f"Under attack: {victim.ip}")
-        assert "unfinished_rate" in seen["blocks"]
-        assert seen["talkers"].startswith(attacker.ip)
-        assert seen["pcap"].endswith(".pcap")
-        assert "token" not in seen["url"]
+        with browsing(lab.sandbox, "during_a_flood", link) as said:
+            assert said.readline() == "restart\n"
+            (before,) = until_blocks(lab, "active", lambda found: found[0]["packets_dropped"])
+            lab.controller.stop(signal.SIGKILL)
+            Controller(lab.sandbox, settings)
+        (after,) = blocks(lab, "all")
+        assert (after["id"], after["since"]) == (before["id"], before["since"])
+        assert after["packets_dropped"] > before["packets_dropped"]
         assert not only_trickles(victim, 0.3)
 
 

@@ -35,6 +35,8 @@ class FloodDetector:
         self._tracker, self._table, limit = tracker, tracker.table, tracker.table.limit
         self._against_sources, self._against_flows = Evidence(limit), Evidence(limit)
         self._alerted_at = np.zeros(limit + 1)
+        # When the evidence against each flow was last enough, whether or not it is spared.
+        self.flooded_at = tracker.table.flows.column(np.float64)
         self.use(model)
 
     def use(self, model: Classifier) -> None:
@@ -84,6 +86,7 @@ class FloodDetector:
         flooding = first_of(urgent[levels[urgent] >= ALERT_LEVEL])
         flagged = list(dict.fromkeys(first_of(urgent) + flooding))
         self._alerted_at[rows[flooding]] = now
+        self.flooded_at[rows[levels >= ALERT_LEVEL]] = now
         watch |= window.switches_of(tracker.unblocked(window, at[flagged]))
         alerts = [
             self._alert(window, int(at[i]), matrix, own_levels[i], kinds[i]) for i in flooding

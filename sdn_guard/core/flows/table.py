@@ -8,6 +8,8 @@ the row is ignored.
 import struct
 from array import array
 from collections import Counter as Tally
+from collections.abc import Iterator
+from ipaddress import IPv4Network, IPv6Network
 from typing import Any
 
 import numpy as np
@@ -189,6 +191,17 @@ class FlowTable:
 
     def port_rows(self, port: Port) -> Ints:
         return np.array(self.rows_at.get(port, ()), np.int64)
+
+    def sources_within(self, network: IPv4Network | IPv6Network) -> Iterator[Source]:
+        numbers = np.flatnonzero(self.sources.holders[: self._rows_used + 1])
+        keys = self.sources.packed_keys(numbers)
+        octets = keys.view(np.uint8).reshape(len(keys), keys.itemsize)
+        first = np.frombuffer(network.network_address.packed, np.uint8)
+        mask = np.frombuffer(network.netmask.packed, np.uint8)
+        at = struct.calcsize(f"={_PORT}")  # where the address's length is; its bytes follow
+        addresses = octets[:, at + 1 : at + 1 + len(first)]
+        is_within = (octets[:, at] == len(first)) & (addresses & mask == first).all(axis=1)
+        return map(self.sources.key, numbers[is_within].tolist())
 
     def receiver_of(self, row: int) -> bytes:
         """The MAC address that a flow is sent to."""

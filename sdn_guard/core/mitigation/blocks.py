@@ -10,6 +10,7 @@ import math
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from sdn_guard.core.commands import LIMIT_RATE, Command, Drop, LetPass, RateLimit, ReadDrops, Undrop
 from sdn_guard.core.configuration import Configuration
@@ -48,6 +49,14 @@ _WORDS = {
 }
 
 
+class Sighting(NamedTuple):
+    """The latest sign that a block's flood goes on."""
+
+    time: float
+    victim: bytes
+    rate: float | None  # packets/s; unknown for a block that has just been adopted
+
+
 @dataclass
 class Block:
     """A rule, why it was made, and how it stands in its switch. Only Blocks changes one."""
@@ -68,6 +77,7 @@ class Block:
     has_meter: bool = False
     passed: set[Signature] = field(default_factory=set)
     is_manual: bool = False
+    ordered_until: float = -math.inf  # a manual block is renewed until then
     is_approved: bool = False
     until: float = 0.0
     sent_at: float = -math.inf
@@ -83,6 +93,7 @@ class Block:
     is_pressing: bool = True  # its sender was then above its limit
     pressed_at: float = 0.0
     flooded_at: float = 0.0
+    sighting: Sighting | None = None
     headers: list[tuple[float, int, bytes]] = field(default_factory=list)  # time, size, bytes
     has_announced_headers: bool = False
 
@@ -184,13 +195,15 @@ class Blocks:
         rivals = movable(held)
         return rivals if len(held) >= capacity or len(rivals) >= settings.blocks_per_switch else []
 
-    def open(self, rule: Rule, now: float, alert: Alert | None = None, note: str = "") -> Block:
+    def open(
+        self, rule: Rule, now: float, alert: Alert | None = None, note: str = "", serial: int = 0
+    ) -> Block:
         """A block for an alert follows the mode. One that only has a note always drops."""
         settings, record = self._config.settings, self._offences.of(rule.sender, now)
         longest = max(settings.longest_block_seconds, settings.block_seconds)
         seconds = min(settings.block_seconds << min(record.offences, MOST_DOUBLINGS), longest)
         rate, mode = (alert.packet_rate, settings.mode) if alert else (math.inf, "block")
-        block = Block(rule, note, rate, next(self._serials), seconds, now, mode, alert)
+        block = Block(rule, note, rate, serial or next(self._serials), seconds, now, mode, alert)
         block.until = block.pressed_at = block.flooded_at = now
         taken = {other.meter for other in self.on(rule.port.switch)}
         block.meter = next(number for number in itertools.count() if number not in taken)
@@ -208,10 +221,13 @@ class Blocks:
         facts = rule, note, rate, next(self._serials), settings.block_seconds, now, settings.mode
         return self._register(Block(*facts, action="meter", rate_limit=limit, until=now))
 
-    def adopt(self, rule: Rule, seconds_left: float, now: float) -> Block:
-        """Take over a rule that an earlier controller left in a switch."""
-        block = self.open(rule, now, note="found in the switch")
+    def adopt(self, rule: Rule, seconds_left: float, serial: int, now: float) -> Block:
+        """Take over a rule that an earlier controller left in a switch, under the same serial."""
+        is_usable = serial not in self.by_serial and serial.bit_length() <= SERIAL_BITS
+        block = self.open(rule, now, note="found in the switch", serial=serial if is_usable else 0)
         block.until, block.is_confirmed, block.last_count = now + seconds_left, True, None
+        if rule.protocol is not None:
+            block.sighting = Sighting(now, rule.destination, None)
         log.warning("ADOPTED the block of %s, dropping %s", rule.sender, rule)
         self._listener("adopted", block, "")
         return block
@@ -237,6 +253,7 @@ class Blocks:
     def renew(self, block: Block, alert: Alert, now: float) -> list[Command]:
         """The counters show that its flood goes on."""
         block.packet_rate = alert.packet_rate
+        block.sighting = Sighting(now, alert.flow.direction.destination, alert.rate)
         if not block.is_enforced and alert.began > block.since + NOTICING_SECONDS:
             self._escalate(block, "it goes on")
         return self.send(block, now) if self.is_due(block, now) and not block.is_manual else []
@@ -256,8 +273,11 @@ class Blocks:
         block.passed.update(new)
         return self._passes(block, new, now)
 
-    def send_manual(self, block: Block, now: float, seconds: int) -> list[Command]:
+    def send_manual(
+        self, block: Block, now: float, seconds: int, until: float, note: str
+    ) -> list[Command]:
         block.mode, block.is_manual, block.seconds = "block", True, seconds
+        block.ordered_until, block.note = until, note
         commands = self.send(block, now)
         self._listener("", block, "")
         return commands
@@ -311,7 +331,9 @@ class Blocks:
     def count_drops(self, by_serial: Mapping[int, int], now: float) -> None:
         for serial, packets in by_serial.items():
             if block := self.by_serial.get(serial):
-                last = packets if block.last_count is None else block.last_count
+                if block.last_count is None:  # adopted, with what it had dropped before
+                    block.last_count = block.dropped = packets
+                last = block.last_count
                 gained = packets - last if packets >= last else packets  # its switch has restarted
                 block.last_count, block.dropped = packets, block.dropped + gained
                 self.packets_dropped += gained
@@ -367,6 +389,8 @@ class Blocks:
             block.flooded_at = now
         if block.is_pressing:
             block.pressed_at = now
+            if block.rule.precedes_counting:  # no alert will show its flood
+                block.sighting = Sighting(now, block.rule.destination, rate)
             self._escalate(block, "it did not slow down when limited")
 
     def _escalate(self, block: Block, conduct: str) -> None:

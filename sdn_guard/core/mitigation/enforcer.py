@@ -9,7 +9,7 @@ from sdn_guard.core.configuration import Configuration
 from sdn_guard.core.detection.alerts import Alert
 from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.flows.drops import DRAIN_SECONDS
-from sdn_guard.core.identities import Flow, Packet, Port, Rule, Source, Special, is_any
+from sdn_guard.core.identities import Flow, Packet, Port, Rule, Source, Special, any_like, is_any
 from sdn_guard.core.mitigation import rules
 from sdn_guard.core.mitigation.answers import Answers
 from sdn_guard.core.mitigation.blocks import Block, Blocks
@@ -85,7 +85,9 @@ class Enforcer:
         self._blocks.keep_headers(block, packet, now)
         # A reflector would multiply a spoofer's trickle, which can never become welcome.
         is_spoofed = self._icmp_errors.is_disowned[self._table.flows.number(packet.flow)]
-        if block.rule.protocol is None or is_spoofed:
+        source = packet.flow.source
+        whole = self._blocks.find(Rule(*source, any_like(source.address), None))
+        if is_spoofed or (whole and whole.is_enforced):
             return []
         return self.trickle.offer(block, packet, frame, now) + self._lift_if_welcome(block, now)
 
@@ -126,7 +128,7 @@ class Enforcer:
         commands: list[Command] = []
         known = {block.rule for block in self._blocks.on(switch)}
         for rule in found.blocks.keys() - known:
-            block = self._blocks.adopt(rule, found.blocks[rule], now)
+            block = self._blocks.adopt(rule, found.blocks[rule], found.serials.get(rule, 0), now)
             if self._config.settings.mode == "observe" or self._policy.spares_source(rule.sender):
                 # Sent again first, so that the rule carries the cookie by which it is deleted.
                 commands += self._blocks.send(block, now, 1)

@@ -1,10 +1,10 @@
 """Whom the settings and the operator have put beyond the model's reach."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Mapping
 
 from sdn_guard.core.configuration import Configuration
-from sdn_guard.core.identities import Flow, Source, is_any
+from sdn_guard.core.identities import Flow, Port, Source, is_any
 from sdn_guard.errors import UserError
 from sdn_guard.settings import MAX_PREFIXES, Network
 
@@ -17,22 +17,41 @@ class Prefixes:
 
     def __init__(self, networks: Iterable[Network] = ()) -> None:
         self.networks: set[Network] = set()
-        self._by_shape: dict[tuple[int, int], set[int]] = defaultdict(set)  # length, host bits
+        # By the address's length and the number of host bits, and then by the other bits.
+        self._by_shape: dict[tuple[int, int], dict[int, Network]] = defaultdict(dict)
         for network in networks:
             self.add(network)
 
     def add(self, network: Network) -> None:
-        host_bits = network.max_prefixlen - network.prefixlen
-        first = network.network_address
-        self._by_shape[len(first.packed), host_bits].add(int(first) >> host_bits)
+        shape, number = _key(network)
+        self._by_shape[shape][number] = network
         self.networks.add(network)
 
-    def __contains__(self, address: bytes) -> bool:
+    def remove(self, network: Network) -> None:
+        shape, number = _key(network)
+        del self._by_shape[shape][number]
+        self.networks.remove(network)
+
+    def containing(self, address: bytes) -> list[Network]:
         number = int.from_bytes(address, "big")
-        shapes = self._by_shape.items()
-        return any(
-            len(address) == size and number >> bits in known for (size, bits), known in shapes
-        )
+        return [
+            known[number >> bits]
+            for (size, bits), known in self._by_shape.items()
+            if len(address) == size and number >> bits in known
+        ]
+
+    def covers(self, network: Network) -> bool:
+        """Whether one of the networks holds all of this one."""
+        around = self.containing(network.network_address.packed)
+        return any(each.prefixlen <= network.prefixlen for each in around)
+
+    def __contains__(self, address: object) -> bool:
+        return isinstance(address, bytes) and bool(self.containing(address))
+
+
+def _key(network: Network) -> tuple[tuple[int, int], int]:
+    first, host_bits = network.network_address, network.max_prefixlen - network.prefixlen
+    return (len(first.packed), host_bits), int(first) >> host_bits
 
 
 class Policy:
@@ -68,19 +87,42 @@ class Policy:
         if len(self._pardons) > MAX_PARDONS:
             del self._pardons[next(iter(self._pardons))]
 
-    def end_pardon(self, address: bytes) -> None:
-        self._pardons.pop(address, None)
+    @property
+    def pardons(self) -> Mapping[Source | bytes, float]:
+        return self._pardons
+
+    def end_pardons(self, addresses: Container[bytes], port: Port | None = None) -> bool:
+        """End those that hold at this port, or at any. Says whether there was one."""
+        ended = [
+            whom
+            for whom in self._pardons
+            if whom in addresses
+            or (
+                isinstance(whom, Source) and whom.address in addresses and port in (None, whom.port)
+            )
+        ]
+        for whom in ended:
+            del self._pardons[whom]
+        return bool(ended)
 
     def spares_source(self, source: Source) -> bool:
-        address = source.address
-        is_pardoned = source in self._pardons or address in self._pardons
-        return is_pardoned or address in self.allowed or source.port in self._config.trusted_ports
+        return bool(self._why_source_is_spared(source))
 
     def spares(self, flow: Flow) -> bool:
+        return bool(self.why_spared(flow))
+
+    def why_spared(self, flow: Flow) -> str | None:
         destination, protects_all = flow.direction.destination, not self._config.settings.protect
         # A flood spread over many addresses may include protected ones.
         is_protected = protects_all or is_any(destination) or destination in self._protected
-        return not is_protected or self.spares_source(flow.source)
+        return self._why_source_is_spared(flow.source) if is_protected else "unprotected"
+
+    def _why_source_is_spared(self, source: Source) -> str | None:
+        if source.address in self.allowed:
+            return "allowed"
+        if source.port in self._config.trusted_ports:
+            return "trusted"
+        return "pardoned" if source in self._pardons or source.address in self._pardons else None
 
     def sweep(self, now: float) -> None:
         self._pardons = {whom: until for whom, until in self._pardons.items() if until > now}

@@ -51,6 +51,7 @@ class _Residents:
     learning: TokenBucket = field(default_factory=lambda: TokenBucket(HOSTS_PER_SECOND, HOST_BURST))
     to_probe: dict[bytes, tuple[bytes, bytes]] = field(default_factory=dict)  # MAC: IP, tag
     claims: list[bytes] = field(default_factory=list)
+    declared: list[bytes] = field(default_factory=list)  # the first given in any ARP or ND
     first_address: dict[bytes, bytes] = field(default_factory=dict)  # by family
     is_shared: bool = False
 
@@ -84,10 +85,15 @@ class Hosts:
         return port in self._config.shared_ports or bool(residents and residents.is_shared)
 
     def addresses(self, port: Port) -> list[bytes]:
-        """Those that the port first sent from, IPv4 first, and then those that it has claimed."""
+        """Those that the port has given as its own in ARP or neighbour discovery, IPv4 first."""
         residents = self._residents.get(port) or _Residents()
-        claimed = (each for each in residents.claims if not each.startswith(_LINK_LOCAL))
-        return list(dict.fromkeys([*sorted(residents.first_address.values(), key=len), *claimed]))
+        given = dict.fromkeys([*residents.declared, *residents.claims])
+        return sorted((each for each in given if not each.startswith(_LINK_LOCAL)), key=len)
+
+    def first_sent_from(self, port: Port) -> list[bytes]:
+        """The source of its first packet of each family, which may have been spoofed."""
+        residents = self._residents.get(port) or _Residents()
+        return sorted(residents.first_address.values(), key=len)
 
     def claims(self, port: Port) -> list[bytes]:
         return self._residents[port].claims if port in self._residents else []
@@ -193,6 +199,9 @@ class Hosts:
         mac, to_probe = headers.source_mac, residents.to_probe
         if not any(address):
             return
+        declared = residents.declared
+        if headers.claim and address not in declared and len(declared) < LASTING_CLAIMS:
+            declared.append(address)
         # A router sends from many addresses, and answers only for those that it claims.
         if (headers.claim or mac not in to_probe) and self._forwarding.location(mac) == port:
             to_probe[mac] = address, headers.vlan_tag
