@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,7 +14,7 @@ from sdn_guard.cli.main import main
 from sdn_guard.datasets.reader import read_table
 from sdn_guard.detectors.catalogue import BASELINES, OURS
 from sdn_guard.detectors.model_file import load_live_model
-from sdn_guard.detectors.scores import Confusion
+from sdn_guard.detectors.scores import Confusion, spread
 from sdn_guard.errors import UserError
 from sdn_guard.evaluation.evaluate import evaluate
 from sdn_guard.evaluation.splits import make_folds
@@ -125,8 +126,7 @@ def test_a_trained_model_predicts_explains_and_is_scored(run, detector):
 
 def test_a_tree_is_shown_with_units_and_drawn(run):
     run("train rows.csv -o m.json")
-    assert "if bytecount > 58" in (rules := run("explain m.json --svg t.svg"))
-    assert " bytes:" in rules
+    assert re.search(r"if bytecount > 58[\d.]+ bytes", run("explain m.json --svg t.svg"))
     texts = [each.text for each in ElementTree.parse("t.svg").iter() if each.text]
     assert {"yes", "no", "attack (score 1.00, 240 rows)"} <= set(texts)
     assert "unfinished_rate > " in run("explain")
@@ -140,6 +140,23 @@ def test_a_separate_test_file_and_kinds_as_classes(run):
     assert (result["split"], result["kind_accuracy"], result["twin_share"]) == ("test", 1, 0)
     run("train a.csv --per-kind -o m.json")
     assert ",'=cmd()," in run("predict m.json b.csv")
+
+
+def test_every_model_given_is_scored_on_its_own_features(run):
+    run("train rows.csv -o good.json")
+    run("train rows.csv --exclude bytecount,byteperflow --set max_depth=1 -o poor.json")
+    alone = [run(f"evaluate rows.csv --model {n}.json --json")["results"] for n in ("good", "poor")]
+    line = "evaluate rows.csv --model good.json --model poor.json"
+    good, poor = run(f"{line} --json")["results"]
+    assert (good["model"], poor["model"]) == ("good.json", "poor.json")
+    assert [good["confusion"], poor["confusion"]] == [each["confusion"] for (each,) in alone]
+    assert good["accuracy"] > poor["accuracy"]
+    assert re.search(r"good.json +poor.json", run(line))
+
+
+def test_the_deviation_is_the_root_of_the_samples_variance():
+    found = spread([1, 2, None, 6])
+    assert (found["variance"], found["std"]) == pytest.approx((7, 7**0.5))
 
 
 def test_the_controller_refuses_a_model_of_the_published_totals_naming_them(run):
@@ -161,6 +178,9 @@ def test_the_controller_refuses_a_model_of_the_published_totals_naming_them(run)
         ("train rows.csv -o m.json --set max_depth=-1", "cannot fit gdt.*max_depth"),
         ("evaluate rows.csv --label lable", "no column lable; did you mean label"),
         ("evaluate rows.csv --categories flood", "no category of attack called flood"),
+        ("evaluate rows.csv --report r.pdf", "must end in .html.*print the page"),
+        ("lab run syn-flood --report r.PDF", "must end in .html"),
+        ("explain --svg tree.png", "must end in .svg"),
         ("explain --data rows.csv --row 1", "do not mean the same"),
         ("predict rows.csv rows.csv", "not JSON"),
     ],

@@ -4,6 +4,7 @@ import argparse
 
 from sdn_guard.cli.common import Commands
 from sdn_guard.errors import UserError
+lazy from sdn_guard.lab.experiment import Experiment
 lazy from sdn_guard.lab.runner import Defence, run_scenario
 lazy from sdn_guard.lab.scenario import load_scenario
 lazy from sdn_guard.lab.scoring import score
@@ -23,7 +24,7 @@ def _demo(_: argparse.Namespace) -> None:
     scenario = load_scenario("syn-flood")
     say(f"{scenario.description}\nThe lab is sealed: no packet can leave it.")
     result = score(run_scenario(scenario, 0, Defence(), say))
-    say(as_text([result]))
+    say(as_text(Experiment(scenario, Defence(), [result])))
     if result.time_to_block is None or result.innocent_hosts_blocked:
         raise UserError("the demonstration did not go as it should")
     for attack in result.attacks:

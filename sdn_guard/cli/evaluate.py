@@ -14,13 +14,13 @@ from sdn_guard.cli.common import (
     within,
 )
 from sdn_guard.errors import UserError
-from sdn_guard.output.files import check_writable, writing
-lazy from sdn_guard.datasets.table import Table
+from sdn_guard.output.files import check_page, writing
 lazy from sdn_guard.detectors.catalogue import parameter_names
+lazy from sdn_guard.detectors.model_file import load_model
 lazy from sdn_guard.evaluation.cluster import on_cluster
 lazy from sdn_guard.evaluation.evaluate import evaluate, evaluate_model
-lazy from sdn_guard.evaluation.outcome import Outcome
 lazy from sdn_guard.evaluation.report import render
+lazy from sdn_guard.evaluation.study import Study
 lazy from sdn_guard.evaluation.summary import as_text
 lazy from sdn_guard.evaluation.training import check_parameters
 
@@ -41,8 +41,20 @@ def register(commands: Commands) -> None:
         choices=("grouped", "stratified", "random", "monte-carlo"),
         help="default grouped: whole runs, else whole flows, else identical rows together",
     )
-    how("--test", type=Path, nargs="+", metavar="FILE", help="learn from all, and score on this")
-    how("--model", type=Path, help="score a saved model on every row")
+    how(
+        "--test",
+        type=Path,
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="learn from all, and score on this",
+    )
+    how(
+        "--model",
+        type=Path,
+        action="append",
+        help="score a saved model on every row; may be given several times",
+    )
     add = parser.add_argument
     add("--folds", type=within(int, 1, 1000), default=10, help="folds or rounds (default 10)")
     add("--jobs", type=within(int, 1, 1024), default=-1, help="threads (default: one a core)")
@@ -56,31 +68,36 @@ def register(commands: Commands) -> None:
 
 def _evaluate(options: argparse.Namespace) -> None:
     if page := options.report:
-        inputs = [*options.files, *(options.test or []), *[options.model] * bool(options.model)]
-        check_writable(page, overwrite=options.overwrite, inputs=inputs)
+        inputs = [*options.files, *(options.test or []), *(options.model or [])]
+        check_page(page, overwrite=options.overwrite, inputs=inputs)
 
     with on_cluster(options.scheduler):
-        table, outcomes = _score_model(options) if options.model else _score_methods(options)
-    data, results = table.describe(), [outcome.facts() for outcome in outcomes]
-    report(options, {"results": results, "data": data}, as_text(data, results))
+        study = _score_models(options) if options.model else _score_methods(options)
+    report(options, study.facts, as_text(study.facts))
     if page:
         with writing(page) as file:
-            file.write(render(data, outcomes))
+            file.write(render(study, options.command_line))
         progress(f"Wrote {page}")
 
 
-def _score_model(options: argparse.Namespace) -> tuple[Table, list[Outcome]]:
+def _score_models(options: argparse.Namespace) -> Study:
 
     if any(
         (options.detector, options.settings, options.preset, options.per_kind, options.keep_ties)
     ):
         raise UserError("--model scores a model as it is, and takes no option of a method")
-    model = learning.load(options)
-    table = learning.read(options, options.files, model.features)
-    return table, [evaluate_model(model, table, options.services, options.categories)]
+    concerns = options.services, options.categories
+    models = {path: load_model(path).adapted(*concerns) for path in options.model}
+    features = dict.fromkeys(name for model in models.values() for name in model.features)
+    table = learning.read(options, options.files, list(features))
+    outcomes = [
+        replace(evaluate_model(model, table, *concerns), model_file=path)
+        for path, model in models.items()
+    ]
+    return Study(table, outcomes, services=options.services, categories=options.categories)
 
 
-def _score_methods(options: argparse.Namespace) -> tuple[Table, list[Outcome]]:
+def _score_methods(options: argparse.Namespace) -> Study:
 
     if options.folds < 2 and options.split != "monte-carlo":
         raise UserError("--folds must be at least 2, except with --split monte-carlo")
@@ -105,4 +122,4 @@ def _score_methods(options: argparse.Namespace) -> tuple[Table, list[Outcome]]:
                 progress=progress,
             )
         )
-    return table, outcomes
+    return Study(table, outcomes, test, options.seed, options.services, options.categories)

@@ -14,7 +14,7 @@ from sdn_guard.cli.common import (
     within,
 )
 from sdn_guard.errors import UserError
-from sdn_guard.output.files import check_writable, writing
+from sdn_guard.output.files import check_suffix, check_writable, writing
 lazy from sdn_guard.detectors.tree_model import TreeModel
 lazy from sdn_guard.evaluation.explanation import explain_row, outline
 lazy from sdn_guard.evaluation.prediction import find_row
@@ -41,6 +41,7 @@ def _explain(options: argparse.Namespace) -> None:
     model, row = learning.load(options), None
     if options.svg:
         inputs = [path for path in (options.model, options.data) if path]
+        check_suffix(options.svg, ".svg")
         check_writable(options.svg, overwrite=options.overwrite, inputs=inputs)
         if not isinstance(model, TreeModel):
             raise UserError(f"--svg draws trees: for {model.detector}, use evaluate --report")

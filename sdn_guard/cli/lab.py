@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
 from sdn_guard.cli.common import (
@@ -13,15 +12,16 @@ from sdn_guard.cli.common import (
     report,
     within,
 )
-from sdn_guard.output.files import check_writable, writing
+from sdn_guard.output.files import check_page, writing
 from sdn_guard.output.text import quietly
 lazy from sdn_guard.detectors.model_file import load_live_model
-lazy from sdn_guard.lab.report import render
+lazy from sdn_guard.lab.experiment import Experiment
+lazy from sdn_guard.lab.report import Report
 lazy from sdn_guard.lab.runner import NO_DEFENCE, Defence, run_scenario
 lazy from sdn_guard.lab.scenario import load_scenario, shipped_names
 lazy from sdn_guard.lab.scoring import score
 lazy from sdn_guard.lab.shell import shell
-lazy from sdn_guard.lab.summary import as_text, overall
+lazy from sdn_guard.lab.summary import as_text
 
 
 def register(commands: Commands) -> None:
@@ -85,28 +85,25 @@ def _run(options: argparse.Namespace) -> None:
     scenario, defence = load_scenario(options.scenario), _defence(options)
     if options.ipv6:
         scenario = scenario.model_copy(update={"ipv6": True})
-    if page := options.report:
-        check_writable(page, overwrite=options.overwrite)
+    if path := options.report:
+        inputs = [Path(each) for each in (options.scenario, options.model) if each]
+        check_page(path, overwrite=options.overwrite, inputs=inputs)
+        page = Report(Path(options.scenario).stem, defence, options.command_line)
 
     scores, undefended_scores = [], []
     for seed in range(options.seed, options.seed + options.repeat):
         run, undefended = run_scenario(scenario, seed, defence, progress), None
-        is_drawn = page and seed == options.seed
-        if not options.no_defence and (is_drawn or not options.skip_harm):
+        if not (options.no_defence or options.skip_harm):
             progress("Running it again without defence, to compare")
             undefended = run_scenario(scenario, seed, NO_DEFENCE, quietly)
-            undefended_scores += [score(undefended)] if is_drawn else []
+            undefended_scores.append(score(undefended))
         scores.append(score(run, undefended))
-    facts = {"scenario": options.scenario, **overall(scores), "results": [*map(asdict, scores)]}
-    report(options, facts, as_text(scores))
-    if page:
-        runs = {"Without defence": scores}
-        if not options.no_defence:
-            title = "With the given controller" if options.controller else "With sdn_guard"
-            runs = {"Without defence": undefended_scores, title: scores}
-        with writing(page) as file:
-            file.write(render(Path(options.scenario).stem, scenario, runs))
-        progress(f"Wrote {page}")
+    experiment = Experiment(scenario, defence, scores, undefended_scores)
+    report(options, {"scenario": options.scenario, **experiment.facts()}, as_text(experiment))
+    if path:
+        with writing(path) as file:
+            file.write(page.render(experiment))
+        progress(f"Wrote {path}")
 
 
 def _shell(options: argparse.Namespace) -> None:

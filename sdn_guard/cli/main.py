@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shlex
 import sys
 
 from sdn_guard import __version__
@@ -40,6 +41,7 @@ def main(arguments: list[str] | None = None) -> None:
         *(operate, events, check_config, doctor),
     ):
         module.register(commands)
+    parser.set_defaults(command_line=shlex.join(["sdn-guard", *arguments]))
     options = parser.parse_args(arguments)
     try:
         options.command(options)

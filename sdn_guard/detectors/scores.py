@@ -1,7 +1,7 @@
 """Scores, with attack as the positive class. One that is undefined is None."""
 
 from collections.abc import Sequence
-from statistics import fmean, pstdev, variance
+from statistics import fmean, variance
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,13 +48,14 @@ class Confusion(NamedTuple):
 
 
 def spread(values: Sequence[float | None]) -> dict[str, float] | None:
-    """Over the folds where the value is defined. The variance is the sample's."""
+    """Over the folds where the value is defined. Deviation and variance are the sample's."""
     if not (known := [value for value in values if value is not None]):
         return None
+    sample_variance = variance(known) if len(known) > 1 else 0.0
     return {
         "mean": fmean(known),
-        "std": pstdev(known),
-        "variance": variance(known) if len(known) > 1 else 0.0,
+        "std": sample_variance**0.5,
+        "variance": sample_variance,
         "min": min(known),
         "max": max(known),
     }

@@ -7,35 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sdn_guard.datasets.units import unit_of
 from sdn_guard.detectors.categories import category_of
 from sdn_guard.detectors.mixture_model import MixtureModel
 from sdn_guard.detectors.model import ATTACK, BENIGN, Model, benign_index
 from sdn_guard.detectors.modular_model import ModularModel
 from sdn_guard.detectors.tree_model import Leaf, Split, TreeModel
+from sdn_guard.evaluation.questions import Questions
 from sdn_guard.output.text import counted
 
 
 def class_name(model: Model, index: int) -> str:
     is_binary = model.classes == [BENIGN, ATTACK]
     return ("benign", "attack")[index] if is_binary else str(model.classes[index])
-
-
-def amount(model: Model, feature: str, value: float) -> str:
-    if np.isnan(value):
-        return "missing"
-    number = f"{value:,.1f}".removesuffix(".0") if 100 <= abs(value) < 1e15 else f"{value:.4g}"
-    return f"{number} {unit_of(feature, model.feature_set)}".strip()
-
-
-def question(model: TreeModel, split: Split) -> str:
-    """What is true of the rows that go right."""
-    name = model.features[split.feature]
-    if split.threshold > np.finfo(np.float32).max:
-        return f"{name} is missing"
-    if "=" in name and 0 < split.threshold < 1:
-        return name.replace("=", " is ", 1)
-    return f"{name} > {amount(model, name, split.threshold)}"
 
 
 def verdict(model: TreeModel, leaf: Leaf) -> str:
@@ -45,13 +28,15 @@ def verdict(model: TreeModel, leaf: Leaf) -> str:
 
 
 def rules(model: TreeModel) -> Iterator[str]:
+    questions = Questions(model)
     pending: list[tuple[int, int | str]] = [(0, 0)]
     while pending:
         depth, item = pending.pop()
         indent = "    " * min(depth, 100)
         node = item if isinstance(item, str) else model.tree[item]
         if isinstance(node, Split):
-            yield f"{indent}if {question(model, node)}:"
+            or_missing = " or missing" if questions.answer_if_missing(node) == "yes" else ""
+            yield f"{indent}if {questions.ask(node)}{or_missing}:"
             pending += [(depth + 1, node.left), (depth, "else:"), (depth + 1, node.right)]
         else:
             yield indent + (verdict(model, node) if isinstance(node, Leaf) else node)
@@ -90,12 +75,13 @@ def explain_row(model: Model, row: ArrayLike) -> dict[str, Any]:
     """The verdict on one row of the model's features, and each step towards it."""
     values, steps = np.asarray(row, np.float32), []
     if isinstance(model, TreeModel):
-        path = model.path(values)
+        questions, path = Questions(model), model.path(values)
         for index, child in itertools.pairwise(path):
             if isinstance(split := model.tree[index], Split):
-                value = amount(model, model.features[split.feature], float(values[split.feature]))
+                value = float(values[split.feature])
+                question, reading = questions.ask(split, value), questions.reading(split, value)
                 answer = "yes" if child == split.right else "no"
-                steps.append(f"{question(model, split)}? {answer}: it is {value}")
+                steps.append(f"{question}? {answer}: it is {reading}")
     else:
         steps = list(map(str, model.conditions(values)))
     shares = model.predict_proba([values])[0]

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,16 @@ class Outcome:
     table: Table = field(repr=False)  # that the test rows are from
     folds: list[Tested] = field(repr=False)
     held_out: str | None = None
+    model_file: Path | None = None
+
+    @property
+    def title(self) -> str:
+        return str(self.model_file or self.detector)
+
+    @property
+    def of_first_fold(self) -> str:
+        """For the caption of what shows one fold's model only."""
+        return f" of the first of {len(self.folds)} folds" if len(self.folds) > 1 else ""
 
     def joined(self, what: str) -> NDArray[Any]:
         return np.concatenate([getattr(fold, what) for fold in self.folds])
@@ -73,6 +84,7 @@ class Outcome:
         has_twins, has_names = self.folds[0].twins is not None, self.folds[0].named is not None
         return {
             "detector": self.detector,
+            "model": self.model_file and str(self.model_file),
             "split": self.split,
             "held_out": self.held_out,
             "rows": len(self.table),
@@ -80,6 +92,7 @@ class Outcome:
             **means,
             **self.confusion.scores(),
             "confusion": self.confusion._asdict(),
+            "test_rows_by_kind": kinds.value_counts().to_dict(),
             "recall_by_kind": caught.groupby(kinds).mean().to_dict(),
             "recall_by_category": caught.groupby(kinds.map({k: category_of(k) for k in set(kinds)}))
             .mean()

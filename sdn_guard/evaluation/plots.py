@@ -1,5 +1,6 @@
 """The evaluation report's figures. Those about one model show the first fold's."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,49 +13,57 @@ from sdn_guard.detectors.catalogue import final_step
 from sdn_guard.detectors.mixture_model import MixtureModel
 from sdn_guard.detectors.modular_model import ModularModel
 from sdn_guard.evaluation.outcome import Outcome
-from sdn_guard.pages.drawing import ATTACK, BENIGN
+from sdn_guard.pages.drawing import ATTACK, BENIGN, add_legend, shortened
 
 _MOST_BARS, _MOST_POINTS = 20, 1500
+_LONGEST_NAME = 32
+_DASHES = ("-", "--", "-.", ":")  # for a thesis that is printed in grey
 Plot = tuple[str, Figure]
 
 
-def _axes(height: float = 3.2, width: float = 4.6) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(width, height), layout="constrained")
-    axes = figure.subplots()
-    axes.spines[["top", "right"]].set_visible(False)
-    return figure, axes
+def _axes(height: float = 3.0, width: float = 4.2) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(width, height))
+    return figure, figure.subplots()
 
 
-def precision_recall(outcomes: Sequence[Outcome]) -> Figure:
+def precision_recall(outcomes: Sequence[Outcome]) -> Figure | None:
+    """None if no test row is an attack."""
     figure, axes = _axes(width=6)
-    for outcome in outcomes:
-        if (truth := outcome.table.labels[outcome.joined("rows")]).any():
-            precision, recall, _ = precision_recall_curve(truth, outcome.joined("scores").round(4))
-            axes.plot(recall, precision, drawstyle="steps-post", label=outcome.detector)
-            axes.legend(frameon=False, loc="lower left")
+    for outcome, dashes in zip(outcomes, itertools.cycle(_DASHES)):
+        if not (truth := outcome.table.labels[outcome.joined("rows")]).any():
+            return None
+        precision, recall, _ = precision_recall_curve(truth, outcome.joined("scores").round(4))
+        axes.plot(recall, precision, dashes, drawstyle="steps-post", label=outcome.title)
     axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.01))
+    add_legend(figure, axes.lines)
     return figure
 
 
 def plots_of(outcome: Outcome) -> Iterator[Plot]:
-    yield "Confusion matrix", _confusion(outcome)
-    first = outcome.folds[0]
+    first, whose = outcome.folds[0], outcome.of_first_fold
+    yield (
+        "Confusion matrix of all test rows, shaded by share of the true class.",
+        _confusion(outcome),
+    )
     searches = [fold.model.training.get("search") for fold in outcome.folds if fold.model]
     if searches and all(searches):
-        yield "The search's error by step, for each fold", _search(searches)
+        each_fold = ", with a line for each fold" if whose else ""
+        yield f"The feature search's error by step{each_fold}.", _search(searches)
     if hasattr(final_step(first.estimator), "feature_importances_"):
-        yield "Feature importance, mean over the folds", _importances(outcome)
+        mean = ", as a mean over the folds" if whose else ""
+        yield f"Feature importance{mean}. At most {_MOST_BARS} are shown.", _importances(outcome)
     if hasattr(first.estimator, "bic_"):
-        yield "Explained variance", _explained(first.estimator.explained_variance_ratio_)
-        yield "BIC by number of Gaussians", _bic(first.estimator.bic_)
+        yield f"Explained variance{whose}.", _explained(first.estimator.explained_variance_ratio_)
+        yield f"BIC{whose}, by number of Gaussians.", _bic(first.estimator.bic_)
     if isinstance(first.model, MixtureModel):
-        yield "Test rows in PCA space", _scatter(outcome, first.model)
+        caption = f"Up to {_MOST_POINTS:,} test rows{whose}, in PCA space."
+        yield caption, _scatter(outcome, first.model)
     if isinstance(first.model, ModularModel):
-        yield "Module-by-attack matrix", _attack_matrix(first.model)
+        yield f"Module-by-attack matrix{whose}.", _attack_matrix(first.model)
 
 
 def _confusion(outcome: Outcome) -> Figure:
-    figure, axes = _axes(2.8)
+    figure, axes = _axes(2.4)
     counts = np.reshape(outcome.confusion, (2, 2))
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
@@ -87,8 +96,10 @@ def _importances(outcome: Outcome) -> Figure:
     named = pd.Series(gains, outcome.folds[0].estimator.feature_names_in_)
     largest = named[named > 0].nlargest(_MOST_BARS)[::-1]
     figure, axes = _axes(1.2 + 0.17 * len(largest))
-    axes.barh(largest.index, largest.to_numpy(), color=BENIGN)
-    axes.tick_params(axis="y", labelsize=8)
+    axes.barh(range(len(largest)), largest.to_numpy(), color=BENIGN)
+    names = [shortened(name, _LONGEST_NAME) for name in largest.index]
+    axes.set_yticks(range(len(largest)), names, fontsize=8)
+    axes.set_xlabel("importance")
     return figure
 
 
@@ -99,7 +110,7 @@ def _explained(shares: Any) -> Figure:
     axes.plot(components, np.cumsum(shares)[:_MOST_BARS], ".-", color=ATTACK, label="cumulative")
     axes.xaxis.get_major_locator().set_params(integer=True)
     axes.set(xlabel="principal component", ylabel="share of variance")
-    axes.legend(frameon=False)
+    add_legend(figure, [*axes.containers, *axes.lines])
     return figure
 
 
@@ -109,7 +120,7 @@ def _bic(curves: dict[Any, dict[int, float]]) -> Figure:
         name = {0: "benign", 1: "attack"}.get(label, label)
         axes.plot(list(curve), list(curve.values()), ".-", label=name)
     axes.set(xlabel="Gaussians", ylabel="BIC")
-    axes.legend(frameon=False, fontsize=7)
+    add_legend(figure, axes.lines)
     return figure
 
 
@@ -121,14 +132,15 @@ def _scatter(outcome: Outcome, model: MixtureModel) -> Figure:
         mine = points[outcome.table.labels[rows] == label]
         axes.plot(mine[:, 0], mine[:, 1 % mine.shape[1]], ".", color=colour, alpha=0.4, label=name)
     axes.set(xlabel="first component", ylabel="second component")
-    axes.legend(frameon=False)
+    add_legend(figure, axes.lines)
     return figure
 
 
 def _attack_matrix(model: ModularModel) -> Figure:
     figure, axes = _axes(1.5 + 0.15 * len(model.kinds))
     figure.colorbar(axes.pcolormesh(model.attack_matrix.T, cmap="Blues"), label="share of module")
-    axes.set_yticks(np.arange(len(model.kinds)) + 0.5, model.kinds, fontsize=7)
+    names = [shortened(kind, _LONGEST_NAME) for kind in model.kinds]
+    axes.set_yticks(np.arange(len(names)) + 0.5, names, fontsize=8)
     axes.set_xticks(np.arange(len(model.modules)) + 0.5, range(1, len(model.modules) + 1))
     axes.set_xlabel("module")
     return figure

@@ -1,11 +1,13 @@
 """Results in words and tables, for the terminal and the report alike."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sdn_guard.datasets.formats import OURS
-from sdn_guard.output.text import counted
+from sdn_guard.detectors.categories import category_of
+from sdn_guard.output.text import aligned, counted
+from sdn_guard.pages.templates import Rows
 
 Facts = Mapping[str, Any]
 _SHARES = {
@@ -29,8 +31,8 @@ _SPLITS = {
     "random": "Random {count}-fold over rows",
     "monte-carlo": "Monte Carlo: {count} random 80:20 splits of rows",
     "grouped": "{count} folds, holding out whole {held_out}",
-    "test": "Scored on the test file",
-    "model": "The saved model on every row. If it was trained on them, this flatters it",
+    "test": "Trained once, and scored on the test data",
+    "model": "Nothing is held out, which flatters a saved model that was trained on these rows",
 }
 
 
@@ -60,9 +62,24 @@ def about_data(data: Facts) -> list[str]:
     return lines
 
 
-def about_split(result: Facts) -> list[str]:
+def about_test_data(study: Facts) -> list[str]:
+    if not (test := study["test_data"]):
+        return []
+    return [
+        f"The training rows above are from {', '.join(study['data']['files'])}.",
+        f"Tested on {', '.join(test['files'])}: {test['rows']:,} rows, "
+        f"{test['attack_rows']:,} of them attacks.",
+    ]
+
+
+def about_method(study: Facts) -> list[str]:
+    result = study["results"][0]
     sentence = _SPLITS[result["split"]].format(count=len(result["folds"]), **result)
     lines = [sentence.replace("whole identical rows", "identical rows together") + "."]
+    if options := [f"--{k} {','.join(study[k])}" for k in ("categories", "services") if study[k]]:
+        lines.append(f"With {' and '.join(options)}, other attacks are neither learnt nor scored.")
+    over_rounds = ", over all rounds" if result["split"] == "monte-carlo" else ""
+    lines.append(f"{counted(result['test_rows'], 'row')} scored{over_rounds}.")
     if twins := result["twin_share"]:
         warning = " The scores are partly memory: try --split grouped."
         is_leaky = twins > 0.01 and result["split"] not in ("grouped", "test")
@@ -70,7 +87,15 @@ def about_split(result: Facts) -> list[str]:
     return lines
 
 
-def comparison(results: Sequence[Facts]) -> list[list[str]]:
+def _titles(results: Sequence[Facts]) -> list[str]:
+    return [result["model"] or result["detector"] for result in results]
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share * 100:.2f}"
+
+
+def comparison(results: Sequence[Facts]) -> Rows:
     """A column for each detector. ± is the standard deviation over the folds."""
 
     def cell(result: Facts, name: str, style: str, scale: float = 1) -> str:
@@ -84,23 +109,33 @@ def comparison(results: Sequence[Facts]) -> list[list[str]]:
         has_spread = len(result["folds"]) > 1 and result["spread"][name]
         return f"{result['spread'][name]['variance']:,.2f}" if has_spread else "-"
 
-    def percent(share: float | None) -> str:
-        return "-" if share is None else f"{share * 100:.2f}"
-
-    rows = [["", *(result["detector"] for result in results)]]
+    rows = [["", *_titles(results)]]
     rows += [[f"{t}, %", *(cell(r, n, ".3f", 100) for r in results)] for n, t in _SHARES.items()]
     rows += [[t, *(cell(r, n, style) for r in results)] for n, (t, style) in _AMOUNTS.items()]
     for name, title in (("feature_count", "feature count"), ("tree_size", "tree size")):
         rows.append([f"Variance of {title}", *(variance(result, name) for result in results)])
-    rows.append(["Kind named rightly, %", *(percent(r["kind_accuracy"]) for r in results)])
-    for key, title in (("recall_by_category", "all "), ("recall_by_kind", "")):
-        for name in results[0][key] if len(results[0][key]) > 1 else ():
-            rows.append([f"Recall on {title}{name}, %", *(percent(r[key][name]) for r in results)])
+    rows.append(["Kind named rightly, %", *(_percent(r["kind_accuracy"]) for r in results)])
     return [row for row in rows if set(row[1:]) != {"-"}]
 
 
-def as_text(data: Facts, results: Sequence[Facts]) -> str:
-    rows = comparison(results)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ["   ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in rows]
-    return "\n".join([*about_data(data), *about_split(results[0]), "", *table])
+def recalls(results: Sequence[Facts]) -> Rows:
+    """By category and by kind, beside the number of test rows. Empty if there is but one kind."""
+    first, rows = results[0], []
+    by_kind, by_category = first["test_rows_by_kind"], Counter[str]()
+    for kind in first["recall_by_kind"]:
+        by_category[category_of(kind)] += by_kind[kind]
+    for key, counts, prefix in (
+        ("recall_by_category", by_category, "all "),
+        ("recall_by_kind", by_kind, ""),
+    ):
+        for name in first[key] if len(first[key]) > 1 else ():
+            shares = (_percent(result[key][name]) for result in results)
+            rows.append([f"{prefix}{name}", f"{counts[name]:,}", *shares])
+    return [["Recall, %, on", "Test rows", *_titles(results)], *rows] if rows else []
+
+
+def as_text(study: Facts) -> str:
+    lines = [*about_data(study["data"]), *about_test_data(study), *about_method(study)]
+    for table in (comparison(study["results"]), recalls(study["results"])):
+        lines += ["", *aligned(table)] if table else []
+    return "\n".join(lines)

@@ -21,6 +21,7 @@ from sdn_guard.detectors import catalogue
 from sdn_guard.detectors.categories import category_of, known_categories
 from sdn_guard.detectors.model import ATTACK, BENIGN, Model
 from sdn_guard.errors import UserError, suggest
+from sdn_guard.evaluation.coding import Coding
 
 # A recording has few runs, and a free tree would learn their packet sizes and other accidents.
 _SMALL_TREE = {
@@ -127,7 +128,13 @@ def train(
     }
     with threadpool_limits(1):  # the candidates fill the cores, and sums come out the same anywhere
         fitted = method.fit(table, rows, is_grouped=True)
-    model: Model = fitted.to_model(table.format.feature_set, history)
+    return as_model(fitted, table, history)
+
+
+def as_model(fitted: Any, table: Table, history: Mapping[str, Any] | None = None) -> Model:
+    """One of our fitted estimators, with what its table tells of the features' meanings."""
+    coding = Coding.of_table(table, fitted.model_.features).as_training()
+    model: Model = fitted.to_model(table.format.feature_set, {**(history or {}), **coding})
     return model
 
 

@@ -47,6 +47,16 @@ def _run(*command: str) -> tuple[bool, str]:
     return not done.returncode, lines[-1 if done.returncode else 0]
 
 
+def program_versions() -> dict[str, str]:
+    """Of the programs that make a lab's network."""
+    versions = {}
+    for name in ("Open vSwitch", "Mininet"):
+        program, _ = _PROGRAMS[name]
+        works, said = _run(shutil.which(program, path=SEARCH_PATH) or program, "--version")
+        versions[name] = said.rpartition(" ")[2] if works else "unknown"
+    return versions
+
+
 def examine() -> Iterator[Check]:
     is_tested = sys.version_info[:2] == _TESTED_PYTHON
     yield _check("Python", is_tested, platform.python_version(), "Use Python 3.15.")

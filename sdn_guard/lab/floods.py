@@ -36,6 +36,20 @@ def score_attacks(run: Run) -> list[AttackScore]:
     return [_score(run, attack, own, delivered) for attack, own in delivered]
 
 
+def attack_arrivals(run: Run) -> list[Floats]:
+    """For each attack, the times at which the packets that it got through arrived."""
+    return [
+        np.concatenate(
+            [
+                run.delivered[run.receiver_of(target)].time[is_ours]
+                for target, is_ours in _delivered(run, sent).items()
+            ]
+        )
+        for sent in run.sent
+        if sent.stream.is_attack
+    ]
+
+
 def flood_end(arrivals: Floats, ended: float, allowed: int) -> float:
     """The last arrival before delivery falls for good to `allowed` a second; -inf if never above.
 

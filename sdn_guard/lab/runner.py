@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 
 from sdn_guard.core.arrays import Bools
 from sdn_guard.lab.capture import Capture, Packets, finish
-from sdn_guard.lab.controller import Controller
+from sdn_guard.lab.controller import Controller, logged_blocks
 from sdn_guard.lab.daemons import Daemon
 from sdn_guard.lab.events import Events, Outage
 from sdn_guard.lab.generators import Generators, Sent, start_servers
+from sdn_guard.lab.names import Names
 from sdn_guard.lab.network import Network
 from sdn_guard.lab.roles import INSIDE_MAC, assign_roles
 from sdn_guard.lab.sandbox import Sandbox, sealed
@@ -206,7 +207,7 @@ def _rules(sandbox: Sandbox, switches: list[str]) -> list[str]:
 class _Narrator:
     def __init__(self, scenario: Scenario, controller: Controller, began: float, say: Progress):
         self._controller, self._began, self._say = controller, began, say
-        self._told_blocks = 0
+        self._names, self._told_blocks = Names(scenario), 0
         self._coming = [
             (
                 traffic.start,
@@ -225,7 +226,9 @@ class _Narrator:
             while self._coming and self._coming[0][0] <= elapsed:
                 start, event = self._coming.pop(0)
                 self._say(f"{start:5.1f} s  {event}")
-            for block in self._controller.blocks()[self._told_blocks :]:
-                self._say(f"{elapsed:5.1f} s  {block.line}")
+            blocks = logged_blocks(self._controller.log(), "BLOCKED|METERED")
+            for block in blocks[self._told_blocks :]:
+                sender = self._names.sender(block.address, block.port)
+                self._say(f"{elapsed:5.1f} s  {sender}: {block.line}")
                 self._told_blocks += 1
             time.sleep(0.05)

@@ -2,28 +2,22 @@
 
 import re
 from dataclasses import dataclass
-from statistics import median
 
-import numpy as np
-
-from sdn_guard.core.arrays import Bools, Floats
-from sdn_guard.lab.capture import Packets
 from sdn_guard.lab.floods import AttackScore, score_attacks
 from sdn_guard.lab.generators import Sent
 from sdn_guard.lab.harm import Harm, measure_harm
 from sdn_guard.lab.innocence import (
     SENT_WHATEVER_HAPPENS,
-    attackers,
     attacking_addresses,
     innocents_blocked,
     is_expendable,
 )
 from sdn_guard.lab.runner import Run
+from sdn_guard.lab.throughput import Phase, Timeline, attack_span, phases, timeline
+from sdn_guard.lab.timed_blocks import TimedBlock, timed_blocks
 from sdn_guard.lab.work import ONE_WAY, useful_work
 from traffic_gen.pacing import due_by
-from traffic_gen.stream import BENIGN
-
-STEP_SECONDS = 0.1
+from traffic_gen.stream import BENIGN, PROGRAMS
 
 
 @dataclass(frozen=True)
@@ -37,18 +31,22 @@ class StreamScore:
 
 
 @dataclass(frozen=True)
-class Phase:
-    throughput_mbps: float
-    latency_ms: float | None
+class Offered:
+    """What one host really sent of one entry of the traffic. Times are seconds into the run."""
+
+    entry: int | None
+    host: str
+    kind: str
+    count: int | None  # in the unit of its rate; None for a real program, which does not tell
+    began: float
+    ended: float
 
 
 @dataclass(frozen=True)
-class Timeline:
-    """At the victim."""
-
-    seconds: list[float]
-    attack_packets_per_second: list[float]
-    benign_mbps: list[float]
+class Occurrence:
+    event: str
+    began: float
+    ended: float
 
 
 @dataclass(frozen=True)
@@ -66,6 +64,9 @@ class Score:
     attacks: list[AttackScore]
     streams: list[StreamScore]
     blocks: list[str]  # as sdn_guard logged them
+    timed_blocks: list[TimedBlock]
+    sent: list[Offered]
+    events: list[Occurrence]
     timeline: Timeline
     harm: Harm | None  # None if there was no run without defence to compare with
 
@@ -80,7 +81,7 @@ def score(run: Run, undefended: Run | None = None) -> Score:
         attack_packets_sent=sum(attack.sent for attack in attacks),
         attack_packets_let_through=sum(attack.let_through for attack in attacks),
         innocent_hosts_blocked=innocents_blocked(run, undefended),
-        benign=_phases(run),
+        benign=phases(run),
         controller_cpu=round(run.cpu_share, 3),
         rules_before=len(run.rules_before),
         rules_during=len(run.rules_during),
@@ -93,9 +94,22 @@ def score(run: Run, undefended: Run | None = None) -> Score:
             if not is_expendable(run, sent)
         ],
         blocks=re.findall(r"(?:BLOCKED|LIMITED|METERED) .*", run.log),
-        timeline=_timeline(run),
+        timed_blocks=timed_blocks(run.log, run.began),
+        sent=[_offered(run, sent) for sent in run.sent],
+        events=[
+            Occurrence(str(o.event), round(o.began, 3), round(min(o.back, run.scenario.seconds), 3))
+            for o in run.outages
+        ],
+        timeline=timeline(run, attacks),
         harm=measure_harm(run, undefended) if undefended else None,
     )
+
+
+def _offered(run: Run, sent: Sent) -> Offered:
+    kind, outcome = sent.stream.kind, sent.outcome
+    began, ended = (round(time - run.began, 3) for time in (outcome.started, outcome.ended))
+    count = None if kind in PROGRAMS else outcome.sent
+    return Offered(sent.entry, sent.host, kind, count, began, ended)
 
 
 def _is_bystander(run: Run, sent: Sent) -> bool:
@@ -112,69 +126,12 @@ def _score_stream(run: Run, sent: Sent) -> StreamScore:
         sources = stream.sources or [run.scenario.address_of(sent.host)]
         due = outcome.sent
         kept = round(sum(useful_work(run, sent, source).total() for source in sources))
-    first, last = _attack_span(run)
+    first, last = attack_span(run)
     overlap = min(last, outcome.ended) - max(first, outcome.started)
     exposed = due * (overlap / stream.seconds if overlap > 0 else 1)
     share = 1 - max(due - kept, 0) / max(exposed, 1)
     return StreamScore(
         sent.host, stream.kind, first < outcome.started < last, round(max(share, 0), 4)
-    )
-
-
-def _attack_span(run: Run) -> tuple[float, float]:
-    attacks = [sent.outcome for sent in run.sent if sent.stream.is_attack]
-    end = run.began + run.scenario.seconds
-    return (
-        min((outcome.started for outcome in attacks), default=end),
-        max((outcome.ended for outcome in attacks), default=end),
-    )
-
-
-def _is_benign(run: Run, packets: Packets) -> Bools:
-    """Not the attack, nor the resets and errors that an attacker's own kernel adds to it."""
-    is_benign: Bools = ~packets.is_attack
-    for host in attackers(run) - {sent.host for sent in run.sent if not sent.stream.is_attack}:
-        is_benign &= ~packets.from_mac(run.macs[host])
-    return is_benign
-
-
-def _phases(run: Run) -> dict[str, Phase]:
-    (first, last), end = _attack_span(run), run.began + run.scenario.seconds
-    owners = run.scenario.hosts_by_address()
-    # These also receive the victim's answers to the flood, which are no throughput.
-    imitated = {owners.get(a) for host in attackers(run) for a in attacking_addresses(run, host)}
-    received = [
-        (packets.time[benign], packets.size[benign])
-        for host, packets in run.delivered.items()
-        if host == run.scenario.victim or host not in imitated
-        for benign in [_is_benign(run, packets)]
-    ]
-    trips = [trip for probe in run.probes for trip in probe.outcome.round_trips]
-    phases = {}
-    spans = {"before": (run.began, first), "during": (first, last), "after": (last, end)}
-    for name, (start, stop) in spans.items():
-        if stop - start > 2 * STEP_SECONDS:
-            octets = sum(size[(start <= time) & (time < stop)].sum() for time, size in received)
-            waits = [wait for asked_at, wait in trips if start <= asked_at < stop]
-            phases[name] = Phase(
-                round(float(octets) * 8e-6 / (stop - start), 3),
-                round(median(waits) * 1000, 3) if waits else None,
-            )
-    return phases
-
-
-def _timeline(run: Run) -> Timeline:
-    packets = run.delivered[run.scenario.victim]
-    edges = np.arange(0, run.scenario.seconds + STEP_SECONDS / 2, STEP_SECONDS)
-
-    def per_second(weights: Floats) -> list[float]:
-        sums, _ = np.histogram(packets.time - run.began, edges, weights=weights)
-        return [round(float(each) / STEP_SECONDS, 3) for each in sums]
-
-    return Timeline(
-        seconds=edges[:-1].round(3).tolist(),
-        attack_packets_per_second=per_second(packets.is_attack * 1.0),
-        benign_mbps=per_second(packets.size * _is_benign(run, packets) * 8e-6),
     )
 
 

@@ -20,6 +20,17 @@ def check_writable(*paths: Path, overwrite: bool, inputs: Iterable[Path] = ()) -
             raise UserError(f"cannot write to the folder {path.parent}")
 
 
+def check_suffix(path: Path, *suffixes: str, advice: str = "") -> None:
+    """Refuse a name that promises another format than will be written."""
+    if path.suffix and path.suffix.lower() not in suffixes:
+        raise UserError(f"{path} must end in {suffixes[0]}, which is what it will hold{advice}")
+
+
+def check_page(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    check_suffix(path, ".html", ".htm", advice=". For a PDF, print the page from a browser")
+    check_writable(path, overwrite=overwrite, inputs=inputs)
+
+
 @contextmanager
 def drafting(path: Path) -> Iterator[Path]:
     """A path to write to. It replaces `path` only if all goes well."""

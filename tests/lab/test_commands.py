@@ -15,6 +15,7 @@ from sdn_guard.datasets import ahuja
 from sdn_guard.lab.sandbox import wait_for
 from tests.lab.conftest import SCRIPTS
 from tests.manual import lines
+from tests.pages import Page
 
 SHORT = """
 description = "<script>alert(1)</script>"
@@ -79,7 +80,9 @@ def test_the_demo_ends_with_who_was_blocked_why_and_how_fast():
 
 def test_two_labs_side_by_side_score_defence_and_its_absence(scenario):
     both = [start("lab", "run", scenario, "--json", *flag) for flag in ([], ["--no-defence"])]
-    defended, undefended = (json.loads(output(each))["results"][0] for each in both)
+    first, second = (json.loads(output(each)) for each in both)
+    (defended,), (undefended,) = first["results"], second["results"]
+    assert first["undefended"]["results"][0]["time_to_block"] is second["undefended"] is None
     assert defended["time_to_block"] < 2
     assert 0 < defended["attack_packets_let_through"] < 0.8 * defended["attack_packets_sent"]
     assert defended["drop_rules_added"] == 1
@@ -93,24 +96,37 @@ def test_two_labs_side_by_side_score_defence_and_its_absence(scenario):
             assert result["benign"][phase]["latency_ms"] > 0
 
 
-def test_another_controller_is_scored_from_packets_alone(scenario, tmp_path):
+def test_another_controller_is_scored_and_reported_from_packets_alone(scenario, tmp_path):
     (tmp_path / "careless.py").write_text(CARELESS_CONTROLLER)
     command = "ryu-manager --ofp-listen-host 127.0.0.1 careless.py"
-    run = start("lab", "run", scenario, "--json", "--controller", command, cwd=tmp_path)
+    options = "--json", "--controller", command, "--report", "r.html"
+    run = start("lab", "run", scenario, *options, cwd=tmp_path)
     (result,) = json.loads(output(run))["results"]
     assert "h2" in result["innocent_hosts_blocked"]
     assert result["time_to_block"] is None
     assert result["benign"]["after"]["throughput_mbps"] < 1
 
+    page = Page((tmp_path / "r.html").read_text())
+    scores = page.table("Scores")
+    assert scores["Time to block"]["With the given controller"] == "never blocked: h3"
+    assert "h2" in scores["Innocent hosts harmed"]["With the given controller"]
+    assert scores["Innocent hosts blocked"]["Without defence"] == "none"
+    assert f"--controller '{command}'" in page.text
+    assert "decisions are not known" in page.text
+    assert not any(ours in page.text for ours in ("With sdn_guard", "block_seconds", "leaves"))
+
 
 def test_the_report_stands_alone_and_keeps_text_as_text(scenario, tmp_path):
     report = tmp_path / "report.html"
     said = output(start("lab", "run", scenario, "--repeat", 2, "--seed", 5, "--report", report))
-    assert "Seed 5" in said
-    assert "Seed 6" in said
+    assert re.search("Seed 5.*Seed 6.*Overall.*Without defence", said, re.DOTALL)
     page = report.read_text()
-    assert page.count("<svg") == 2
-    assert "Without defence" in page
+    shown = Page(page)
+    assert list(shown.table("run by run")) == ["5", "6"]
+    assert "stopped in 2 of 2 runs" in shown.text
+    assert re.search(r"Open vSwitch \d[\d.]+, Mininet \d", shown.text)
+    limited = re.match(r"limited at ([\d.]+)", shown.table("Blocks")["h3"]["When"])
+    assert 1 < float(limited[1]) < 3.5
     assert "&lt;script&gt;" in page
     assert not any(outside in page for outside in ("<script", "<link", " src="))
     assert "--overwrite" in start("lab", "run", scenario, "--report", report).communicate()[1]
