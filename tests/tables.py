@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from sdn_guard.datasets import ahuja
+from sdn_guard.datasets.reader import read_table
 
 
 def ahuja_like(runs=6, flows=8, polls=5, seed=0):
@@ -37,3 +38,20 @@ def blobs(rows=300, seed=0, kinds=("benign", "syn", "scan")):
     for column, kind in zip("abc", kinds[1:], strict=False):
         data.loc[names == kind, column] = draw.uniform(900, 4000, (names == kind).sum())
     return data, names
+
+
+def overlapping(rows):
+    """Every other row is an attack, and neither feature tells which for certain."""
+    draw, is_attack = np.random.default_rng(0), np.arange(rows) % 2
+    return pd.DataFrame(
+        {
+            "rate": draw.normal(5 + is_attack).round(3),
+            "size": draw.integers(60, 90, rows) + 9.0 * is_attack,
+            "label": np.where(is_attack, "attack", "normal"),
+        }
+    )
+
+
+def read(tmp_path, content, name="rows.csv", **options):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_table(tmp_path / name, **options)

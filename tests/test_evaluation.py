@@ -89,7 +89,7 @@ def test_every_detector_is_compared_and_reported_with_text_kept_as_text(run, tmp
     data.rename(columns={"a": "<img>"}).assign(label=kinds).to_csv("odd.csv", index=False)
     names = [*OURS, *BASELINES]
     line = f"evaluate odd.csv --detector {' --detector '.join(names)} --folds 2 --set budget=2"
-    results = run(f"{line} --report r.html --json")["results"]
+    results = run(f"{line} --benign normal --report r.html --json")["results"]
     assert [each["detector"] for each in results] == names
     for each in results:
         assert each["rows"] == 150
@@ -136,9 +136,9 @@ def test_a_separate_test_file_and_kinds_as_classes(run):
     for name, seed in (("a", 0), ("b", 1)):
         data, kinds = blobs(seed=seed, kinds=("benign", "=cmd()", "scan"))
         data.assign(label=kinds).to_csv(f"{name}.csv", index=False)
-    (result,) = run("evaluate a.csv --test b.csv --per-kind --json")["results"]
+    (result,) = run("evaluate a.csv --test b.csv --benign benign --per-kind --json")["results"]
     assert (result["split"], result["kind_accuracy"], result["twin_share"]) == ("test", 1, 0)
-    run("train a.csv --per-kind -o m.json")
+    run("train a.csv --benign benign --per-kind -o m.json")
     assert ",'=cmd()," in run("predict m.json b.csv")
 
 

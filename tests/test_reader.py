@@ -2,6 +2,7 @@ import bz2
 import gzip
 import random
 import zipfile
+from compression import zstd
 
 import numpy as np
 import pandas as pd
@@ -10,16 +11,11 @@ import pytest
 from benchmarks import public_data
 from sdn_guard.datasets.reader import read_table
 from sdn_guard.errors import UserError
-from tests.tables import ahuja_like
+from tests.tables import ahuja_like, read
 
 ROWS = ahuja_like()
 CLEAN = ROWS.to_csv(index=False)
 HEADER, BODY = CLEAN.split("\n", 1)
-
-
-def read(tmp_path, content, name="rows.csv", **options):
-    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_table(tmp_path / name, **options)
 
 
 def with_cell(line, column, text):
@@ -45,6 +41,10 @@ SAVED_OTHERWISE = {
     "scientific": ROWS.astype({"tx_bytes": float, "label": float}).to_csv(
         index=False, float_format="%.9E"
     ),
+    "joined files": ROWS[:99].to_csv(index=False)
+    + "\ufeff"
+    + ROWS[99:].to_csv(index=False).upper(),
+    "old mac lines": CLEAN.replace("\n", "\r"),
     "index column": ROWS.to_csv(),
     "trailing separator": CLEAN.replace("\n", ",\n"),
 }
@@ -65,6 +65,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, how):
 def test_compressed_parquet_and_divided_files_read_alike(tmp_path):
     assert_as_clean(read(tmp_path, gzip.compress(CLEAN.encode()), "a.csv.gz"), tmp_path)
     assert_as_clean(read(tmp_path, bz2.compress(CLEAN.encode()), "a.CSV.BZ2"), tmp_path)
+    assert_as_clean(read(tmp_path, zstd.compress(CLEAN.encode()), "a.csv.zst"), tmp_path)
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("inner.csv", CLEAN)
     assert_as_clean(read_table(tmp_path / "a.zip"), tmp_path)
@@ -102,11 +103,9 @@ def test_an_empty_or_infinite_cell_is_missing_and_its_row_is_kept(tmp_path, text
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (with_cell(7, "pktrate", "fast"), "row 7, column pktrate: 'fast' is not a number"),
         ("Title\n \n" + with_cell(7, "dur", "x").replace("\n", "\n \n\n", 1), "row 11, column dur"),
-        (with_cell(9, "label", ""), "row 9, column label: the label is missing"),
         (with_cell(9, "label", "l"), "row 9, column label: 'l' is not a number"),
         (with_cell(300, "dur", "1,2"), "row 300: 24 cells"),
         (CLEAN[:-9], "row 481"),
-        (CLEAN + CLEAN, "row 482, column"),
         (CLEAN.replace(",label", ",verdict"), "no column called label: name one with --label"),
         (CLEAN.replace("dur,", "PktRate,", 1), "two columns called"),
         ("a;b;label\n1,5;2;0\n1.234;3;1\n", "row 3, column a: '1.234' is not a number"),
@@ -145,7 +144,8 @@ def test_any_table_reads_with_a_label_and_its_leaks_are_left_out(tmp_path):
         }
     )
     table = read(tmp_path, rows.to_csv(index=False), label="verdict", benign=["OK"])
-    assert list(table.features) == ["size", "colour=blue", "colour=red"]
+    assert list(table.features) == ["size", "colour=blue", "colour=red", "flag"]
+    assert (table.left_out["family"], table.separating) == ("tells the label", ["flag"])
     assert list(table.kinds) == ["benign" if each == "ok" else each for each in verdicts]
     assert (table.left_out["n"], table.left_out["peer"]) == ("row number", "address")
 
@@ -156,9 +156,10 @@ def test_random_damage_is_refused_or_keeps_every_row(tmp_path):
         at = draw.randrange(len(short))
         damaged = short[:at] + draw.choice(',;"\n\0 xé-.') + short[at + 1 :]
         try:
-            assert len(read(tmp_path, damaged)) == 29, damaged[max(at - 30, 0) : at + 30]
+            table = read(tmp_path, damaged)
         except UserError:
             continue
+        assert len(table) + table.unlabelled_rows == 29, damaged[max(at - 30, 0) : at + 30]
 
 
 @pytest.mark.skipif(not public_data.FOLDER.exists(), reason="the public data is absent")

@@ -5,7 +5,8 @@ import ast
 from pathlib import Path
 from typing import Any
 
-from sdn_guard.cli.common import within
+from sdn_guard.cli.common import progress, within
+from sdn_guard.output.text import counted
 lazy from sdn_guard.datasets.reader import read_table
 lazy from sdn_guard.datasets.table import Table
 lazy from sdn_guard.detectors.model import Model
@@ -39,9 +40,13 @@ def add_list(parser: Any, flag: str, metavar: str, help: str) -> None:
 
 
 def add_data_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="CSV or Parquet")
+    parser.add_argument(
+        "files", type=Path, nargs="+", metavar="FILE", help="CSV, Parquet, ARFF, xlsx or Zeek log"
+    )
     group = parser.add_argument_group("columns")
-    group.add_argument("--label", metavar="COLUMN", help="the label's column")
+    group.add_argument(
+        "--label", metavar="COLUMN", help="the label's column, by name or by place from 1"
+    )
     add_list(group, "--benign", "VALUES", "the labels that are not attacks")
     group.add_argument("--group", metavar="COLUMN", help="hold out each of its values whole")
     add_list(group, "--include", "COLUMNS", "use these, although they are left out by default")
@@ -67,11 +72,19 @@ def add_adaptation_flags(parser: argparse.ArgumentParser) -> None:
 def read(
     options: argparse.Namespace, files: list[Path], features: list[str] | None = None
 ) -> Table:
-
+    """Read the files, and warn of what could mislead."""
     columns = {key: getattr(options, key) for key in ("label", "benign", "include", "exclude")}
-    return read_table(
+    table = read_table(
         files, features=features, group=None if features else options.group, **columns
     )
+    if table.unlabelled_rows:
+        progress(f"Skipped {counted(table.unlabelled_rows, 'row')} with no label in {table.name}.")
+    if table.separating:
+        progress(
+            f"Warning: the classes can be told apart by {' or '.join(table.separating)} alone. "
+            "If that comes from how the data was made, leave it out with --exclude."
+        )
+    return table
 
 
 def method(options: argparse.Namespace, detector: str) -> Method:

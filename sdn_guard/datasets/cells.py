@@ -16,13 +16,32 @@ from numpy.typing import NDArray
 from sdn_guard.errors import UserError
 
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
-# Such as 1,234 or 1 234: a number, to be refused as ambiguous and not taken for a name.
-_GROUPED = r"^[-+]?\d{1,3}([, ']\d{3})+(\.\d+)?$|^[-+]?\d+,\d+$|^[-+]?\d+\.\d{3}\?$"
+# Such as 1,234, 1 234, 12%, (5) or $3: a number, to be refused and not taken for a name.
+_ADORNED = r"^[-+\x{2212}($€£]{0,2}(\d{1,3}([.,'\x{2019}\pZ]\d{3})+|\d+)([.,]\d+)?\pZ?[-%)$€£?]?$"
+IPV4 = r"(\d{1,3}\.){3}\d{1,3}"
+_ZERO = r"^0*\.?0*$"
 _MISSING = ["", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "#div/0!", "#num!"]
 
 
 def is_number(text: str) -> bool:
     return bool(re.match(_NUMBER, text.strip().lower()))
+
+
+def is_missing(text: str) -> bool:
+    return text.strip().lower() in _MISSING
+
+
+class NotNumbers(UserError):
+    """Columns of one file that should hold numbers, each with its first cell that does not."""
+
+    def __init__(self, path: Path, faults: Mapping[str, str]) -> None:
+        self.path, self.faults = path, faults
+        lines = "".join(f"\n  {fault}" for fault in faults.values())
+        super().__init__(
+            f"{path} has text in {len(faults)} columns of numbers:{lines}"
+            if len(faults) > 1
+            else f"{path}, {lines.strip()}"
+        )
 
 
 @dataclass(frozen=True)
@@ -37,20 +56,27 @@ class Batch:
         return len(self.rows)
 
     def fault(self, at: int, column: int, what: str) -> UserError:
-        return UserError(f"{self.path}, row {self.rows[at]}, column {self.names[column]}: {what}")
+        return UserError(f"{self.path}, {self._place(at, column)}: {what}")
+
+    def _place(self, at: int, column: int) -> str:
+        return f"row {self.rows[at]}, column {self.names[column].removeprefix('column ')}"
+
+    def take(self, kept: NDArray[np.intp]) -> Batch:
+        return replace(self, rows=self.rows[kept], columns=[c.take(kept) for c in self.columns])
 
     def is_plain(self, column: int) -> bool:
         kind = self.columns[column].type
         return not (pa.types.is_nested(kind) or pa.types.is_binary(kind))
 
-    def without_blank_rows(self) -> Batch:
+    def without_blank_rows(self, header: Sequence[str]) -> Batch:
+        """A cell that repeats its column's header counts as blank, unless that is a number."""
         blank = np.arange(len(self))
-        for column in (each for at, each in enumerate(self.columns) if self.is_plain(at)):
-            is_blank = pc.fill_null(pc.equal(_tidy(column.take(blank)), ""), True)
+        for at in filter(self.is_plain, range(len(header))):
+            nothing = ["", None, None if is_number(header[at]) else header[at].strip().lower()]
+            is_blank = pc.is_in(_tidy(self.columns[at].take(blank)), pa.array(nothing))
             if not len(blank := blank[is_blank.to_numpy(zero_copy_only=False)]):
                 return self
-        kept = np.delete(np.arange(len(self)), blank)
-        return replace(self, rows=self.rows[kept], columns=[c.take(kept) for c in self.columns])
+        return self.take(np.delete(np.arange(len(self)), blank))
 
     def texts(self, column: int) -> pd.Categorical:
         """In lower case. Equal numbers are spelt alike, and empty cells are missing."""
@@ -61,11 +87,24 @@ class Batch:
         return pd.Categorical.from_codes(codes[indices], pd.Index(values, dtype=object))
 
     def is_mostly_numbers(self, column: int) -> bool:
+        """Zeros do not count: Edge-IIoTset, for one, fills the gaps in its text with them."""
+        with suppress(pa.ArrowException):
+            _floats(self.columns[column])
+            return True
         cells = self._number_texts(column)
-        numbers = pc.sum(
-            pc.match_substring_regex(cells, f"{_NUMBER}|{_GROUPED}"), min_count=0
-        ).as_py()
-        return bool(2 * numbers >= len(cells) - cells.null_count)
+        cells = pc.replace_substring_regex(cells, f"^{IPV4}$", "address")
+        numbers, zeros = (
+            pc.sum(pc.match_substring_regex(cells, pattern), min_count=0).as_py()
+            for pattern in (f"{_NUMBER}|{_ADORNED}|{_ZERO}", _ZERO)
+        )
+        return bool(numbers - zeros >= len(cells) - cells.null_count - numbers)
+
+    def all_match(self, column: int, pattern: str) -> bool:
+        """Whether there are cells that match, and the others are all empty or zero."""
+        cells = pc.unique(_tidy(self.columns[column])).drop_null()
+        is_gap = pc.or_(pc.is_in(cells, pa.array(_MISSING)), pc.match_substring_regex(cells, _ZERO))
+        matches = pc.match_substring_regex(cells.filter(pc.invert(is_gap)), f"^({pattern})$")
+        return bool(pc.all(matches).as_py())
 
     def numbers(self, column: int, words: Mapping[str, int] | None = None) -> NDArray[np.float64]:
         """NaN for an empty cell. `words` may stand for numbers."""
@@ -79,7 +118,8 @@ class Batch:
         is_text = pc.invert(pc.match_substring_regex(cells, _NUMBER))
         if (at := pc.index(is_text, True).as_py()) >= 0:
             text = str(self.columns[column][at].as_py())[:40]
-            raise self.fault(at, column, f"{text!r} is not a number")
+            fault = f"{self._place(at, column)}: {text!r} is not a number"
+            raise NotNumbers(self.path, {self.names[column]: fault})
         return _floats(cells)
 
     def _number_texts(self, column: int) -> Any:

@@ -6,31 +6,13 @@ from dataclasses import dataclass, field
 
 from sdn_guard.core.features.columns import FEATURE_SET, LIVE_FEATURES
 from sdn_guard.core.identities import ICMP, TCP, UDP
+from sdn_guard.core.network.fields import WIDTHS
 from sdn_guard.datasets import ahuja
+from sdn_guard.datasets.names import ADDRESS, ID, LABEL, plain_key, reason_by_name
 from sdn_guard.datasets.recording import TOTALS
 from sdn_guard.errors import UserError
 
-ADDRESS, ID, TIME, ROW, LABEL = "address", "id", "timestamp", "row number", "tells the label"
 PROTOCOL_NUMBERS = {"icmp": ICMP, "tcp": TCP, "udp": UDP}
-_BY_NAME = {
-    ADDRESS: r"(ip|ipv4|ipv6|eth|mac|nw|dl|tp|l4|tcp|udp)?(src|source|dst|dest|destination)"
-    r"(ip|mac)?(addr|address|port)?|[sd](addr|port)|(ip|mac)(addr|address)?|(in)?port(no)?",
-    ID: r"(flow|run|session|datapath|switch|uu?)?id|dpid|switch|run|simillarhttp",
-    TIME: r"(start|end|s|l)?(time|timestamp|date|datetime)|dt|ts|.*(timestamp|epoch).*|"
-    r"flow(start|end).*|(frame|start|end)time.*",
-    ROW: r"(unnamed\d*|index|idx|row(no|number|id)?|no|indexlevel\d+)?",
-    LABEL: r"label.*|.*label|class|target|(sub)?category|(is)?(attack|malicious|ddos)"
-    r"(cat|category|type|kind|name|class|overlap|id)?|difficulty(level)?",
-}
-
-
-def plain_key(name: str) -> str:
-    return re.sub(r"[\s_\-:./]", "", name.lower())
-
-
-def reason_by_name(name: str) -> str | None:
-    key = plain_key(name)
-    return next((reason for reason, names in _BY_NAME.items() if re.fullmatch(names, key)), None)
 
 
 _CIC_WORDS = {
@@ -62,6 +44,9 @@ def _cic_key(name: str) -> str:
     return " ".join(sorted(words.split()))
 
 
+_ZEEK_ENDS = ("id.orig_h", "id.resp_h")
+
+
 @dataclass(frozen=True)
 class Format:
     """Columns that are named here need not all be present, except those of `marks`."""
@@ -70,13 +55,19 @@ class Format:
     feature_set: str | None = None
     marks: Sequence[str] = ()
     numbers: Sequence[str] = ()
+    texts: Sequence[str] = ()  # in a known format, no other text is a feature
     left_out: Mapping[str, str] = field(default_factory=dict)
     labels: Sequence[str] = ("label", "class")
     kind: str | None = None  # names the attack where the label does not
     service: str | None = None
     run: Sequence[str] = ("run_id", "run")
     clock: str | None = None  # in seconds; a pause in it ends a run
-    flows: Sequence[Sequence[str]] = (("flow_id",), ("src", "dst"), ("src_ip", "dst_ip"))
+    flows: Sequence[Sequence[str]] = (
+        ("flow_id",),
+        ("src", "dst"),
+        ("src_ip", "dst_ip"),
+        _ZEEK_ENDS,
+    )
     repeated: Sequence[str] = ()  # rows that differ only in these are one observation
     key: Callable[[str], str] = plain_key
 
@@ -108,6 +99,7 @@ PACKETS = Format(
     "sdn_guard packets",
     "sdn_guard packets/1",
     marks=("feature_set", "ip_hop_limit", "attack_kind"),
+    numbers=[*WIDTHS, *(f"{name}_{n}" for name, width in WIDTHS.items() for n in range(width))],
     left_out={"feature_set": ID, "service": ADDRESS},
     kind="attack_kind",
     service="service",
@@ -136,6 +128,7 @@ KDD = Format(
     "kdd",
     marks=("wrong_fragment", "srv_serror_rate", "dst_host_count"),
     numbers=[_KDD_COLUMNS[0], *_KDD_COLUMNS[4:]],
+    texts=_KDD_COLUMNS[1:4],
     left_out={"level": LABEL},
     labels=("label", "class", "attack", "labels", "attack_type", "outcome"),
     service="service",
@@ -148,11 +141,18 @@ RYU = Format(
     kind="ip_proto",
     clock="timestamp",
 )
+ZEEK = Format(
+    "Zeek connections",
+    "zeek-conn",
+    marks=(*_ZEEK_ENDS, "proto", "orig_bytes"),
+    texts=("proto", "service", "conn_state", "history", "local_orig", "local_resp"),
+    left_out={"tunnel_parents": ID},
+)
 OTHER = Format("table")
 
 
 def recognise(names: Sequence[str]) -> Format:
-    for known in (OURS, PACKETS, AHUJA, CIC, KDD, RYU):
+    for known in (OURS, PACKETS, AHUJA, CIC, KDD, RYU, ZEEK):
         if set(map(known.key, known.marks)) <= set(map(known.key, names)):
             return known
     return OTHER

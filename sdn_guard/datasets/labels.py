@@ -1,31 +1,65 @@
 """Say which rows are attacks, and of what kind."""
 
-from collections.abc import Collection
+import re
+import shlex
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sdn_guard.datasets.cells import Batch, is_number
+from sdn_guard.datasets.cells import Batch, NotNumbers, is_number
 from sdn_guard.datasets.formats import PROTOCOL_NUMBERS
+from sdn_guard.datasets.vocabulary import names_attack, names_benign
 from sdn_guard.detectors.model import BENIGN_KIND, BENIGN_LABELS
-from sdn_guard.errors import UserError
+from sdn_guard.errors import UserError, suggest
 
 MAX_LABELS = 200
-_UNKNOWN = ("?", "-", "na", "n/a", "#n/a", "null", "unknown")
+EMPTY = "empty"  # as a value of --benign, stands for every way to write no label
+_UNLABELLED = ("?", "-", "na", "n/a", "#n/a", "null", "unknown", "unlabeled", "unlabelled")
 _UNNAMED = ("1", "true", "yes")
+_MOST_LISTED = 20
 
 
-def read_labels(batch: Batch, column: int) -> pd.Categorical:
-    labels = batch.texts(column)
-    if (is_unlabelled := np.asarray(labels.isna() | labels.isin(_UNKNOWN))).any():
-        raise batch.fault(int(is_unlabelled.argmax()), column, "the label is missing")
+def _spelling(label: str) -> str:
+    """KDD99 ends each label with a full stop. CIC-IDS2017's editions garble a dash in two ways."""
+    label = re.sub(r"\\x9[67]|[\x96\u2013\u2014\ufffd]", "-", label)
+    return " ".join(label.lower().split()).rstrip(".")
+
+
+def labelled_rows(
+    batch: Batch, column: int, benign: Collection[str], faults: dict[str, str]
+) -> tuple[Batch, pd.Categorical]:
+    """The rows that have a label, and their labels. A word among numbers is added to `faults`."""
+    if not batch.is_plain(column):
+        raise batch.fault(0, column, "a label cannot be a list or bytes")
+    labels, harmless = batch.texts(column), set(map(_spelling, benign))
+    is_unlabelled = np.asarray(labels.isna() | labels.isin(set(_UNLABELLED) - harmless))
+    if is_unlabelled.any():
+        batch, labels = _without_gaps(batch, labels, is_unlabelled, EMPTY in harmless)
+    if not len(batch):
+        return batch, labels
     if (is_lines := np.asarray(labels.categories.str.contains("\n"))[labels.codes]).any():
         raise batch.fault(int(is_lines.argmax()), column, "a quotation mark is not closed")
     is_numeral = np.array([is_number(label) for label in labels.categories])[labels.codes]
-    if is_numeral.mean() > 0.5:
-        batch.numbers(column)  # a word among numbers is a slip, not a kind of attack
-    return labels
+    if is_numeral.mean() > 0.5:  # a word among numbers is a slip, not a kind of attack
+        is_slip = ~is_numeral & ~np.asarray(labels.isin({*harmless, *BENIGN_LABELS}))
+        try:
+            batch.take(np.flatnonzero(is_slip)[:1]).numbers(column)
+        except NotNumbers as error:
+            faults |= {**error.faults, **faults}
+    return batch, labels
+
+
+def _without_gaps(
+    batch: Batch, labels: pd.Categorical, is_gap: NDArray[np.bool_], are_benign: bool
+) -> tuple[Batch, pd.Categorical]:
+    if are_benign:
+        labels = labels.set_categories(labels.categories.union(pd.Index([EMPTY], dtype=object)))
+        labels[is_gap] = EMPTY
+    else:
+        batch, labels = batch.take(np.flatnonzero(~is_gap)), labels[~is_gap]
+    return batch, labels.remove_unused_categories()
 
 
 def _renamed(values: pd.Categorical, names: list[str]) -> pd.Categorical:
@@ -38,17 +72,18 @@ def attacks_and_kinds(
     kinds: pd.Categorical | None,
     benign: Collection[str],
     where: str,
-    may_lack_benign: bool,
+    is_known_format: bool,
+    is_for_testing: bool,
 ) -> tuple[NDArray[np.int8], pd.Categorical]:
-    names = [label.rstrip(".") for label in labels.categories]  # KDD99 ends each with a full stop
+    names = [_spelling(label) for label in labels.categories]
     if len(names) > MAX_LABELS:
         raise UserError(f"{where} has {len(names):,} different values: it is not a label")
-    harmless = {label.strip().lower().rstrip(".") for label in benign} or set(BENIGN_LABELS)
-    if not harmless & set(names) and (benign or len(names) > 1) and not may_lack_benign:
-        raise UserError(
-            f"{where} has the values {', '.join(sorted(names)[:10])}: "
-            "say which is benign with --benign"
-        )
+    harmless = set(filter(names_benign, names))
+    if benign:
+        harmless |= _as_asked(names, benign, where, may_lack_them=is_for_testing)
+    else:
+        harmless |= set(BENIGN_LABELS) & set(names)
+        _check_attacks(set(names) - harmless, harmless, where, is_known_format)
     is_attack = np.array([name not in harmless for name in names])[labels.codes]
     if kinds is None or not set(names) - harmless <= set(_UNNAMED):
         kinds = _renamed(labels, ["attack" if name in _UNNAMED else name for name in names])
@@ -59,3 +94,42 @@ def attacks_and_kinds(
     kinds[is_attack & (kinds == BENIGN_KIND)] = "attack"
     kinds[~is_attack] = BENIGN_KIND
     return is_attack.astype(np.int8), kinds.remove_unused_categories()
+
+
+def _as_asked(
+    names: Sequence[str], benign: Collection[str], where: str, may_lack_them: bool
+) -> set[str]:
+    asked = set(map(_spelling, benign))
+    unknown = [name for name in names if not (name in asked or names_attack(name))]
+    for absent in sorted(asked - set(names)):
+        if hint := suggest(absent, [name for name in unknown if not names_benign(name)]):
+            raise UserError(f"{where} has no value {absent}{hint}")
+    if not asked & set(names) and not may_lack_them:
+        raise UserError(
+            f"{where} has the values {_listed(names)}: say which is benign with --benign"
+        )
+    return asked
+
+
+def _check_attacks(others: set[str], harmless: set[str], where: str, is_known_format: bool) -> None:
+    """Ask about each label that is not known to be an attack."""
+    unknown = {name for name in others if not (name in _UNNAMED or names_attack(name))}
+    if harmless:  # then numbers are the codes of attacks
+        unknown = {name for name in unknown if not name.isdigit()}
+    # Of two classes, one is the attack. The public datasets, though, also come in files of one.
+    if not unknown or (len(others) == len(harmless) == 1 and not is_known_format):
+        return
+    if not harmless:
+        raise UserError(
+            f"{where} has the values {_listed(others)}: say which is benign with --benign"
+        )
+    answer = shlex.quote(",".join(sorted(harmless)))
+    raise UserError(
+        f"{where} has labels that may or may not be attacks: {_listed(unknown)}. Name the benign "
+        f"ones with --benign. If all are attacks, give --benign {answer}"
+    )
+
+
+def _listed(names: Collection[str]) -> str:
+    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(sorted(names)[:_MOST_LISTED]) + more

@@ -1,22 +1,23 @@
 """Which of a file's columns is which."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from sdn_guard.datasets import formats
-from sdn_guard.datasets.cells import Batch
+from sdn_guard.datasets import formats, leaks
+from sdn_guard.datasets.cells import Batch, NotNumbers
+from sdn_guard.datasets.names import reason_by_name
 from sdn_guard.datasets.sheet import Sheet
 from sdn_guard.errors import UserError, suggest
 
 MAX_VALUES = 100  # of a text column; each becomes a feature, `column=value`
-_ADDRESS = r"(\d{1,3}\.){3}\d{1,3}|([0-9a-f]{0,4}:){2,7}[0-9a-f]{0,4}"
-_ENOUGH_ROWS = 20  # to tell anything from a column's content
 
 
 class Columns(NamedTuple):
@@ -25,65 +26,147 @@ class Columns(NamedTuple):
     is_text: dict[str, bool]
     left_out: dict[str, str]
 
+    @property
+    def numeric(self) -> list[str]:
+        return [name for name, is_text in self.is_text.items() if not is_text]
+
+    @property
+    def textual(self) -> list[str]:
+        return [name for name, is_text in self.is_text.items() if is_text]
+
+    def leave_out(self, name: str, reason: str) -> None:
+        del self.is_text[name]
+        self.left_out[name] = reason
+
 
 class Layout:
+    """A column is called for by its name, however that is spelt, or by its place from 1."""
+
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
-        self.sheet = Sheet(self.path, formats.name_columns)
-        self.format = known = formats.recognise(self.sheet.names)
-        spelling = {known.key(name): name for name in (*known.numbers, *known.left_out)}
-        self.names = [spelling.get(known.key(name), name) for name in self.sheet.names]
+        self.sheet = sheet = Sheet(self.path)
+        if not sheet.has_header:
+            sheet.names = formats.name_columns(sheet.first_row) or sheet.names
+        self.format = known = formats.recognise(sheet.names)
+        spelling = {known.key(n): n for n in (*known.numbers, *known.texts, *known.left_out)}
+        self.names = [spelling.get(known.key(name), name) for name in sheet.names]
+        self._is_unnamed = not sheet.has_header and known is formats.OTHER
+        self._samples: dict[int, Batch] = {}
         self._positions: dict[str, int] = {}
+        twice = []
         for at, name in enumerate(self.names):
             key = known.key(name)
-            if self._positions.setdefault(key, at) == at or not key:
-                continue
-            if known is not formats.CIC:  # it repeats Fwd Header Length
-                raise UserError(f"{path} has two columns called {name}")
-            self.names[at] = f"{name}.1"
+            if key and self._positions.setdefault(key, at) != at:
+                twice.append(name)
+                self.names[at] = f"{name}.1"
+        if twice and known is not formats.CIC:  # it repeats Fwd Header Length
+            listed = ", and two called ".join(dict.fromkeys(twice))
+            raise UserError(f"{path} has two columns called {listed}")
+        for at, name in enumerate(self.names):
+            aliases = [name or f"column {at + 1}", str(at + 1)]
+            if self._is_unnamed:
+                aliases.append(self._counted_name(at))
+            for alias in aliases:
+                self._positions.setdefault(known.key(alias), at)
+
+    def _counted_name(self, at: int) -> str:
+        return f"column {at + 1} of {len(self.names)}"
 
     def has(self, *names: str) -> bool:
         return all(self.format.key(name) in self._positions for name in names)
 
+    def require(self, names: Iterable[str]) -> None:
+        """Names all the columns that are absent."""
+        if absent := [name for name in dict.fromkeys(names) if not self.has(name)]:
+            hint = suggest(absent[0], self.names) if len(absent) == 1 else ""
+            if self._is_unnamed:
+                hint = f": it has no header, and {len(self.names)} columns"
+            raise UserError(f"{self.path} has no column {', '.join(absent)}{hint}")
+
     def position(self, name: str) -> int:
-        if not self.has(name):
-            raise UserError(f"{self.path} has no column {name}{suggest(name, self.names)}")
-        return self._positions[self.format.key(name)]
+        if (key := self.format.key(name)) not in self._positions:
+            self.require([name])
+        return self._positions[key]
+
+    def name(self, asked: str) -> str:
+        at = self.position(asked)
+        return self.names[at] or f"column {at + 1}"
 
     def label(self, asked: str | None) -> str:
-        name = asked or next(filter(self.has, self.format.labels), None)
-        if name is None:
-            raise UserError(f"{self.path} has no column called label: name one with --label")
-        return self.names[self.position(name)]
+        if name := asked or next(filter(self.has, self.format.labels), None):
+            return self.name(name)
+        if self._is_unnamed:
+            raise UserError(
+                f"{self.path} has no header: give the label's place, "
+                f"such as --label {len(self.names)} for the last column"
+            )
+        raise UserError(f"{self.path} has no column called label: name one with --label")
 
-    def columns(self, include: Collection[str], not_features: dict[str, str]) -> Columns:
+    def columns(self, label: str, include: Collection[str], unwanted: dict[str, str]) -> Columns:
         """Judged by names, and by the first rows."""
-        known, first = self.format, next(self.sheet.batches())
+        self.require([*include, *unwanted])
         wanted = set(map(self.position, include))
-        given = {self.position(name): reason for name, reason in not_features.items()}
+        given = {self.position(name): why for name, why in {**unwanted, label: "label"}.items()}
         columns = Columns({}, {})
         for at, name in enumerate(self.names):
-            reason = given.get(at) or (None if first.is_plain(at) else "holds lists or bytes")
-            is_text = not (reason or name in known.numbers or first.is_mostly_numbers(at))
-            if not reason and at not in wanted and name not in known.numbers:
-                reason = known.left_out.get(name) or formats.reason_by_name(name)
-                reason = reason or _reason_by_content(first, at, is_text)
+            sample = self._samples.get(at) or self.sheet.first_batch
+            reason = given.get(at) or (None if sample.is_plain(at) else "holds lists or bytes")
+            is_text = not (reason or name in self.format.numbers or sample.is_mostly_numbers(at))
+            if not reason and at not in wanted:
+                reason = self._reason(sample, at, is_text)
+            if self._is_unnamed and at > self.position(label):
+                # In a file without the label this column has moved, and a model must not find it.
+                name = self._counted_name(at)
             if reason:
                 columns.left_out[name or f"column {at + 1}"] = reason
             else:
-                columns.is_text[name] = is_text
+                columns.is_text[name or f"column {at + 1}"] = is_text
         return columns
 
-    def numbers(self, batch: Batch, name: str) -> NDArray[np.float32]:
-        words = formats.PROTOCOL_NUMBERS if "proto" in name.lower() else None
-        with np.errstate(over="ignore"):
-            return batch.numbers(self.position(name), words).astype(np.float32)
+    def _reason(self, sample: Batch, at: int, is_text: bool) -> str | None:
+        known, name = self.format, self.names[at]
+        if name in known.numbers or name in known.texts:
+            return None
+        reason = known.left_out.get(name) or reason_by_name(name)
+        reason = reason or leaks.reason_by_content(sample, at, is_text)
+        if is_text and not reason and known is not formats.OTHER:
+            return "text that is no part of the format"
+        return reason
 
-    def source_of(self, feature: str) -> tuple[str, str | None]:
-        """The column that a feature comes from and, if that is text, the value that it marks."""
-        column, _, value = feature.partition("=")
-        name, marked = (feature, None) if self.has(feature) or not value else (column, value)
-        return self.names[self.position(name)], marked
+    def judge_by_all_rows(self, other: Layout, names: Collection[str]) -> None:
+        """From now on, `columns` judges these by all that `other` has in them."""
+        parts = [
+            [batch.columns[other.position(name)] for name in names]
+            for batch in other.sheet.batches()
+        ]
+        for name, pieces in zip(names, zip(*parts, strict=True), strict=True):
+            cells = pa.concat_arrays(pieces)
+            self._samples[self.position(name)] = replace(
+                other.sheet.first_batch,
+                names=self.names,
+                rows=np.arange(len(cells)),
+                columns=[cells] * len(self.names),
+            )
+
+    def numbers(
+        self, batch: Batch, names: Iterable[str], faults: dict[str, str]
+    ) -> Iterator[tuple[str, NDArray[np.float64]]]:
+        """A column that holds text is passed over, and its first fault is added to `faults`."""
+        for name in names:
+            words = formats.PROTOCOL_NUMBERS if "proto" in name.lower() else None
+            try:
+                yield name, batch.numbers(self.position(name), words)
+            except NotNumbers as error:
+                faults.setdefault(name, *error.faults.values())
+
+    def sources_of(self, features: Sequence[str]) -> list[tuple[str, str | None]]:
+        """The column that each feature comes from and, if that is text, the value that it marks."""
+        sources: list[tuple[str, str | None]] = []
+        for feature in features:
+            column, _, value = feature.partition("=")
+            sources.append((feature, None) if self.has(feature) or not value else (column, value))
+        self.require(column for column, _ in sources)
+        return sources
 
     def check_meanings(self, batch: Batch) -> None:
         if self.has("feature_set") and self.format.feature_set:
@@ -97,13 +180,13 @@ class Layout:
         self,
         features: Sequence[str],
         rows: int,
-        numbers: Callable[[str], NDArray[np.float32]],
+        numbers: Callable[[str], NDArray[np.floating]],
         texts: Callable[[str], pd.Categorical],
     ) -> pd.DataFrame:
         """These features, from the columns that the two functions give. Infinities are missing."""
         matrix = np.empty((rows, len(features)), np.float32, order="F")
-        for into, (column, value) in zip(matrix.T, map(self.source_of, features), strict=True):
-            into[:] = numbers(column) if value is None else texts(column) == value
+        for into, (column, value) in zip(matrix.T, self.sources_of(features), strict=True):
+            into[:] = narrowed(numbers(column)) if value is None else texts(column) == value
             into[np.isinf(into)] = np.nan
         return pd.DataFrame(matrix, columns=list(features), copy=False)
 
@@ -111,18 +194,18 @@ class Layout:
         return batch.texts(self.position(name))
 
     def feature_batches(self, features: Sequence[str]) -> Iterator[pd.DataFrame]:
+        names = [column for column, value in self.sources_of(features) if value is None]
+        faults: dict[str, str] = {}
         for batch in self.sheet.batches():
             self.check_meanings(batch)
-            texts = cache(partial(self.texts, batch))
-            yield self.frame(features, len(batch), partial(self.numbers, batch), texts)
+            numbers = dict(self.numbers(batch, names, faults))
+            if not faults:
+                texts = cache(partial(self.texts, batch))
+                yield self.frame(features, len(batch), numbers.__getitem__, texts)
+        if faults:
+            raise NotNumbers(self.path, faults)
 
 
-def _reason_by_content(first: Batch, at: int, is_text: bool) -> str | None:
-    if is_text:
-        values = first.texts(at).categories
-        if values.str.fullmatch(_ADDRESS).all():
-            return formats.ADDRESS
-        is_unique = len(values) == len(first) >= _ENOUGH_ROWS
-        return formats.ID if is_unique or len(values) > MAX_VALUES else None
-    is_counting = len(first) >= _ENOUGH_ROWS and (np.diff(first.numbers(at)) == 1).all()
-    return formats.ROW if is_counting else None
+def narrowed(numbers: NDArray[np.floating]) -> NDArray[np.float32]:
+    with np.errstate(over="ignore"):
+        return numbers.astype(np.float32, copy=False)

@@ -1,7 +1,8 @@
 """Read labelled files into one Table."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pandas.api.types import union_categoricals
 
-from sdn_guard.datasets import clarity, formats
-from sdn_guard.datasets.labels import attacks_and_kinds, read_labels
-from sdn_guard.datasets.layout import MAX_VALUES, Columns, Layout
-from sdn_guard.datasets.table import FLOWS, RUNS, Numbers, Table
+from sdn_guard.datasets import clarity, formats, leaks
+from sdn_guard.datasets.cells import NotNumbers
+from sdn_guard.datasets.labels import attacks_and_kinds, labelled_rows
+from sdn_guard.datasets.layout import MAX_VALUES, Columns, Layout, narrowed
+from sdn_guard.datasets.names import ID, LABEL, is_measurement
+from sdn_guard.datasets.table import FLOWS, RUNS, Numbers, Table, numbered
 from sdn_guard.errors import UserError
 
 PAUSE_BETWEEN_RUNS = 60.0
-_ROWS_TO_TELL_A_COPY, _MOST_CODES = 50, 20
 Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
 
 
@@ -33,24 +35,16 @@ def read_table(
     exclude: Collection[str] = (),
     features: Sequence[str] | None = None,
 ) -> Table:
-    """Read CSV or Parquet files of one format.
+    """Read files of one format: CSV, Parquet, ARFF, workbooks or Zeek logs.
 
     `label` names the label's column, `benign` its harmless values, and `group` a column whose
     values are held out whole. `include` brings back columns that are left out by default.
-    With `features`, such as a model's, just those are read.
+    With `features`, such as a model's, just those are read. Rows with no label are skipped.
     """
     layouts = [Layout(Path(p)) for p in ([paths] if isinstance(paths, str | PathLike) else paths)]
     first, known = layouts[0], layouts[0].format
-    label_columns = [layout.position(layout.label(label)) for layout in layouts]
-    label = first.label(label)
-    unwanted = {**dict.fromkeys(exclude, "as asked"), **({group: "group"} if group else {})}
-    if features is None:
-        columns = first.columns(include, {**unwanted, label: "label"})
-    else:
-        sources = map(first.source_of, features)
-        columns = Columns({name: value is not None for name, value in sources}, {})
-    for other in layouts[1:]:
-        _check_alike(first, other, columns if features is None else None, include)
+    _check_one_format(layouts)
+    files = _Files({layout: layout.label(label) for layout in layouts}, benign)
 
     def everywhere(*names: str | None) -> bool:
         return all(name and layout.has(name) for layout in layouts for name in names)
@@ -59,36 +53,40 @@ def read_table(
     flow = next((names for names in known.flows if everywhere(*names)), ())
     is_recording = known is formats.OURS and everywhere(*clarity.NUMBERS, *clarity.KEYS)
     optional = [name for name in (known.kind, known.service) if name and everywhere(name)]
-    cells = _Cells(
-        dict(zip(layouts, label_columns, strict=True)),
-        floats=[name for name, is_text in columns.is_text.items() if not is_text],
-        exact=[*[known.clock or ""] * everywhere(known.clock), *clarity.NUMBERS * is_recording],
-        texts=[
-            *(name for name, is_text in columns.is_text.items() if is_text),
-            *(*optional, *flow, *[run] * bool(run), *clarity.KEYS * is_recording),
-        ],
-    )
+    exact = [*[known.clock or ""] * everywhere(known.clock), *clarity.NUMBERS * is_recording]
+    texts = [*optional, *flow, *[run] * bool(run), *clarity.KEYS * is_recording]
+    if features is None:
+        unwanted = {**dict.fromkeys(exclude, "as asked"), **({group: "group"} if group else {})}
+        columns, cells = files.read_offered(include, unwanted, exact, texts)
+    else:
+        sources = first.sources_of(features)
+        columns = Columns({name: value is not None for name, value in sources}, {})
+        cells = files.read(columns, exact, texts)
     labels, kinds = attacks_and_kinds(
         cells.labels,
         cells.texts.get(known.kind or ""),
         benign,
-        f"{first.path}, column {label},",
-        may_lack_benign=bool(features and benign) or (known is not formats.OTHER and not benign),
+        f"{first.path}, column {files.labels[first].removeprefix('column ')},",
+        is_known_format=known is not formats.OTHER,
+        is_for_testing=features is not None,
     )
+    separating = []
     if features is None:
-        trusted = {*known.numbers, *(first.names[first.position(name)] for name in include)}
-        _leave_out_copies(columns, cells, labels, trusted)
+        asked_for = set(map(first.position, include))
+        trusted = [name for name in columns.is_text if first.position(name) in asked_for]
+        _leave_out_leaks(columns, cells, labels, {*trusted, *known.numbers, *known.texts})
+        separating = [name for name in columns.is_text if leaks.separates(cells[name], labels)]
         features = _feature_names(columns, cells)
     if not features:
         raise UserError(f"{first.path} has no column that could be a feature")
 
     groupings: dict[str, Numbers] = {}
     if run:
-        groupings[f"values of {group}" if group else RUNS] = _numbered([cells.texts[run]])
+        groupings[f"values of {group}" if group else RUNS] = numbered([cells.texts[run]])
     elif known.clock in cells.exact:
         groupings[RUNS] = _runs(cells.exact[known.clock or ""])
     if flow:
-        groupings[FLOWS] = _numbered([cells.texts[name] for name in flow])
+        groupings[FLOWS] = numbered([cells.texts[name] for name in flow])
     is_clear = np.ones(len(labels), np.bool_)
     if is_recording:
         is_clear = clarity.clear_rows(pd.DataFrame({**cells.texts, **cells.exact, "label": labels}))
@@ -102,50 +100,112 @@ def read_table(
         left_out=columns.left_out,
         groupings=groupings,
         is_clear=is_clear,
+        unlabelled_rows=cells.unlabelled_rows,
+        separating=separating,
     )
 
 
+@dataclass(frozen=True)
 class _Cells:
     """The wanted columns of all the files, joined."""
 
-    def __init__(
-        self,
-        label_columns: Mapping[Layout, int],
-        floats: list[str],
-        exact: list[str],
-        texts: list[Any],
-    ) -> None:
-        labels = []
+    labels: pd.Categorical
+    floats: dict[str, NDArray[np.float32]]
+    exact: dict[str, NDArray[np.float64]]
+    texts: dict[str, pd.Categorical]
+    ids: set[str]  # those of `floats` that are whole numbers, and never repeat within a file
+    unlabelled_rows: int
+
+    def __getitem__(self, name: str) -> leaks.Values:
+        return self.floats[name] if name in self.floats else self.texts[name]
+
+
+@dataclass(frozen=True)
+class _Files:
+    labels: dict[Layout, str]  # each file, with its label's column
+    benign: Collection[str]
+
+    def read_offered(
+        self, include: Collection[str], unwanted: dict[str, str], exact: list[str], texts: list[Any]
+    ) -> tuple[Columns, _Cells]:
+        """Choose the columns that may be features, and read them."""
+        first, *others = self.labels
+        columns = first.columns(self.labels[first], include, unwanted)
+        for other in others:  # the result must not depend on which file comes first
+            given = {name: "left out" for name in columns.left_out if other.has(name)}
+            first.require(other.columns(self.labels[other], include, given).is_text)
+        while True:
+            try:
+                return columns, self.read(columns, exact, texts)
+            except NotNumbers as error:
+                # A column of text or addresses may have had only zeros and gaps in the first rows.
+                faulty = next(layout for layout in self.labels if layout.path == error.path)
+                first.judge_by_all_rows(faulty, list(filter(first.has, error.faults)))
+                earlier, columns = columns, first.columns(self.labels[first], include, unwanted)
+                if not set(columns.numeric) < set(earlier.numeric):
+                    raise
+
+    def read(self, columns: Columns, exact: list[str], texts: list[Any]) -> _Cells:
+        floats = columns.numeric
+        texts = list(dict.fromkeys([*columns.textual, *texts]))
+        numeric = list(dict.fromkeys([*floats, *exact]))
+        ids = leaks.IdFinder(name for name in floats if not is_measurement(name))
         parts: dict[tuple[str, str], list[Any]] = defaultdict(list)
-        for layout, label_at in label_columns.items():
-            for batch in layout.sheet.batches():
+        labels, unlabelled_rows = [], 0
+        for layout, label in self.labels.items():
+            layout.require([*numeric, *texts])
+            faults: dict[str, str] = {}
+            for whole in layout.sheet.batches():
+                batch, found = labelled_rows(whole, layout.position(label), self.benign, faults)
+                unlabelled_rows += len(whole) - len(batch)
+                if not len(batch):
+                    continue
+                labels.append(found)
                 layout.check_meanings(batch)
-                for name in floats:
-                    parts["floats", name].append(layout.numbers(batch, name))
-                for name in exact:
-                    parts["exact", name].append(batch.numbers(layout.position(name)))
-                for name in set(texts):
-                    parts["texts", name].append(batch.texts(layout.position(name)))
-                labels.append(read_labels(batch, label_at))
+                for name, numbers in layout.numbers(batch, numeric, faults):
+                    ids.add(name, numbers)
+                    if name in exact:
+                        parts["exact", name].append(numbers)
+                    parts["floats", name].append(narrowed(numbers))
+                for name in texts:
+                    parts["texts", name].append(layout.texts(batch, name))
+            if faults:
+                raise NotNumbers(layout.path, faults)
+            ids.end_file()
+        if not labels:
+            raise UserError(f"{layout.path} has no row with a label in the column {label}")
         pa.default_memory_pool().release_unused()
-        self.labels = union_categoricals(labels)
-        self.floats = {name: np.concatenate(parts.pop(("floats", name))) for name in floats}
-        self.exact = {name: np.concatenate(parts["exact", name]) for name in exact}
-        self.texts = {name: union_categoricals(parts["texts", name]) for name in set(texts)}
-
-
-def _check_alike(
-    first: Layout, other: Layout, columns: Columns | None, include: Collection[str]
-) -> None:
-    if other.format is not first.format:
-        raise UserError(
-            f"{other.path} ({other.format.name}) and {first.path} ({first.format.name}) "
-            "are not of one format"
+        return _Cells(
+            labels=union_categoricals(labels),
+            floats={name: np.concatenate(parts.pop(("floats", name))) for name in floats},
+            exact={name: np.concatenate(parts["exact", name]) for name in exact},
+            texts={name: union_categoricals(parts["texts", name]) for name in texts},
+            ids=ids.found(),
+            unlabelled_rows=unlabelled_rows,
         )
-    if columns:  # the result must not depend on which file comes first
-        given = {name: "" for name in columns.left_out if other.has(name)}
-        for name in other.columns(include, given).is_text:
-            first.position(name)
+
+
+def _check_one_format(layouts: Sequence[Layout]) -> None:
+    first = layouts[0]
+    for other in layouts:
+        if other.format is not first.format:
+            raise UserError(
+                f"{other.path} ({other.format.name}) and {first.path} ({first.format.name}) "
+                "are not of one format"
+            )
+
+
+def _leave_out_leaks(
+    columns: Columns, cells: _Cells, is_attack: NDArray[np.int8], trusted: Collection[str]
+) -> None:
+    """Those that only all the rows can show."""
+    for name, is_text in list(columns.is_text.items()):
+        if name in trusted:
+            continue
+        if leaks.is_text_id(name, cells[name]) if is_text else name in cells.ids:
+            columns.leave_out(name, ID)
+        elif leaks.is_copy(name, cells[name], cells.labels, is_attack):
+            columns.leave_out(name, LABEL)
 
 
 def _feature_names(columns: Columns, cells: _Cells) -> list[str]:
@@ -157,35 +217,6 @@ def _feature_names(columns: Columns, cells: _Cells) -> list[str]:
         else:
             names.append(name)
     return names
-
-
-def _leave_out_copies(
-    columns: Columns, cells: _Cells, labels: NDArray[np.int8], trusted: Collection[str]
-) -> None:
-    """The label again, as a number or under other names."""
-    if len(labels) < _ROWS_TO_TELL_A_COPY or labels.min() == labels.max():
-        return
-    for name, is_text in list(columns.is_text.items()):
-        if name in trusted or (
-            not is_text and len(pd.unique(cells.floats[name][:1000])) > _MOST_CODES
-        ):
-            continue
-        values = _numbered([cells.texts[name] if is_text else cells.floats[name]])
-        count = values.max() + 1
-        # As a number, it has a value for each label, or one for all benign rows and few others.
-        is_code = count <= _MOST_CODES and len(np.unique(values[labels == 0])) == 1
-        is_few = count <= len(labels) / 10 if is_text else is_code
-        if is_few and _numbered([values, labels]).max() + 1 == count:
-            del columns.is_text[name]
-            columns.left_out[name] = formats.LABEL
-
-
-def _numbered(columns: Sequence[Any]) -> Numbers:
-    numbers = np.zeros(len(columns[0]), np.intp)
-    for column in columns:
-        codes = pd.factorize(column, use_na_sentinel=False)[0]
-        numbers = pd.factorize(numbers * len(numbers) + codes)[0]
-    return numbers
 
 
 def _runs(times: NDArray[np.float64]) -> Numbers:

@@ -1,149 +1,125 @@
-"""One CSV or Parquet file, as batches of cells that know their row numbers."""
+"""One file of any type, as batches of cells that know their row numbers."""
 
-import bz2
 import csv
-import gzip
 import io
-import itertools
-import lzma
-import re
-import zipfile
-import zlib
-from collections import Counter as Tally
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
+from pyarrow import json as arrow_json
 from pyarrow import parquet
 
-from sdn_guard.datasets.cells import Batch, is_number
+from sdn_guard.datasets import workbook
+from sdn_guard.datasets.cells import Batch
+from sdn_guard.datasets.dialects import Dialect, find_dialect, is_json_lines, read_head
+from sdn_guard.datasets.text import DAMAGE, Utf8Stream, open_text
 from sdn_guard.errors import UserError
 
-MAX_COLUMNS, MAX_LINE_CHARACTERS = 5000, 1 << 20
-_LINES_TO_INSPECT = 200
+MAX_COLUMNS = 5000
 _BATCH_BYTES, _BATCH_ROWS = 2 << 20, 1 << 16
-_SEPARATORS = ",;\t|"
-_DECIMAL_COMMA = re.compile(r"\s*[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,}))([eE][-+]?\d+)?\s*")
-_DAMAGE = (OSError, EOFError, csv.Error, pa.ArrowException, zipfile.BadZipFile, lzma.LZMAError)
-# Given a first row that is data, the names of its columns.
-Namer = Callable[[Sequence[str]], list[str] | None]
-
-
-def _only_member(path: Path) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
-        names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
-        if len(names) != 1:
-            raise UserError(f"{path} holds {len(names)} files: unpack it, and name those to read")
-        return archive.open(names[0])
-
-
-_OPENERS: dict[str, Callable[[Path], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": _only_member,
-}
+type Parts = Iterator[tuple[Any, list[Any]]]  # row numbers, and Arrow arrays
 
 
 class Sheet:
-    """Rows are numbered as an editor shows them: by line in CSV, and from 1 in Parquet."""
+    """Rows are numbered as an editor shows them: by line in text, and from 1 in Parquet.
 
-    def __init__(self, path: Path, name_columns: Namer) -> None:
+    The columns of a file with no header are called `column 1`, `column 2` and so on.
+    """
+
+    def __init__(self, path: Path) -> None:
         self.path = path
-        self._has_decimal_comma = False
-        self._is_parquet = path.suffix.lower() in (".parquet", ".pq")
+        self._read: Callable[[], Parts]
         with self._explained():
             if path.exists() and not path.is_file():  # it is opened more than once
                 raise UserError(f"{path} is a folder or a pipe: name a file")
-            if self._is_parquet:
-                names = parquet.read_schema(path).names
-            else:
-                names = self._inspect(name_columns)
-        if len(names) > MAX_COLUMNS:
-            raise UserError(f"{path} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}")
+            dialect = self._inspect()
+        if (width := len(dialect.first_row)) > MAX_COLUMNS:
+            raise UserError(f"{path} has {width:,} columns, and the limit is {MAX_COLUMNS:,}")
+        self._dialect = dialect
+        self.has_header, self.first_row = dialect.names is not None, dialect.first_row
+        names = dialect.names or [f"column {place}" for place in range(1, width + 1)]
         self.names = [" ".join(name.split()) for name in names]
 
     def batches(self) -> Iterator[Batch]:
-        """Rows with nothing in them are passed over."""
+        """Rows with nothing in them are passed over, and so is the header where it comes again."""
         is_empty = True
+        header = self._dialect.names or [""] * len(self.names)
         with self._explained():
-            for rows, columns in self._read_parquet() if self._is_parquet else self._read_csv():
-                batch = Batch(self.path, self.names, rows, columns, self._has_decimal_comma)
-                if len(batch := batch.without_blank_rows()):
+            for rows, columns in self._read():
+                batch = Batch(self.path, self.names, rows, columns, self._dialect.has_decimal_comma)
+                if len(batch := batch.without_blank_rows(header)):
                     is_empty = False
                     yield batch
         if is_empty:
             raise UserError(f"{self.path} has no rows")
 
+    @cached_property
+    def first_batch(self) -> Batch:
+        return next(self.batches())
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except UnicodeDecodeError:
-            raise UserError(f"{self.path} is not UTF-8 text: save it as CSV in UTF-8") from None
-        except (*_DAMAGE, zlib.error) as error:
+        except (*DAMAGE, csv.Error, pa.ArrowException) as error:
             cause = getattr(error, "strerror", None) or error
             raise UserError(f"cannot read {self.path}: {cause}") from error
 
-    def _open(self) -> IO[bytes]:
-        opener = _OPENERS.get(self.path.suffix.lower())
-        return opener(self.path) if opener else self.path.open("rb")
+    def _inspect(self) -> Dialect:
+        """Chooses the way to read the file."""
+        suffix = self.path.suffix.lower()
+        if suffix in (".parquet", ".pq"):
+            self._read = self._read_parquet
+            names = parquet.read_schema(self.path).names
+            return Dialect(names, names, lines_above=0)
+        opened: Callable[[], IO[str]] = partial(open_text, self.path)
+        if suffix in workbook.SUFFIXES:
+            opened = partial(io.StringIO, workbook.as_csv(self.path))
+        with opened() as text:
+            head, rest = read_head(text)
+            if not is_json_lines(head):
+                self._read = partial(self._read_separated, opened)
+                return find_dialect(self.path, head, rest)
+        # Zeek leaves out a field that is unset, so only the whole log shows the columns.
+        with opened() as text:
+            whole = arrow_json.read_json(io.BufferedReader(Utf8Stream(text, str)))
+        self._read = partial(_read_json, whole)
+        return Dialect(whole.column_names, whole.column_names, lines_above=0)
 
-    def _inspect(self, name_columns: Namer) -> list[str]:
-        with io.TextIOWrapper(self._open(), encoding="utf-8-sig") as text:
-            lines = iter(lambda: text.readline(MAX_LINE_CHARACTERS), "")
-            head = list(itertools.islice(lines, _LINES_TO_INSPECT))
-        if not "".join(head).strip():
-            raise UserError(f"{self.path} is empty")
-        # The right separator cuts most lines into the same, large number of cells.
-        parsed = {s: [next(csv.reader([line], delimiter=s)) for line in head] for s in _SEPARATORS}
-        shapes = {separator: _usual_width(rows) for separator, rows in parsed.items()}
-        self._separator = max(shapes, key=shapes.__getitem__)
-        rows, width = parsed[self._separator], shapes[self._separator][1]
-        filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-        first = next((at for at, count in enumerate(filled) if count > max(width / 2, 1)), None)
-        if first is None:
-            raise UserError(f"{self.path} is not a table: no line has several columns")
-        cells = itertools.chain.from_iterable(rows[first:])
-        self._has_decimal_comma = any(map(_DECIMAL_COMMA.fullmatch, cells))
-        if names := name_columns(rows[first]):
-            self._lines_above = first
-            return names
-        if sum(map(is_number, rows[first])) > len(rows[first]) / 2:
-            raise UserError(f"{self.path} has no header: row {first + 1} holds numbers, not names")
-        self._lines_above = first + 1
-        return rows[first]
-
-    def _read_parquet(self) -> Iterator[tuple[Any, list[Any]]]:
+    def _read_parquet(self) -> Parts:
         done = 0
         with parquet.ParquetFile(self.path) as file:
             for batch in file.iter_batches(_BATCH_ROWS):
                 yield done + 1 + np.arange(len(batch)), batch.columns
                 done += len(batch)
 
-    def _read_csv(self) -> Iterator[tuple[Any, list[Any]]]:
+    def _read_separated(self, opened: Callable[[], IO[str]]) -> Parts:
+        dialect = self._dialect
         blank: list[int] = []  # lines with the wrong number of cells, and nothing in them
         faults: list[str] = []
 
         def on_ragged_row(row: Any) -> str:
-            if not row.text.strip(f'{self._separator} \t"\x1a'):
+            if not row.text.strip(f'{dialect.separator} \t"\x1a'):
                 blank.append(row.number)
                 return "skip"
+            first = "the header" if self.has_header else "the first row"
             faults.append(
                 f"{self.path}, row {row.number}: {row.actual_columns} cells, "
-                f"where the header has {row.expected_columns}"
+                f"where {first} has {row.expected_columns}"
             )
             return "error"
 
-        keys, done = [str(at) for at in range(len(self.names))], self._lines_above
+        keys, done = [str(at) for at in range(len(self.names))], dialect.lines_above
         try:
-            with self._open() as file:
+            with opened() as text:
                 for batch in arrow_csv.open_csv(
-                    file,
+                    io.BufferedReader(Utf8Stream(text, dialect.rewrite)),
                     arrow_csv.ReadOptions(
                         use_threads=False,
                         block_size=_BATCH_BYTES,
@@ -151,14 +127,17 @@ class Sheet:
                         column_names=keys,
                     ),
                     arrow_csv.ParseOptions(
-                        delimiter=self._separator,
+                        delimiter=dialect.separator,
+                        quote_char=dialect.quote or False,
+                        escape_char=dialect.escape or False,
                         newlines_in_values=True,
                         ignore_empty_lines=False,
                         invalid_row_handler=on_ragged_row,
                     ),
                     arrow_csv.ConvertOptions(
                         column_types=dict.fromkeys(keys, pa.string()),
-                        null_values=[""],
+                        null_values=dialect.empty,
+                        check_utf8=False,
                         strings_can_be_null=True,
                     ),
                 ):
@@ -166,7 +145,7 @@ class Sheet:
                     rows = lines[~np.isin(lines, blank)][: len(batch)]
                     done = int(rows.max(initial=done))
                     blank[:] = [line for line in blank if line > done]
-                    yield rows, batch.columns
+                    yield rows, [_unpadded(cells, dialect) for cells in batch.columns]
         except pa.ArrowInvalid as error:
             if faults:
                 raise UserError(faults[0]) from None
@@ -174,7 +153,16 @@ class Sheet:
                 raise
 
 
-def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
-    """How many of the rows have the commonest number of cells, and that number."""
-    widths = Tally(len(row) for row in rows if len(row) > 1)
-    return max(((count, width) for width, count in widths.items()), default=(0, 1))
+def _read_json(whole: Any) -> Parts:
+    """True and false are spelt as in Zeek's other logs, so that a model suits both."""
+    for done in range(0, len(whole), _BATCH_ROWS):
+        columns = [each.combine_chunks() for each in whole.slice(done, _BATCH_ROWS).columns]
+        columns = [pc.if_else(c, "T", "F") if pa.types.is_boolean(c.type) else c for c in columns]
+        yield done + 1 + np.arange(len(columns[0])), columns
+
+
+def _unpadded(cells: Any, dialect: Dialect) -> Any:
+    if not dialect.padding:
+        return cells
+    cells = pc.ascii_trim(cells, dialect.padding)
+    return pc.if_else(pc.is_in(cells, pa.array(dialect.empty)), None, cells)

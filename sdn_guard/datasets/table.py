@@ -1,5 +1,6 @@
 """Labelled rows, ready for a detector."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sdn_guard.datasets.formats import Format
+from sdn_guard.datasets.labels import EMPTY
 from sdn_guard.errors import UserError
 
 Numbers = NDArray[np.intp]
@@ -17,9 +19,18 @@ RUNS, FLOWS, TWINS = "runs", "flows", "identical rows"
 _GROUPS_PER_CLASS = 3  # with fewer, some fold could not both learn and test a class
 
 
+def numbered(columns: Sequence[Any]) -> Numbers:
+    """Equal for rows that agree in all these columns, and counting from 0."""
+    numbers = np.zeros(len(columns[0]), np.intp)
+    for column in columns:
+        codes = pd.factorize(column, use_na_sentinel=False)[0]
+        numbers = pd.factorize(numbers * len(numbers) + codes)[0]
+    return numbers
+
+
 @dataclass(frozen=True)
 class Table:
-    """Every row of the files is here, in order."""
+    """Every labelled row of the files is here, in order."""
 
     paths: list[Path]
     format: Format
@@ -30,6 +41,8 @@ class Table:
     left_out: dict[str, str]  # columns, each with its reason
     groupings: dict[str, Numbers]  # what the files show of runs and flows, widest first
     is_clear: NDArray[np.bool_]  # has one right answer, and so is learnt from
+    unlabelled_rows: int = 0  # were skipped
+    separating: Sequence[str] = ()  # columns that alone tell every attack from every benign row
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -68,9 +81,11 @@ class Table:
         if len(np.unique(self.labels)) < 2:
             kinds = ", ".join(map(str, self.kinds.unique()[:5]))
             which = f"attacks ({kinds})" if self.labels[0] else "benign traffic"
+            advice = "Add a file that has the other"
+            if self.unlabelled_rows and self.labels[0]:
+                advice += f", or if the rows with no label are benign, give --benign {EMPTY}"
             raise UserError(
-                f"{self.name} has only one class: all {len(self):,} rows are {which}. "
-                "Add a file that has the other"
+                f"{self.name} has only one class: all {len(self):,} rows are {which}. {advice}"
             )
 
     def describe(self) -> dict[str, Any]:
@@ -80,8 +95,10 @@ class Table:
             "rows": len(self),
             "attack_rows": int(self.labels.sum()),
             "rows_by_kind": pd.Series(self.kinds).value_counts().to_dict(),
+            "unlabelled_rows": self.unlabelled_rows,
             "rows_not_learnt_from": int((~self.is_clear).sum()),
             "missing_cells": sum(int(self.features[name].isna().sum()) for name in self.features),
             "features": list(self.features),
             "left_out": self.left_out,
+            "separating_columns": list(self.separating),
         }
