@@ -160,6 +160,11 @@ def test_numbers_and_pairs_of_labels_need_no_asking(tmp_path):
     assert with_labels(tmp_path, ["normal", "zap"], ROWS).labels[:2].tolist() == [0, 1]
 
 
+def test_kinds_may_be_just_attack_and_benign(tmp_path):
+    for labels in (["attack", "benign"], ["benign", "attack"]):
+        assert list(with_labels(tmp_path, labels).kinds[:2]) == labels
+
+
 def test_each_garbling_of_the_dash_is_one_kind(tmp_path):
     labels = ["BENIGN", "Web Attack \u2013 XSS", "Web Attack \ufffd XSS", "Web Attack ~ XSS"]
     content = CIC.assign(Label=labels * 100).to_csv(index=False).encode().replace(b"~", b"\x96")

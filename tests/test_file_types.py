@@ -178,6 +178,12 @@ def test_with_no_header_columns_go_by_their_places(tmp_path, options):
         read(tmp_path, content, label="5")
 
 
+def test_with_no_header_decimal_commas_and_trailing_separators_make_no_columns(tmp_path):
+    table = read(tmp_path, "1,5;2,5;3,5;0\n4,5;5,5;6,5;1\n", label="4")
+    assert table.features.to_numpy().tolist() == [[1.5, 2.5, 3.5], [4.5, 5.5, 6.5]]
+    assert list(read(tmp_path, "7,5,0,\n4,2,1,\n", label="3").features) == ["column 1", "column 2"]
+
+
 def test_the_numbers_that_pandas_gives_to_columns_are_a_header(tmp_path):
     content = ROWS.set_axis(range(4), axis=1).to_csv(index=False)
     assert len(read(tmp_path, content, label="3")) == len(ROWS)

@@ -44,6 +44,7 @@ SAVED_OTHERWISE = {
     "joined files": ROWS[:99].to_csv(index=False)
     + "\ufeff"
     + ROWS[99:].to_csv(index=False).upper(),
+    "total": CLEAN + "Total" + ",240" * 22,
     "old mac lines": CLEAN.replace("\n", "\r"),
     "index column": ROWS.to_csv(),
     "trailing separator": CLEAN.replace("\n", ",\n"),
@@ -111,6 +112,7 @@ def test_an_empty_or_infinite_cell_is_missing_and_its_row_is_kept(tmp_path, text
         ("a;b;label\n1,5;2;0\n1.234;3;1\n", "row 3, column a: '1.234' is not a number"),
         ('a,b,label\n"1,234",2,0\n"2,345",3,1\n', "row 2, column a: '1,234' is not a number"),
         ('a,b,label\n1,2,normal\n3,4,"dos\n5,6,dos\n', "row 3, column label: a quotation"),
+        ("a,b,label\n1 ms,2,0\n3 ms,4,1\n", "row 2, column a: '1 ms' is not a number"),
         ("a,b,label\n1,2,red\n3,4,blue\n", "say which is benign with --benign"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) and "\n" not in value else "",

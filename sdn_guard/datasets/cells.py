@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 from sdn_guard.errors import UserError
 
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
-# Such as 1,234, 1 234, 12%, (5) or $3: a number, to be refused and not taken for a name.
-_ADORNED = r"^[-+\x{2212}($€£]{0,2}(\d{1,3}([.,'\x{2019}\pZ]\d{3})+|\d+)([.,]\d+)?\pZ?[-%)$€£?]?$"
+# Such as 1,234, 1 234, (5) or 3 ms: a number, to be refused and not taken for a name.
+_UNIT = r"[-%)$€£?]|[kmg]?(b|bytes?|bits?|bps|pps)(/s)?|[mµun]?s(ec)?|[kmh]|min|pkts|packets"
+_ADORNED = rf"^[-+\x{{2212}}($€£]{{0,2}}(\d{{1,3}}([.,'\pZ]\d{{3}})+|\d+)([.,]\d+)?\pZ?({_UNIT})?$"
 IPV4 = r"(\d{1,3}\.){3}\d{1,3}"
 _ZERO = r"^0*\.?0*$"
 _MISSING = ["", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "#div/0!", "#num!"]
@@ -80,8 +81,8 @@ class Batch:
 
     def texts(self, column: int) -> pd.Categorical:
         """In lower case. Equal numbers are spelt alike, and empty cells are missing."""
-        encoded = pc.dictionary_encode(_tidy(self.columns[column]))
-        spelt = [self._spelling(text) for text in encoded.dictionary.to_pylist()]
+        encoded = pc.dictionary_encode(self.columns[column].cast(pa.string()))
+        spelt = [self._spelling(text) for text in _tidy(encoded.dictionary).to_pylist()]
         codes, values = pd.factorize(np.array([*spelt, None], object))
         indices = pc.fill_null(encoded.indices, -1).to_numpy()
         return pd.Categorical.from_codes(codes[indices], pd.Index(values, dtype=object))
@@ -91,13 +92,13 @@ class Batch:
         with suppress(pa.ArrowException):
             _floats(self.columns[column])
             return True
-        cells = self._number_texts(column)
-        cells = pc.replace_substring_regex(cells, f"^{IPV4}$", "address")
-        numbers, zeros = (
-            pc.sum(pc.match_substring_regex(cells, pattern), min_count=0).as_py()
-            for pattern in (f"{_NUMBER}|{_ADORNED}|{_ZERO}", _ZERO)
+        values, counts = pc.value_counts(self.columns[column].cast(pa.string())).flatten()
+        cells = pc.replace_substring_regex(self._number_texts(values), f"^{IPV4}$", "address")
+        filled, numbers, zeros = (
+            pc.sum(counts.filter(pc.match_substring_regex(cells, pattern)), min_count=0).as_py()
+            for pattern in ("", f"{_NUMBER}|{_ADORNED}|{_ZERO}", _ZERO)
         )
-        return bool(numbers - zeros >= len(cells) - cells.null_count - numbers)
+        return bool(numbers - zeros >= filled - numbers)
 
     def all_match(self, column: int, pattern: str) -> bool:
         """Whether there are cells that match, and the others are all empty or zero."""
@@ -112,18 +113,19 @@ class Batch:
         if not self.has_decimal_comma:
             with suppress(pa.ArrowException):
                 return _floats(cells)
-        cells = self._number_texts(column)
+        encoded = pc.dictionary_encode(self.columns[column].cast(pa.string()))
+        cells = self._number_texts(encoded.dictionary)
         for word, number in (words or {}).items():
             cells = pc.if_else(pc.equal(cells, word), str(number), cells)
-        is_text = pc.invert(pc.match_substring_regex(cells, _NUMBER))
+        is_text = pc.invert(pc.match_substring_regex(cells, _NUMBER)).take(encoded.indices)
         if (at := pc.index(is_text, True).as_py()) >= 0:
             text = str(self.columns[column][at].as_py())[:40]
             fault = f"{self._place(at, column)}: {text!r} is not a number"
             raise NotNumbers(self.path, {self.names[column]: fault})
-        return _floats(cells)
+        return _floats(cells.cast(pa.float64()).take(encoded.indices))
 
-    def _number_texts(self, column: int) -> Any:
-        cells = _tidy(self.columns[column])
+    def _number_texts(self, cells: Any) -> Any:
+        cells = _tidy(cells)
         if self.has_decimal_comma:
             # Beside decimal commas, 1.234 may mean a thousand times more, and must not pass.
             cells = pc.replace_substring_regex(cells, r"^([-+]?[1-9]\d{0,2}\.\d{3})$", r"\1?")
@@ -142,5 +144,6 @@ def _tidy(cells: Any) -> Any:
 
 
 def _floats(cells: Any) -> NDArray[np.float64]:
+    cells[:8].cast(pa.float64(), safe=False)  # Arrow is slow to fail on a long column of words
     floats: NDArray[np.float64] = cells.cast(pa.float64(), safe=False).to_numpy(False)
     return floats

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from sdn_guard.datasets.cells import is_missing, is_number
 from sdn_guard.datasets.text import MAX_LINE_CHARACTERS, without_marks
@@ -62,11 +62,10 @@ def find_dialect(path: Path, head: Sequence[str], rest: Iterable[str]) -> Dialec
 
 
 def _csv(path: Path, head: Sequence[str]) -> Dialect:
-    # The right separator cuts most lines into the same, large number of cells.
     parsed = {s: [next(csv.reader([line], delimiter=s)) for line in head] for s in _SEPARATORS}
-    shapes = {separator: _usual_width(rows) for separator, rows in parsed.items()}
+    shapes = {separator: _shape(rows) for separator, rows in parsed.items()}
     separator = max(shapes, key=shapes.__getitem__)
-    rows, width = parsed[separator], shapes[separator][1]
+    rows, width = parsed[separator], shapes[separator].width
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     first = next((at for at, count in enumerate(filled) if count > max(width / 2, 1)), None)
     if first is None:
@@ -85,10 +84,19 @@ def _csv(path: Path, head: Sequence[str]) -> Dialect:
     )
 
 
-def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
-    """How many of the rows have the commonest number of cells, and that number."""
+class _Shape(NamedTuple):
+    """How well a separator cuts the lines. The right one gives the greatest."""
+
+    even_rows: int  # those with the commonest number of cells
+    figures: int  # in the last of them: tells `1,5;2,5;0` from three cells between commas
+    width: int
+
+
+def _shape(rows: list[list[str]]) -> _Shape:
     widths = Tally(len(row) for row in rows if len(row) > 1)
-    return max(((count, width) for width, count in widths.items()), default=(0, 1))
+    last = {len(row): row for row in rows}
+    shapes = (_Shape(n, sum(map(_is_figure, last[width])), width) for width, n in widths.items())
+    return max(shapes, default=_Shape(0, 0, 1))
 
 
 def _is_figure(cell: str) -> bool:

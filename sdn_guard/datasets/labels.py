@@ -34,7 +34,9 @@ def labelled_rows(
     if not batch.is_plain(column):
         raise batch.fault(0, column, "a label cannot be a list or bytes")
     labels, harmless = batch.texts(column), set(map(_spelling, benign))
-    is_unlabelled = np.asarray(labels.isna() | labels.isin(set(_UNLABELLED) - harmless))
+    is_unlabelled = np.array(labels.isna() | labels.isin(set(_UNLABELLED) - harmless))
+    if _ends_in_total(batch):  # its label is the sum of the others
+        is_unlabelled[-1] = True
     if is_unlabelled.any():
         batch, labels = _without_gaps(batch, labels, is_unlabelled, EMPTY in harmless)
     if not len(batch):
@@ -49,6 +51,11 @@ def labelled_rows(
         except NotNumbers as error:
             faults |= {**error.faults, **faults}
     return batch, labels
+
+
+def _ends_in_total(batch: Batch) -> bool:
+    first = next((cell for column in batch.columns if (cell := column[-1].as_py())), "")
+    return bool(re.fullmatch(r"(grand )?totals?:?|sum:?", str(first).strip().lower()))
 
 
 def _without_gaps(
@@ -90,7 +97,7 @@ def attacks_and_kinds(
     else:
         protocols = {str(number): name for name, number in PROTOCOL_NUMBERS.items()}
         kinds = _renamed(kinds, [protocols.get(kind, kind) for kind in kinds.categories])
-    kinds = kinds.set_categories(sorted({BENIGN_KIND, "attack", *kinds.categories}))
+    kinds = kinds.set_categories(sorted({BENIGN_KIND, "attack", *kinds.categories})).copy()
     kinds[is_attack & (kinds == BENIGN_KIND)] = "attack"
     kinds[~is_attack] = BENIGN_KIND
     return is_attack.astype(np.int8), kinds.remove_unused_categories()

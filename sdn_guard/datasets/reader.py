@@ -73,8 +73,8 @@ def read_table(
     separating = []
     if features is None:
         asked_for = set(map(first.position, include))
-        trusted = [name for name in columns.is_text if first.position(name) in asked_for]
-        _leave_out_leaks(columns, cells, labels, {*trusted, *known.numbers, *known.texts})
+        included = [name for name in columns.is_text if first.position(name) in asked_for]
+        _leave_out_by_content(columns, cells, labels, known, included)
         separating = [name for name in columns.is_text if leaks.separates(cells[name], labels)]
         features = _feature_names(columns, cells)
     if not features:
@@ -173,7 +173,7 @@ class _Files:
                 raise NotNumbers(layout.path, faults)
             ids.end_file()
         if not labels:
-            raise UserError(f"{layout.path} has no row with a label in the column {label}")
+            raise UserError(f"{layout.path} has no row with a label: {label} is empty or unknown")
         pa.default_memory_pool().release_unused()
         return _Cells(
             labels=union_categoricals(labels),
@@ -195,17 +195,23 @@ def _check_one_format(layouts: Sequence[Layout]) -> None:
             )
 
 
-def _leave_out_leaks(
-    columns: Columns, cells: _Cells, is_attack: NDArray[np.int8], trusted: Collection[str]
+def _leave_out_by_content(
+    columns: Columns,
+    cells: _Cells,
+    is_attack: NDArray[np.int8],
+    known: formats.Format,
+    included: Collection[str],
 ) -> None:
-    """Those that only all the rows can show."""
+    """Leave out the columns that only all the rows show to be no features."""
     for name, is_text in list(columns.is_text.items()):
-        if name in trusted:
+        if name in (*included, *known.numbers, *known.texts):
             continue
         if leaks.is_text_id(name, cells[name]) if is_text else name in cells.ids:
             columns.leave_out(name, ID)
         elif leaks.is_copy(name, cells[name], cells.labels, is_attack):
             columns.leave_out(name, LABEL)
+        elif known is formats.OTHER and not is_text and np.isnan(cells[name]).all():
+            columns.leave_out(name, "empty")
 
 
 def _feature_names(columns: Columns, cells: _Cells) -> list[str]:
