@@ -57,6 +57,8 @@ LEAKS = {
     "id beyond float32": (SHUFFLED + 10**12, "id"),
     "row number of joined files": (COUNT % 200, "row number"),
     "text id": ([f"k{n:x}" for n in SHUFFLED], "id"),
+    "text id among zeros": ([f"k{n:x}" if n % 3 == 0 else "0" for n in SHUFFLED], "id"),
+    "seconds since 1970": (1_500_000_000 + COUNT // 9, "address or timestamp"),
     "address as a number": (3221225984 + COUNT % 9 + IS_ATTACK * 2**16, "address"),
     "address among zeros": (np.where(COUNT % 50 == 49, "192.168.100.200", "0"), "address"),
     "address after many zeros": (np.where(COUNT > 390, "192.0.2.1", "0.0"), "address"),
@@ -72,6 +74,12 @@ def test_a_leak_is_told_by_its_content_and_can_be_brought_back(tmp_path, small_b
     table = with_column(tmp_path, "x", values)
     assert (list(table.features), table.left_out["x"]) == (["rate", "size"], reason)
     assert with_column(tmp_path, "x", values, include=["x"]).features.shape[1] > 2
+
+
+def test_with_no_header_ports_are_told_by_the_addresses_before_them(tmp_path):
+    ends = pd.DataFrame({"a": "192.0.2.1", "b": 1024 + COUNT % 77, "c": "192.0.2.2", "d": 53})
+    content = ends.join(ROWS[["size", "label"]]).to_csv(index=False, header=False)
+    assert list(read(tmp_path, content, label="6").features) == ["column 5"]
 
 
 def test_an_id_may_start_again_in_each_file(tmp_path):

@@ -20,7 +20,7 @@ _LISTED_IN_MEMORY = 16 << 20
 def register(commands: Commands) -> None:
     parser = commands.add_parser("predict", help="apply a model to each row of a file")
     parser.add_argument("model", type=Path, metavar="MODEL")
-    parser.add_argument("file", type=Path, metavar="FILE", help="CSV or Parquet, of any size")
+    parser.add_argument("file", type=Path, metavar="FILE", help="a table, such as CSV of any size")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE.csv", help="default: print it")
     learning.add_adaptation_flags(parser)
     add_overwrite_flag(parser)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from sdn_guard.datasets import formats, leaks
 from sdn_guard.datasets.cells import Batch, NotNumbers
-from sdn_guard.datasets.names import reason_by_name
+from sdn_guard.datasets.names import ADDRESS, reason_by_name
 from sdn_guard.datasets.sheet import Sheet
 from sdn_guard.errors import UserError, suggest
 
@@ -127,6 +127,8 @@ class Layout:
         known, name = self.format, self.names[at]
         if name in known.numbers or name in known.texts:
             return None
+        if self._is_unnamed and leaks.is_port(self.sheet.first_batch, at):
+            return ADDRESS
         reason = known.left_out.get(name) or reason_by_name(name)
         reason = reason or leaks.reason_by_content(sample, at, is_text)
         if is_text and not reason and known is not formats.OTHER:

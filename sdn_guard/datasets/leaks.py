@@ -45,9 +45,20 @@ def reason_by_content(sample: Batch, at: int, is_text: bool) -> str | None:
 
 
 def is_text_id(name: str, values: pd.Categorical, least_rows: int = _ENOUGH_ROWS) -> bool:
-    """Whether most rows have a value of their own."""
-    rows = int(values.notna().sum())
-    return rows >= least_rows and len(values.categories) > rows / 2 and not is_measurement(name)
+    """Whether most rows have a value of their own. The commonest may be a filler, such as 0."""
+    counts = np.sort(values.value_counts().to_numpy())[:-1]
+    rows = counts.sum()
+    return bool(rows >= least_rows and len(counts) > rows / 2) and not is_measurement(name)
+
+
+def is_port(sample: Batch, at: int) -> bool:
+    """Whether this is second or fourth of: an address, its port, an address, its port."""
+    patterns = (_ADDRESS, r"\d{1,5}|0x[0-9a-f]+") * 2
+    return any(
+        0 <= first <= len(sample.columns) - len(patterns)
+        and all(sample.all_match(first + n, pattern) for n, pattern in enumerate(patterns))
+        for first in (at - 1, at - 3)
+    )
 
 
 def _reason_by_numbers(numbers: NDArray[np.float64]) -> str | None:
@@ -60,7 +71,8 @@ def _reason_by_numbers(numbers: NDArray[np.float64]) -> str | None:
     values = np.unique(numbers[numbers > 0])
     if len(values) and values[0] >= _FIRST_ADDRESS and values[-1] < _ADDRESSES and _whole(values):
         is_crowded = len(values) >= _HOSTS_PER_NETWORK * len(np.unique(values // 256))
-        return ADDRESS if is_crowded else None
+        if is_crowded:  # and so do seconds since 1970
+            return f"{ADDRESS} or {TIME}" if 1e9 < values[0] < 2e9 else ADDRESS
     return None
 
 
