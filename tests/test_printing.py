@@ -2,14 +2,13 @@
 
 import io
 import re
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 from pypdf import PdfReader
 
+from benchmarks.browser import chromium
 from sdn_guard.cli.main import main
 from tests.test_lab_report import experiment_of, flooded, html_of, logged
 from tests.test_lab_scoring import outage
@@ -25,9 +24,8 @@ TOO_WIDE = """[...document.querySelectorAll('svg, table, pre, dd, p, h1, h2')]
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        quiet = ["--disable-gpu", "--disable-background-networking"]
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture(scope="module")
