@@ -17,6 +17,7 @@ PATHS = (
     "/api/v1/status",
     "/api/v1/blocks?limit=50",
     "/api/v1/blocks",
+    "/api/v1/blocks?limit=50&search=10.1.0.1",
     "/api/v1/events",
     "/api/v1/events?address=10.1.0.1",
     "/metrics",

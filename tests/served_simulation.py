@@ -104,6 +104,9 @@ class ServedSimulation:
             with refusal:
                 return json.load(refusal) | {"code": refusal.code}
 
+    def events(self, query):
+        return self.ask("GET", f"events?{query}")["events"]
+
     def keep_time(self):
         while self.is_running:
             with self.turn:

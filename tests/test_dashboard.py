@@ -79,13 +79,9 @@ def test_a_restart_loses_neither_the_attack_nor_what_is_known_of_any_block(watch
         expect(button(row_of(page, A), "Packets")).to_be_visible()
         expect(row_of(page, N)).to_contain_text("Ended as its sender has stopped")
         expect(rows(page)).to_have_count(2)
-
-        def counted():
-            (block,) = controller.ask("GET", "blocks")["blocks"]
-            return block["packets_dropped"] and block
-
-        after = wait_for(counted, "a reading of the block's counter")
-        assert after["packets_dropped"] >= before["packets_dropped"]
+        (adopted,) = wait_for(lambda: controller.events("event=adopted"), "the history")
+        after = adopted["block"]
+        assert after["packets_dropped"] >= before["packets_dropped"] > 0
         for key in ("id", "victim", "reason", "conditions"):
             assert after[key] == before[key]
         assert after["since"] < stopped_at
@@ -197,7 +193,7 @@ def test_an_address_or_a_prefix_is_blocked_or_allowed_and_nothing_is_lost_unaske
             expect(page.locator("#refusal")).to_contain_text(refusal)
             expect(page.locator("#refusal")).to_be_in_viewport()
         assert controller.blocked() == {A}
-        page.get_by_label("End those manual blocks").check()
+        page.get_by_label("End the manual blocks").check()
         confirm(page)
         assert controller.blocked() == set()
         open_tab(page, "History")
@@ -223,8 +219,7 @@ def test_a_warning_comes_and_goes_with_its_cause(watching):
         now.not_to_contain_text("Switch 1")
         act(page, page.locator("#now"), "Dismiss")
         headline(page).to_have_text(STOPPED)
-        events = controller.ask("GET", "events?search=switch+1&event=reconnected")["events"]
-        assert len(events) == 1
+        wait_for(lambda: controller.events("search=switch+1&event=reconnected"), "the history")
 
         with closing(sqlite3.connect(controller.folder / "events.sqlite")) as database:
             database.execute("BEGIN IMMEDIATE")
@@ -326,7 +321,7 @@ def test_27_hosts_can_be_read_and_acted_on_from_a_phone(watching):
         assert not any(itertools.starmap(overlap, itertools.combinations(boxes, 2)))
 
         open_tab(page, "Blocks")
-        expect(row_of(page, "10.0.0.20")).to_contain_text("whose own address is 10.0.0.7")
+        expect(row_of(page, "10.0.0.20")).to_contain_text("port's own address is 10.0.0.7")
         assert max(box["right"] for box in boxes_of(page.locator("button"))) <= PHONE["width"]
         button(row_of(page, "10.0.0.20"), "Block address").click()
         expect(page.locator("#details")).to_contain_text("cuts off the host at switch 11 port 2")

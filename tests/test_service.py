@@ -10,7 +10,7 @@ import time
 from contextlib import ExitStack, closing
 from ipaddress import ip_network
 from pathlib import Path
-from unittest.mock import AsyncMock
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 from starlette.responses import Response
@@ -22,10 +22,14 @@ from sdn_guard.cli.main import main
 from sdn_guard.errors import UserError
 from sdn_guard.service import store
 from sdn_guard.service.authentication import Authentication
+from sdn_guard.service.block_list import BlockList, as_shown
+from sdn_guard.service.bridge import ServiceBridge
 from sdn_guard.service.search import Search
 from sdn_guard.settings import Settings
+from tests.simulation import Simulation
 
 CHECKOUT = Path(__file__).parents[1]
+STORED_BLOCK = CHECKOUT / "tests/stored/events-v1-block.sql"
 
 
 @pytest.fixture(scope="module")
@@ -120,6 +124,25 @@ def test_a_command_says_so_when_the_service_hangs(tmp_path, monkeypatch):
             main(["status", "--state-directory", str(tmp_path)])
 
 
+@pytest.mark.parametrize(("seconds_left", "is_obeyed"), [(5, True), (-1, False)])
+def test_a_command_that_has_timed_out_is_not_carried_out_later(tmp_path, seconds_left, is_obeyed):
+    guard, link = Simulation(state_directory=tmp_path).guard, Mock()
+    command = {"do": "block", "subject": "10.0.0.1", "seconds": 9, "note": ""}
+    link.exchange.return_value = [{"request": 0, "deadline": time.time() + seconds_left, **command}]
+    ServiceBridge(guard, link, port_name=str).tick(200, {})
+    assert bool(guard.operator.manual_blocks) == is_obeyed
+
+
+def test_a_block_from_before_a_restart_ends_only_once_its_switch_is_back_without_it():
+    (stored,) = re.findall(r"'({.*})'", STORED_BLOCK.read_text(), re.DOTALL)
+    blocks = BlockList()
+    blocks.recall([{"event": "blocked", "block": json.loads(stored) | {"state": "active"}}], [])
+    blocks.advance([], switches=[2])
+    assert not blocks.expired
+    blocks.advance([], switches=[1, 2])
+    assert as_shown(blocks.find(8))["effect"] == "Dropped all it sends. Ended during a restart."
+
+
 def event(age, source="10.0.0.1", detail=""):
     facts = {"event": "blocked", "block_id": 1, "victim": None, "block": None}
     return store.adding_event(
@@ -172,7 +195,7 @@ def test_an_odd_search_finds_nothing(tmp_path, typed):
 def test_the_blocks_of_a_version_1_database_are_listed(tmp_path):
     with closing(sqlite3.connect(tmp_path / "events.sqlite")) as database:
         database.executescript((CHECKOUT / "tests/stored/events-v1.sql").read_text())
-        database.executescript((CHECKOUT / "tests/stored/events-v1-block.sql").read_text())
+        database.executescript(STORED_BLOCK.read_text())
     with running(tmp_path) as service:
         (block,) = json.loads(service.ask("/api/v1/blocks?state=all")[1])["blocks"]
         assert json.loads(service.ask(f"/api/v1/blocks/{block['id']}")[1])["victim"] == "10.0.0.2"

@@ -39,10 +39,10 @@ def register(commands: Commands) -> None:
 
 
 def _block_line(block: dict[str, Any]) -> str:
-    return (
-        f"{block['id']} {block['state']}, {block['seconds_left']:.0f} s left, "
-        f"{block['packets_dropped']:,} dropped: {block['reason']}. {block['effect']}"
-    )
+    facts = f"{block['id']} {block['state']}, {block['seconds_left']:.0f} s left"
+    if block["action"] != "meter":  # whose drops are not counted
+        facts += f", {block['packets_dropped']:,} dropped"
+    return f"{facts}: {block['reason']}. {block['effect']}"
 
 
 def _pardon_line(pardon: dict[str, Any]) -> str:

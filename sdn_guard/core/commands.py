@@ -246,6 +246,7 @@ class InstalledRules:
     foreign: int = 0  # rules that are not ours
     foreign_in_our_way: int = 0  # of those, the ones in our tables that are no mere default
     serials: dict[Rule, int] = field(default_factory=dict)  # of the blocks
+    drops: dict[int, int] = field(default_factory=dict)  # their packets so far, by serial
 
 
 def addressee(command: Command) -> int:

@@ -15,6 +15,7 @@ from sdn_guard.core.configuration import Configuration
 from sdn_guard.core.detection.detector import FloodDetector
 from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.flows.polling import Poller
+from sdn_guard.core.flows.port_traffic import BUSY_PACKET_RATE
 from sdn_guard.core.identities import Counter, Port, Source, address_text, packet_name
 from sdn_guard.core.mitigation.blocks import Block, Blocks
 from sdn_guard.core.mitigation.manual_blocks import subject_text
@@ -28,6 +29,8 @@ from sdn_guard.core.network.hosts import Hosts
 MOST_PORTS, MOST_MACS, MOST_TALKERS, MOST_FLOODS, MOST_PARDONS = 1000, 3, 10, 100, 1000
 # A flood goes on if it was seen this lately, beyond the time between two polls.
 FLOOD_SECONDS = 1.0
+# No rule counts a spared flood, and the model may lose sight of one. It goes on while it is busy.
+SPARED_SECONDS = 10.0
 
 Record = dict[str, Any]
 
@@ -144,10 +147,12 @@ class Overview:
 
     def _spared_floods(self, live: Ints, since: float) -> Iterator[_Flood]:
         table = self.tracker.table
-        flooding = live[self.detector.flooded_at[live] > max(since, 0)]
+        flooded_at = self.detector.flooded_at
+        flooding = live[flooded_at[live] > max(since - SPARED_SECONDS, 0)]
         for row in _fastest(flooding, table.packet_rate, MOST_FLOODS):
             flow, rate = table.flows.key(row), float(table.packet_rate[row])
-            if rate and self.mitigator.spares(row):
+            goes_on = rate > (0 if flooded_at[row] > since else BUSY_PACKET_RATE)
+            if goes_on and self.mitigator.spares(row):
                 why = self.policy.why_spared(flow) or "allowed"  # as most of an aggregate may be
                 yield _Flood(flow.source, flow.direction.destination, rate, why)
 

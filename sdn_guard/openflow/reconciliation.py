@@ -2,7 +2,7 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -93,7 +93,8 @@ def decode_installed_rules(switch: int, body: bytes) -> InstalledRules:
                     flows.append(rule.flow)
     foreign = sum(entry.is_foreign for entry in entries)
     in_our_way = sum(entry.is_in_our_way for entry in entries)
-    return InstalledRules(roles, spare_links, hosts, blocks, flows, foreign, in_our_way, serials)
+    found = roles, spare_links, hosts, blocks, flows, foreign, in_our_way
+    return InstalledRules(*found, serials, _count_drops(entries))
 
 
 def count_rules_in_our_way(body: bytes) -> int:
@@ -102,8 +103,12 @@ def count_rules_in_our_way(body: bytes) -> int:
 
 def decode_drops(body: bytes) -> dict[int, int]:
     """By serial, over each block's rules."""
+    return _count_drops(_entries(body))
+
+
+def _count_drops(entries: Iterable[_Entry]) -> dict[int, int]:
     drops: dict[int, int] = defaultdict(int)
-    for entry in _entries(body):
+    for entry in entries:
         if entry.packets != _UNAVAILABLE and entry.is_among(STOPS):
             drops[entry.serial] += entry.packets
     return drops

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from operator import itemgetter
 from typing import Any
 
 from pydantic import ValidationError
@@ -31,6 +32,7 @@ class BlockList:
         # In force when the last service stopped. Their switches may hold them still.
         self._interrupted: dict[int, Message] = {}
         self._recalled: dict[int, Message] = {}  # those of them that have turned up again
+        self._is_in_order = True
 
     def find(self, block_id: int) -> Message | None:
         return self.current.get(block_id) or self.expired.get(block_id)
@@ -50,7 +52,7 @@ class BlockList:
         """Take a block as the controller tells of it, and give it with all that is known of it."""
         block_id = block["id"]
         if earlier := self._interrupted.pop(block_id, None) or self.expired.pop(block_id, None):
-            self._recalled[block_id] = earlier
+            self._recalled[block_id], self._is_in_order = earlier, False
         known = self.current.get(block_id) or earlier or {}
         block = block | {"has_sample": event == "sampled" or known.get("has_sample", False)}
         if earlier := self._recalled.get(block_id):
@@ -69,6 +71,9 @@ class BlockList:
         for block_id, *fields in progress:
             if block := self.current.get(block_id):
                 block.update(zip(PROGRESS, fields, strict=True))
+        if not self._is_in_order:
+            by_age = sorted(self.current.values(), key=itemgetter("since"))
+            self.current, self._is_in_order = {block["id"]: block for block in by_age}, True
         held = {block_id for block_id, *_ in progress} if self._interrupted else set()
         for block in list(self._interrupted.values()):
             if block["switch"] in switches and block["id"] not in held:

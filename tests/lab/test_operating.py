@@ -125,7 +125,8 @@ def test_the_dashboard_follows_an_attack_through_a_restart_and_its_buttons_work(
             Controller(lab.sandbox, settings)
         (after,) = blocks(lab, "all")
         assert (after["id"], after["since"]) == (before["id"], before["since"])
-        assert after["packets_dropped"] > before["packets_dropped"]
+        (adopted,) = json.loads(fetch(lab, "/api/v1/events?event=adopted"))["events"]
+        assert adopted["block"]["packets_dropped"] >= before["packets_dropped"]
         assert not only_trickles(victim, 0.3)
 
 

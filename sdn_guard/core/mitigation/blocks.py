@@ -12,7 +12,16 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from sdn_guard.core.commands import LIMIT_RATE, Command, Drop, LetPass, RateLimit, ReadDrops, Undrop
+from sdn_guard.core.commands import (
+    LIMIT_RATE,
+    Command,
+    Drop,
+    InstalledRules,
+    LetPass,
+    RateLimit,
+    ReadDrops,
+    Undrop,
+)
 from sdn_guard.core.configuration import Configuration
 from sdn_guard.core.detection.alerts import Alert
 from sdn_guard.core.identities import Packet, Port, Rule, Signature, is_any
@@ -221,11 +230,14 @@ class Blocks:
         facts = rule, note, rate, next(self._serials), settings.block_seconds, now, settings.mode
         return self._register(Block(*facts, action="meter", rate_limit=limit, until=now))
 
-    def adopt(self, rule: Rule, seconds_left: float, serial: int, now: float) -> Block:
+    def adopt(self, rule: Rule, found: InstalledRules, now: float) -> Block:
         """Take over a rule that an earlier controller left in a switch, under the same serial."""
+        serial, seconds_left = found.serials.get(rule, 0), found.blocks[rule]
         is_usable = serial not in self.by_serial and serial.bit_length() <= SERIAL_BITS
         block = self.open(rule, now, note="found in the switch", serial=serial if is_usable else 0)
         block.until, block.is_confirmed, block.last_count = now + seconds_left, True, None
+        # Its count is taken now: setting the switch up deletes the meters, and the entry with one.
+        block.dropped = found.drops.get(serial, 0)
         if rule.protocol is not None:
             block.sighting = Sighting(now, rule.destination, None)
         log.warning("ADOPTED the block of %s, dropping %s", rule.sender, rule)
@@ -331,9 +343,7 @@ class Blocks:
     def count_drops(self, by_serial: Mapping[int, int], now: float) -> None:
         for serial, packets in by_serial.items():
             if block := self.by_serial.get(serial):
-                if block.last_count is None:  # adopted, with what it had dropped before
-                    block.last_count = block.dropped = packets
-                last = block.last_count
+                last = packets if block.last_count is None else block.last_count
                 gained = packets - last if packets >= last else packets  # its switch has restarted
                 block.last_count, block.dropped = packets, block.dropped + gained
                 self.packets_dropped += gained

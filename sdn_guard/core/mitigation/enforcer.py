@@ -128,7 +128,7 @@ class Enforcer:
         commands: list[Command] = []
         known = {block.rule for block in self._blocks.on(switch)}
         for rule in found.blocks.keys() - known:
-            block = self._blocks.adopt(rule, found.blocks[rule], found.serials.get(rule, 0), now)
+            block = self._blocks.adopt(rule, found, now)
             if self._config.settings.mode == "observe" or self._policy.spares_source(rule.sender):
                 # Sent again first, so that the rule carries the cookie by which it is deleted.
                 commands += self._blocks.send(block, now, 1)

@@ -18,9 +18,9 @@ function stateOf(block, isUnknown) {
 // A source address may be spoofed, and the port cannot be.
 function whoIsBehind(block, status) {
   const port = status.topology.ports.find((each) => portName(each) === portName(block));
-  const name = port?.name ? `${portName(block)} (${port.name})` : portName(block);
   const isAnother = port?.addresses.length && !port.addresses.includes(block.source);
-  return isAnother ? `${name}, whose own address is ${someOf(port.addresses, 1)}` : name;
+  const owner = isAnother && `this port's own address is ${someOf(port.addresses, 1)}`;
+  return [portName(block), port?.name, owner].map(aside);
 }
 
 // The reason begins with the sender, and ends with the model's conditions in brackets.
@@ -61,7 +61,7 @@ export function blockRow(block, status) {
   return row(
     block.id,
     cell(stateOf(block, isUnknown), aside(`id ${block.id}`)),
-    cell(make("b", {}, sourceName(block.source)), aside(whoIsBehind(block, status))),
+    cell(make("b", {}, sourceName(block.source)), ...whoIsBehind(block, status)),
     cell(isUnknown && doubt, block.effect),
     cell(...reasonOf(block)),
     numberCell(...timeOf(block, isUnknown)),

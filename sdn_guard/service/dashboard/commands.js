@@ -71,7 +71,8 @@ export function allowButton(label, status, entry = {}) {
   return changeButton(label, status, () => {
     const { fields, values } = termsOf(entry, [...Object.keys(UNITS), FOR_GOOD]);
     const consent = make("input", { type: "checkbox" });
-    const consentField = make("label", { hidden: true }, consent, "End those manual blocks");
+    const consentText = "End the manual blocks that lie within it";
+    const consentField = make("label", { hidden: true }, consent, consentText);
     return {
       question: `Allow ${entry.subject ?? "an address or a prefix"}?`,
       details: [
@@ -119,13 +120,13 @@ export function liftButton(status, block) {
 export function removeBlockButton(status, subject) {
   return changeButton("Unblock", status, () => ({
     question: `Unblock ${subject}?`,
-    details: ["This ends its manual block and its other blocks, at every port.", pardonNotice(status)],
+    details: ["This ends all its blocks, at every port.", pardonNotice(status)],
     verb: "Unblock",
     async act() {
       const answer = await command("DELETE", `blocks/${subject}`);
       const left = [...new Set(answer.blocks.map((block) => block.source))];
-      if (left.length) return said(answer, `Done. Another manual block still covers ${someOf(left)}.`);
-      return said(answer, `${subject} is unblocked.`);
+      const caveat = `Done, but another manual block still covers ${someOf(left)}.`;
+      return said(answer, left.length ? caveat : `${subject} is unblocked.`);
     },
   }));
 }

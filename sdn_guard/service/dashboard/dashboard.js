@@ -25,7 +25,7 @@ function showCommands(status) {
 }
 
 function show(status) {
-  document.body.classList.toggle("stale", Boolean(status.isStale));
+  byId("chart").classList.toggle("stale", Boolean(status.isStale));
   showCommands(status);
   showList(status);
 }
@@ -36,8 +36,8 @@ function showFault(error) {
     byId("sign-in").hidden = false;
     showNoNews("The token is needed", "From here, even reading needs the token.");
   } else if (lastStatus) {
-    const caveat = "What is shown below may no longer be true.";
-    showNoNews(`No news since ${moment(lastStatus.time)}`, `${capitalised(error.message)}. ${caveat}`);
+    const explanation = `${capitalised(error.message)}. What is shown may no longer be true.`;
+    showNoNews(`No news since ${moment(lastStatus.time)}`, explanation);
   } else {
     showNoNews("No news", `${capitalised(error.message)}.`);
   }
@@ -56,7 +56,8 @@ async function refresh() {
     if (!isSilent) showSituation(status);
     drawTraffic(byId("traffic"), status.traffic);
     await loadList(status);
-    if (isSilent) throw new Error(`the controller has been silent for ${duration(status.age_seconds)}`);
+    const silence = duration(status.age_seconds);
+    if (isSilent) throw new Error(`the controller has been silent for ${silence}`);
     if (!isOvertaken()) show(status);
   } catch (error) {
     if (!isOvertaken()) showFault(error);

@@ -7,9 +7,10 @@ import { read } from "./api.js";
 import { blockRow } from "./blocks.js";
 import * as commands from "./commands.js";
 import { aside, buttonCell, cell, chip, make, numberCell, row } from "./dom.js";
+import { hostRow } from "./hosts.js";
 import * as words from "./words.js";
 
-const { counted, dateAndTime, duration, moment, portName, senderName, sourceName, whole } = words;
+const { dateAndTime, duration, moment, portName, senderName, sourceName, whole } = words;
 export const PAGE = 50;
 
 function byOffset(path, key, totalKey = "total") {
@@ -33,39 +34,11 @@ function untilCell(until, status) {
   return cell(`${duration(until - status.time)} left`, aside(`until ${moment(until)}`));
 }
 
-function hostRow(host, status) {
-  const [address, ...others] = host.addresses;
-  const moreMacs = host.mac_count - host.macs.length;
-  const sentFrom = host.unconfirmed.join(", ");
-  const isVictim = host.addresses.some((each) => status.victims.includes(each));
-  const floods = status.floods.filter((flood) => portName(flood) === portName(host));
-  const entry = address && { subject: address };
-  return row(
-    portName(host),
-    cell(
-      address ? make("b", {}, address) : "Address not known yet",
-      aside(others.join(", ")),
-      aside(sentFrom && `has sent as ${sentFrom}, which it has not confirmed`),
-    ),
-    cell(host.name, aside(portName(host))),
-    cell(host.macs.join(", "), aside(moreMacs && `and ${whole(moreMacs)} more`)),
-    cell(
-      isVictim && chip("under attack", "warning"),
-      floods.length && chip("flooding", "alarm"),
-      host.blocks && chip(counted(host.blocks, "block"), "active"),
-      host.shared && chip("several sources", "plain"),
-    ),
-    buttonCell(
-      entry && status.mode !== "observe" && commands.blockButton("Block address", status, entry),
-      entry && commands.allowButton("Allow", status, entry),
-    ),
-  );
-}
-
 function manualBlockRow({ address, note, until }, status) {
+  const caveat = status.mode === "observe" && "not in force in observe mode";
   return row(
     address,
-    cell(make("b", {}, address), aside(status.mode === "observe" && "not in force in observe mode")),
+    cell(make("b", {}, address), aside(caveat)),
     untilCell(until, status),
     cell(note),
     buttonCell(

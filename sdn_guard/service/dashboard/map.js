@@ -1,6 +1,7 @@
 // The network as a tree on its side, with one line for each host, so that no labels overlap.
 
 import { draw, make } from "./dom.js";
+import { isFlooding, isUnderAttack } from "./hosts.js";
 import { portName, whole } from "./words.js";
 
 const MOST_SWITCHES = 100;
@@ -44,8 +45,8 @@ function layOut(switches, links, ports) {
 }
 
 function standingOf(port, status) {
-  if (status.floods.some((flood) => portName(flood) === portName(port))) return ["alarm", "flooding"];
-  if (port.addresses.some((each) => status.victims.includes(each))) return ["warning", "under attack"];
+  if (isFlooding(port, status)) return ["alarm", "flooding"];
+  if (isUnderAttack(port, status)) return ["warning", "under attack"];
   const hasBlock = status.blocked_ports.some(([id, at]) => id === port.switch && at === port.port);
   return hasBlock ? ["active", "has a block"] : ["plain", ""];
 }

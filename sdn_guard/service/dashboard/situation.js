@@ -67,8 +67,10 @@ function* faults(status) {
 
 function* floods(status) {
   const listed = status.floods.slice(0, FLOODS_LISTED);
+  // By name, since an order by rate would change every second. "Not stopped" comes first.
+  const keyOf = (flood) => `${RESPONSES[flood.response]} ${senderName(flood)} ${flood.victim}`;
+  listed.sort((a, b) => keyOf(a).localeCompare(keyOf(b), "en", { numeric: true }));
   // One source may flood one victim in several ways.
-  const keyOf = (flood) => `${senderName(flood)} ${flood.victim} ${flood.response}`;
   for (const [key, alike] of Map.groupBy(listed, keyOf)) {
     const [flood] = alike;
     const rate = alike.reduce((sum, each) => sum + each.packet_rate, 0);
@@ -79,7 +81,8 @@ function* floods(status) {
     yield item(key, flood.response === "stopped" ? "warning" : "alarm", text, button);
   }
   if (floodCount(status) > listed.length) {
-    yield item("more", "warning", `And ${counted(floodCount(status) - listed.length, "more flood")}.`);
+    const unlisted = counted(floodCount(status) - listed.length, "more flood");
+    yield item("more", "warning", `And ${unlisted}.`);
   }
   if (listed.length || !status.topology.switches.length) return;
   let text = "No flood is seen.";

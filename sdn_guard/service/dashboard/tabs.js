@@ -11,6 +11,7 @@ let list = LISTS[0];
 let positions = []; // of each page after the first, as far as the one that is open
 let page = null;
 let shownQuery = null;
+let isTurning = false; // another page has been asked for, and `page` is still the old one
 let latestLoad = 0;
 
 const askForRefresh = () => dispatchEvent(new Event("outdated"));
@@ -24,7 +25,7 @@ function query() {
 }
 
 function open(chosen) {
-  [list, positions, page] = [chosen, [], null];
+  [list, page] = [chosen, null];
   for (const tab of byId("tabs").children) tab.ariaCurrent = tab.textContent === list.name;
   const choices = list.filter?.choices ?? [];
   filter.replaceChildren(...choices.map(([value, text]) => make("option", { value }, text)));
@@ -37,13 +38,13 @@ function open(chosen) {
   byId("empty").textContent = "";
   byId("columns").replaceChildren(...(list.columns ?? []).map((name) => make("th", {}, name)));
   rows.replaceChildren();
-  latestLoad++;
-  askForRefresh();
+  turnTo([]);
 }
 
 function turnTo(newPositions) {
   positions = newPositions;
-  byId("next").disabled = true; // until it is known where the page after this one begins
+  isTurning = true;
+  byId("previous").disabled = byId("next").disabled = true;
   latestLoad++;
   askForRefresh();
 }
@@ -55,6 +56,7 @@ function labelled(row) {
 }
 
 function showPager() {
+  if (isTurning) return;
   const first = positions.length * PAGE;
   const range = `${whole(first + 1)}–${whole(first + page.items.length)}`;
   const text = page.total === undefined ? range : `${range} of ${whole(page.total)}`;
@@ -64,7 +66,7 @@ function showPager() {
 }
 
 function whyEmpty() {
-  if (page.fault) return capitalised(`${page.fault}.`);
+  if (page.fault) return "";
   const isNarrowed = query().search.trim() || filter.selectedIndex > 0;
   return isNarrowed ? "Nothing matches." : (list.empty ?? "");
 }
@@ -72,8 +74,10 @@ function whyEmpty() {
 // Shows the page that was loaded last.
 export function showList(status) {
   if (!page) return;
-  setText(byId("hint"), list.hint(status));
-  showRows(rows, page.items.map((item) => labelled(list.row(item, status))));
+  const known = { ...status, isStale: status.isStale || Boolean(page.fault) };
+  setText(byId("hint"), page.fault ? capitalised(`${page.fault}.`) : list.hint(status));
+  byId("lists").classList.toggle("stale", known.isStale);
+  showRows(rows, page.items.map((item) => labelled(list.row(item, known))));
   byId("table").hidden = !rows.children.length;
   setText(byId("empty"), page.items.length ? "" : whyEmpty());
   showPager();
@@ -82,17 +86,18 @@ export function showList(status) {
 
 export async function loadList(status) {
   const [thisLoad, asked] = [++latestLoad, query()];
+  const isAsBefore = () => page && JSON.stringify(asked) === shownQuery;
   let loaded;
   try {
     loaded = await list.load(asked, status);
   } catch (error) {
-    if (!error.status) throw error;
-    loaded = { items: [], fault: error.message };
+    loaded = { ...(isAsBefore() ? page : { items: [] }), fault: error.message };
   }
   if (thisLoad !== latestLoad) return;
-  if (!loaded.items.length && positions.length) return turnTo(positions.slice(0, -1));
-  if (JSON.stringify(asked) !== shownQuery) rows.replaceChildren();
-  [page, shownQuery] = [loaded, JSON.stringify(asked)];
+  const isPastTheEnd = positions.length && !loaded.items.length && !loaded.fault;
+  if (isPastTheEnd) return turnTo(positions.slice(0, -1));
+  if (!isAsBefore()) rows.replaceChildren();
+  [page, shownQuery, isTurning] = [loaded, JSON.stringify(asked), false];
 }
 
 export function setUpTabs() {
