@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sdn_guard.captures.matching import Keys, address_keys, mixed
+from sdn_guard.captures.matching import Keys, address_keys, grouped, mixed
 from sdn_guard.captures.packets import Packets
 from sdn_guard.core.arrays import Bools, Ints
 from sdn_guard.core.identities import TCP, UDP
@@ -32,9 +32,8 @@ class Copies:
             return np.zeros(len(packets), np.bool_)
 
         content = np.append(_fingerprints(earlier), _fingerprints(packets))
-        order = np.argsort(content, kind="stable")
+        order, is_new = grouped(content)
         time = np.append(earlier.time, packets.time)[order]
-        is_new = _begins_a_run(content[order])
         is_new[1:] |= np.diff(time) > _LONGEST_TRANSIT_SECONDS
         # From here on, packets that are alike and close in time have the same number.
         kind = is_new.cumsum()
@@ -64,13 +63,9 @@ def _fingerprints(packets: Packets) -> Keys:
     return np.where(is_ip, of_ip, mixed(*octets[:, :ARP_BYTES].copy().view(np.uint32).T))
 
 
-def _begins_a_run(values: Keys) -> Bools:
-    return np.append(True, values[1:] != values[:-1])
-
-
 def _earlier_equals(values: Keys) -> Ints:
     """For each value, how many before it are the same."""
-    order, places = np.argsort(values, kind="stable"), np.arange(len(values))
+    (order, is_first), places = grouped(values), np.arange(len(values))
     counts = np.empty(len(values), np.int64)
-    counts[order] = places - np.maximum.accumulate(places * _begins_a_run(values[order]))
+    counts[order] = places - np.maximum.accumulate(places * is_first)
     return counts

@@ -1,6 +1,7 @@
 """Sort captured packets as a switch's count table would."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,22 @@ def mixed(*columns: Any) -> Keys:
     """A 64-bit hash of whole numbers."""
     key = np.zeros(len(columns[0]), np.uint64)
     for column, mixer in zip(columns, _MIXERS, strict=False):
-        key = (key ^ np.asarray(column).astype(np.uint64)) * mixer
-        key ^= key >> np.uint64(29)
+        key ^= np.asarray(column).astype(np.uint64, copy=False)
+        key *= mixer
+        key ^= key >> 29
     return key
+
+
+def grouped(keys: Keys) -> tuple[Ints, Bools]:
+    """An order that brings equal hashes together, earliest first; and where in it a group begins.
+
+    Each hash gives its low bits to its index, since sorting is ten times as fast as `argsort`.
+    """
+    bits = len(keys).bit_length()
+    packed = np.sort(keys >> bits << bits | np.arange(len(keys), dtype=np.uint64))
+    begins = np.ones(len(keys), np.bool_)
+    begins[1:] = (packed[1:] ^ packed[:-1]) >> bits > 0
+    return (packed & (1 << bits) - 1).astype(np.int64), begins
 
 
 def address_keys(addresses: Octets) -> Keys:
@@ -33,6 +47,7 @@ def address_keys(addresses: Octets) -> Keys:
     return mixed(*np.ascontiguousarray(addresses).view(np.uint64).T)
 
 
+@lru_cache(maxsize=4096)
 def _key_of_address(address: bytes) -> Keys:
     padded = np.frombuffer(address.ljust(16, b"\0"), np.uint8)[None]
     return np.array([_ANY]) if is_any(address) else address_keys(padded)
@@ -62,14 +77,16 @@ def sort_packets(packets: Packets) -> Sorted:
     protocol, counter = _classify(packets, datagrams)
 
     sources, destinations = np.zeros((2, len(packets), 16), np.uint8)
-    sources[:, :4], destinations[:, :4] = octets[:, 12:16], octets[:, 16:20]
-    sources[is_arp, :4], destinations[is_arp, :4] = octets[is_arp, 14:18], octets[is_arp, 24:28]
-    long = np.flatnonzero(datagrams.is_ipv6)
+    for addresses, at in ((sources, 12), (destinations, 16)):
+        addresses.view(np.uint32)[:, 0] = octets[:, at : at + 4].view(np.uint32)[:, 0]
+    arp, long = np.flatnonzero(is_arp), np.flatnonzero(datagrams.is_ipv6)
+    sources[arp, :4], destinations[arp, :4] = octets[arp, 14:18], octets[arp, 24:28]
     sources[long], destinations[long] = octets[long, 8:24], octets[long, 24:40]
     source, anyone = address_keys(sources), np.full(len(packets), _ANY)
     destination = np.where(np.isin(protocol, RESOLUTION), anyone, address_keys(destinations))
     ends = (source, destination), (source, anyone), (anyone, destination), (anyone, anyone)
-    keys = np.stack([mixed(*each, protocol << 1 | datagrams.is_ipv6) for each in ends], axis=1)
+    kind = (protocol << 1 | datagrams.is_ipv6).astype(np.uint64)
+    keys = np.stack([mixed(*each, kind) for each in ends]).T
     return Sorted(packets, datagrams, sources, destinations, protocol, counter, keys)
 
 
@@ -101,11 +118,11 @@ def continues_a_connection(found: Sorted) -> Bools:
     """TCP segments that follow on from an earlier one: proof of a peer, though it be unseen."""
     datagrams = found.datagrams
     at = np.flatnonzero((found.protocol == TCP) & (found.counter == Counter.PLAIN))
-    connection = mixed(found.keys[at, 0], number_at(datagrams.transport[at], 0, 4))
-    order = np.argsort(connection, kind="stable")
-    at, transport = at[order], datagrams.transport[at[order]]
-    steps = [np.abs(np.diff(number_at(transport, offset, 4))) for offset in (4, 8)]
-    follows = (np.diff(connection[order]) == 0) & (sum(steps) > 0) & (np.maximum(*steps) < 1 << 20)
+    words = datagrams.transport.view(">u4")
+    order, is_first = grouped(mixed(found.keys[:, 0][at], words[:, 0][at]))
+    at = at[order]
+    steps = [np.abs(np.diff(words[:, word][at].astype(np.int64))) for word in (1, 2)]
+    follows = ~is_first[1:] & (sum(steps) > 0) & (np.maximum(*steps) < 1 << 20)
     continues = np.zeros(len(found.protocol), np.bool_)
     continues[at[1:][follows]] = True
     # Where a short snap length has cut the numbers off, there is no proof against it either.

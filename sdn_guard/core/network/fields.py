@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sdn_guard.core.arrays import Bools, Floats, Ints
@@ -66,7 +65,9 @@ def windows(data: Octets, starts: Ints, width: int) -> Octets:
     """`width` bytes from each start, with zeros past the end."""
     if starts.max(initial=0) + width > len(data):
         data, starts = np.append(data, np.zeros(width, np.uint8)), np.minimum(starts, len(data))
-    taken: Octets = sliding_window_view(data, width)[starts]
+    # Taken as single items, the windows are copied twice as fast as rows of bytes would be.
+    items: Any = np.ndarray(len(data) - width + 1, f"V{width}", data.data, strides=(1,))
+    taken: Octets = items[starts].view(np.uint8).reshape(-1, width)
     return taken
 
 
