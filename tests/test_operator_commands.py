@@ -2,11 +2,12 @@
 
 from ipaddress import ip_address, ip_network
 
+import numpy as np
 import pytest
 
 from sdn_guard.core.commands import InstalledRules, Undrop
 from sdn_guard.core.detection import detector
-from sdn_guard.core.identities import ICMP, TCP, UDP, Port
+from sdn_guard.core.identities import ICMP, TCP, UDP, Direction, Flow, Port
 from sdn_guard.core.mitigation import manual_blocks
 from sdn_guard.detectors import load_model
 from sdn_guard.errors import UserError
@@ -203,6 +204,17 @@ def test_a_flood_is_reported_for_as_long_as_it_lasts_whatever_becomes_of_it(sett
     assert overview(simulation)["victims"] == [V]
     simulation.run(2.5)
     assert responses(simulation) == []
+
+
+@pytest.mark.parametrize("flows", [3, 700, 4000])
+def test_the_top_talkers_are_the_fastest_flows(flows):
+    simulation, draw = Simulation(), np.random.default_rng(flows)
+    table, rates = simulation.table, draw.integers(0, 5000, flows) * draw.integers(0, 2, flows)
+    ends = (Direction(n.to_bytes(4), AT_A, UDP) for n in range(flows))
+    rows = [table.add(Flow(HOMES[N], each), None, simulation.now) for each in ends]
+    table.note_rates(np.array(rows), rates, simulation.now)
+    reported = [each["packet_rate"] for each in overview(simulation)["talkers"]]
+    assert reported == sorted(rates[rates > 0], reverse=True)[:10]
 
 
 def test_a_manual_block_is_no_attack_unless_a_flood_meets_it():

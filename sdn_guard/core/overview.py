@@ -4,6 +4,7 @@ import heapq
 from collections import Counter as Tally
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -31,8 +32,11 @@ MOST_PORTS, MOST_MACS, MOST_TALKERS, MOST_FLOODS, MOST_PARDONS = 1000, 3, 10, 10
 FLOOD_SECONDS = 1.0
 # No rule counts a spared flood, and the model may lose sight of one. It goes on while it is busy.
 SPARED_SECONDS = 10.0
+SAMPLE_STEP = 64
 
 Record = dict[str, Any]
+# Every report names the same hosts.
+_host_text = lru_cache(maxsize=4 * MOST_PORTS)(address_text)
 
 
 class _Flood(NamedTuple):
@@ -59,15 +63,14 @@ class Overview:
     operator: OperatorCommands
 
     def report(self, now: float) -> Record:
-        rows = self.tracker.table.live_rows()
         full = (each.network for each in self.operator.manual_blocks if each.is_full)
         return {
             "topology": self._topology(),
-            "talkers": self._top_talkers(rows, now),
-            **self._floods(rows, now),
+            "talkers": self._top_talkers(now),
+            **self._floods(now),
             "pardons": self._pardons(now),
             "full_manual_blocks": list(map(subject_text, islice(full, MOST_FLOODS))),
-            "flows": len(rows),
+            "flows": len(self.tracker.table.flows),
             "packets_received": round(self.poller.packets_received),
             "packets_dropped": self.blocks.packets_dropped,
         }
@@ -88,21 +91,21 @@ class Overview:
         return {
             "switch": port.switch,
             "port": port.number,
-            "addresses": list(map(address_text, addresses)),
-            "unconfirmed": list(map(address_text, unconfirmed)),
+            "addresses": list(map(_host_text, addresses)),
+            "unconfirmed": list(map(_host_text, unconfirmed)),
             "macs": [mac.hex(":") for mac in islice(macs, MOST_MACS)],
             "mac_count": len(macs),
             "shared": self.hosts.is_shared(port),
         }
 
-    def _top_talkers(self, live: Ints, now: float) -> list[Record]:
+    def _top_talkers(self, now: float) -> list[Record]:
         table, drops = self.tracker.table, self.tracker.drops
         # A narrow block comes before counting, so its flow's entries see only the trickle.
         stopped: dict[int, float] = {}
         for block in self.blocks.against_floods():
             if block.rule.precedes_counting and (row := table.flows.number(block.rule.flow)):
                 stopped[row] = stopped.get(row, 0) + block.offered_rate
-        candidates = [*_fastest(live, table.packet_rate, MOST_TALKERS), *stopped]
+        candidates = [*_busiest(table.in_use(table.packet_rate)), *stopped]
         rates = {row: float(table.packet_rate[row]) + stopped.get(row, 0) for row in candidates}
         rows = np.array(heapq.nlargest(MOST_TALKERS, rates, key=rates.__getitem__), np.int64)
         have_blocks = (drops.blocked_until(rows) > now) | drops.is_partly_stopped(rows, now)
@@ -120,10 +123,10 @@ class Overview:
             )
         return [each for each in talkers if each["packet_rate"] > 0]
 
-    def _floods(self, live: Ints, now: float) -> Record:
+    def _floods(self, now: float) -> Record:
         """The floods that go on now: those that nothing stops first, and then the fastest."""
         since = now - FLOOD_SECONDS - self.config.settings.slowest_poll
-        floods = [*self._floods_with_blocks(since), *self._spared_floods(live, since)]
+        floods = [*self._floods_with_blocks(since), *self._spared_floods(since)]
         floods.sort(key=lambda flood: (flood.response == "stopped", -(flood.rate or 0)))
         victims = dict.fromkeys(flood.victim for flood in floods)
         return {
@@ -145,10 +148,10 @@ class Overview:
             if (seen := block.sighting) and seen.time > since:
                 yield _Flood(block.rule.sender, seen.victim, seen.rate, _response(block))
 
-    def _spared_floods(self, live: Ints, since: float) -> Iterator[_Flood]:
+    def _spared_floods(self, since: float) -> Iterator[_Flood]:
         table = self.tracker.table
-        flooded_at = self.detector.flooded_at
-        flooding = live[flooded_at[live] > max(since - SPARED_SECONDS, 0)]
+        flooded_at = table.in_use(self.detector.flooded_at)
+        flooding = np.flatnonzero(flooded_at > max(since - SPARED_SECONDS, 0))
         for row in _fastest(flooding, table.packet_rate, MOST_FLOODS):
             flow, rate = table.flows.key(row), float(table.packet_rate[row])
             goes_on = rate > (0 if flooded_at[row] > since else BUSY_PACKET_RATE)
@@ -178,6 +181,16 @@ def _whom(whom: Source | bytes) -> Record:
         return {"source": address_text(whom), "switch": None, "port": None}
     port, address = whom
     return {"source": address_text(address), "switch": port.switch, "port": port.number}
+
+
+def _busiest(rates: Floats) -> list[int]:
+    """The rows of the top talkers, found without copying the column.
+
+    None of them is slower than the last of the top talkers in a sample of the rows.
+    """
+    sample = np.sort(rates[::SAMPLE_STEP])
+    least = sample[-MOST_TALKERS] if len(sample) >= MOST_TALKERS else 0
+    return _fastest(np.flatnonzero(rates >= least if least else rates > 0), rates, MOST_TALKERS)
 
 
 def _fastest(rows: Ints, rates: Floats, count: int) -> list[int]:

@@ -4,7 +4,7 @@ import asyncio
 import io
 import time
 from collections import Counter as Tally
-from operator import itemgetter
+from operator import countOf, itemgetter
 from typing import Annotated, Any, Literal
 
 import dpkt
@@ -43,9 +43,9 @@ async def status(state: Ours, request: Request) -> Response:
             "victims": trends.victims,
             "last_flood": trends.last_flood,
             "lost_switches": [{"switch": switch, "since": since} for switch, since in lost],
-            "blocks": Tally(block["state"] for block in blocks),
-            "rate_limits": sum(block["action"] == "meter" for block in active),
-            "awaiting_approval": sum(block["awaits_approval"] for block in blocks),
+            "blocks": Tally(map(itemgetter("state"), blocks)),
+            "rate_limits": countOf(map(itemgetter("action"), active), "meter"),
+            "awaiting_approval": sum(map(itemgetter("awaits_approval"), blocks)),
             "blocked_ports": sorted(set(map(_port_of, active)))[:_MOST_BLOCKED_PORTS],
             "pardon_seconds": state.settings.pardon_seconds,
             "history_fault": state.history.fault,

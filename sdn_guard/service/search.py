@@ -1,6 +1,7 @@
 """What an operator types to find blocks, events and list entries."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from socket import AF_INET, AF_INET6, inet_pton
 
@@ -30,24 +31,27 @@ class Search:
     ) -> bool:
         if self.block_id is not None:
             return block_id == self.block_id
+        if self.spellings:
+            return source in self.spellings or victim in self.spellings
         if self.network:
             return _overlaps(source, self.network) or _overlaps(victim, self.network)
         return self.text in f"{source or ''} {victim or ''} {text}".lower()
 
-    def spellings(self) -> list[str]:
+    @cached_property
+    def spellings(self) -> frozenset[str]:
         """If it is one address: that address, and every prefix that holds it."""
         if not self.network or self.network.num_addresses > 1:
-            return []
+            return frozenset()
         lengths = range(self.network.max_prefixlen + 1)
         prefixes = (self.network.supernet(new_prefix=length) for length in lengths)
-        return [str(ip_address(self.network.network_address.packed)), *map(str, prefixes)]
+        return frozenset(map(str, [ip_address(self.network.network_address.packed), *prefixes]))
 
 
 def _overlaps(subject: str | None, network: IPv4Network | IPv6Network) -> bool:
     """Whether an address or a prefix shares any address with the network."""
     address, _, length = (subject or "").partition("/")
     try:
-        # Ten times as fast as the ipaddress module, and this is done for every row.
+        # Faster than the ipaddress module, and this is done for every row.
         number = int.from_bytes(inet_pton(AF_INET if network.version == 4 else AF_INET6, address))
     except OSError:  # "any", or of the other family
         return False

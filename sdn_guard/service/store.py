@@ -149,12 +149,12 @@ def read_last_events_of_blocks(path: Path, among: int) -> list[dict[str, Any]]:
 
 
 def _finding(number: int, search: Search) -> Statement:
-    """The condition for a search: in SQL alone where it can be, which is ten times as fast."""
+    """The condition for a search: in SQL alone where it can be, which is faster."""
     if search.block_id is not None:
         return "block_id = ?", (search.block_id,)
-    if spellings := search.spellings():
-        among = "(source IN (SELECT value FROM json_each(?)) OR victim = ?)"
-        return among, (json.dumps(spellings), spellings[0])
+    if spellings := tuple(search.spellings):
+        marks = ", ".join("?" for _ in spellings)
+        return f"(source IN ({marks}) OR victim IN ({marks}))", (*spellings, *spellings)
     return f"finds_{number}(block_id, source, victim, detail)", ()
 
 

@@ -189,6 +189,10 @@ class FlowTable:
     def live_rows(self) -> Ints:
         return np.flatnonzero(self.handle[: self._rows_used + 1])
 
+    def in_use(self, column: Floats) -> Floats:
+        """A view of a column, as far as its last row that has ever held a flow."""
+        return column[: self._rows_used + 1]
+
     def port_rows(self, port: Port) -> Ints:
         return np.array(self.rows_at.get(port, ()), np.int64)
 

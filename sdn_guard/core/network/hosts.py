@@ -86,14 +86,14 @@ class Hosts:
 
     def addresses(self, port: Port) -> list[bytes]:
         """Those that the port has given as its own in ARP or neighbour discovery, IPv4 first."""
-        residents = self._residents.get(port) or _Residents()
-        given = dict.fromkeys([*residents.declared, *residents.claims])
-        return sorted((each for each in given if not each.startswith(_LINK_LOCAL)), key=len)
+        residents = self._residents.get(port)
+        given = dict.fromkeys(residents.declared + residents.claims) if residents else {}
+        return sorted([each for each in given if not each.startswith(_LINK_LOCAL)], key=len)
 
     def first_sent_from(self, port: Port) -> list[bytes]:
         """The source of its first packet of each family, which may have been spoofed."""
-        residents = self._residents.get(port) or _Residents()
-        return sorted(residents.first_address.values(), key=len)
+        residents = self._residents.get(port)
+        return list(residents.first_address.values()) if residents else []
 
     def claims(self, port: Port) -> list[bytes]:
         return self._residents[port].claims if port in self._residents else []
