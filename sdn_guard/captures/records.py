@@ -109,8 +109,8 @@ def _walk(section: Section, data: Octets, at: int) -> tuple[Ints, int]:
     """Where each whole record starts, and where the last one ends.
 
     Only a record's length says where the next one starts, and a Python loop over them all would
-    be the slowest part of a scan. So the section guesses at many starts at once. A guess is believed
-    only if the record before it ends there, and the loop steps over whatever was not guessed.
+    be the slowest part of a scan. So the section guesses at many starts at once. A guess is
+    believed only if the record before it ends there, and the loop steps over what was not guessed.
     """
     runs: list[Any] = [np.zeros(0, np.int64)]
     while section.length_at(data, at):
