@@ -122,6 +122,18 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, content, cause):
         read(tmp_path, content)
 
 
+def test_rows_keep_their_cells_and_numbers_wherever_a_batch_ends(tmp_path, monkeypatch):
+    rows = ROWS[:40].assign(note='one,\n"two"\n,three')
+    for size in (50, 333, 1000):
+        monkeypatch.setattr("sdn_guard.datasets.sheet._BATCH_BYTES", size)
+        table = read(tmp_path, rows.to_csv(index=False))
+        assert table.features["tx_bytes"].tolist() == rows["tx_bytes"].tolist()
+        with pytest.raises(UserError, match="row 32: 24 cells"):
+            read(tmp_path, with_cell(30, "dur", "1,2").replace("\n", "\n \n", 2))
+    with pytest.raises(UserError, match="row 2, column note: a quotation mark is not closed"):
+        read(tmp_path, 'a,label,note\n1,0,"x\n2,1,y\n')
+
+
 def test_files_that_do_not_belong_together_are_refused_in_either_order(tmp_path):
     ROWS.to_csv(tmp_path / "whole.csv", index=False)
     ROWS.drop(columns="pktrate").to_csv(tmp_path / "short.csv", index=False)

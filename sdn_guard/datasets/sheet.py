@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,7 +19,13 @@ from pyarrow import parquet
 from sdn_guard.datasets import workbook
 from sdn_guard.datasets.cells import Batch
 from sdn_guard.datasets.dialects import Dialect, find_dialect, is_json_lines, read_head
-from sdn_guard.datasets.text import DAMAGE, Utf8Stream, open_text
+from sdn_guard.datasets.text import (
+    DAMAGE,
+    MAX_LINE_CHARACTERS,
+    open_text,
+    whole_rows,
+    without_marks,
+)
 from sdn_guard.errors import UserError
 
 MAX_COLUMNS = 5000
@@ -88,7 +95,7 @@ class Sheet:
                 return find_dialect(self.path, head, rest)
         # Zeek leaves out a field that is unset, so only the whole log shows the columns.
         with opened() as text:
-            whole = arrow_json.read_json(io.BufferedReader(Utf8Stream(text, str)))
+            whole = arrow_json.read_json(_for_arrow(without_marks(text.read())))
         self._read = partial(_read_json, whole)
         return Dialect(whole.column_names, whole.column_names, lines_above=0)
 
@@ -101,56 +108,74 @@ class Sheet:
 
     def _read_separated(self, opened: Callable[[], IO[str]]) -> Parts:
         dialect = self._dialect
+        with opened() as text, ThreadPoolExecutor(1) as ahead:
+            for _ in range(done := dialect.lines_above):
+                text.readline(MAX_LINE_CHARACTERS)
+            pieces = map(dialect.rewrite, whole_rows(text, _BATCH_BYTES, dialect.quote))
+            prepared = map(_for_arrow, filter(None, pieces))
+            coming = ahead.submit(next, prepared, None)  # is unpacked while this one is parsed
+            while (piece := coming.result()) is not None:
+                coming = ahead.submit(next, prepared, None)
+                rows, columns, done = self._parse(piece, done)
+                yield rows, [_unpadded(cells, dialect) for cells in columns]
+
+    def _parse(self, piece: Any, above: int) -> tuple[Any, list[Any], int]:
+        """The row numbers and columns of a piece below `above` lines, and where it ends."""
+        dialect = self._dialect
         blank: list[int] = []  # lines with the wrong number of cells, and nothing in them
         faults: list[str] = []
 
         def on_ragged_row(row: Any) -> str:
             if not row.text.strip(f'{dialect.separator} \t"\x1a'):
-                blank.append(row.number)
+                blank.append(row.number - 1)
                 return "skip"
             first = "the header" if self.has_header else "the first row"
             faults.append(
-                f"{self.path}, row {row.number}: {row.actual_columns} cells, "
+                f"{self.path}, row {above + row.number}: {row.actual_columns} cells, "
                 f"where {first} has {row.expected_columns}"
             )
             return "error"
 
-        keys, done = [str(at) for at in range(len(self.names))], dialect.lines_above
+        keys = [str(at) for at in range(len(self.names))]
         try:
-            with opened() as text:
-                for batch in arrow_csv.open_csv(
-                    io.BufferedReader(Utf8Stream(text, dialect.rewrite)),
-                    arrow_csv.ReadOptions(
-                        use_threads=False,
-                        block_size=_BATCH_BYTES,
-                        skip_rows=done,
-                        column_names=keys,
-                    ),
-                    arrow_csv.ParseOptions(
-                        delimiter=dialect.separator,
-                        quote_char=dialect.quote or False,
-                        escape_char=dialect.escape or False,
-                        newlines_in_values=True,
-                        ignore_empty_lines=False,
-                        invalid_row_handler=on_ragged_row,
-                    ),
-                    arrow_csv.ConvertOptions(
-                        column_types=dict.fromkeys(keys, pa.string()),
-                        null_values=dialect.empty,
-                        check_utf8=False,
-                        strings_can_be_null=True,
-                    ),
-                ):
-                    lines = done + 1 + np.arange(len(batch) + len(blank))
-                    rows = lines[~np.isin(lines, blank)][: len(batch)]
-                    done = int(rows.max(initial=done))
-                    blank[:] = [line for line in blank if line > done]
-                    yield rows, [_unpadded(cells, dialect) for cells in batch.columns]
-        except pa.ArrowInvalid as error:
+            table = arrow_csv.read_csv(
+                piece,
+                arrow_csv.ReadOptions(
+                    use_threads=False, block_size=piece.size(), column_names=keys
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=dialect.separator,
+                    quote_char=dialect.quote or False,
+                    escape_char=dialect.escape or False,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=on_ragged_row,
+                ),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(keys, pa.string()),
+                    null_values=dialect.empty,
+                    check_utf8=False,
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid:
             if faults:
                 raise UserError(faults[0]) from None
-            if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
-                raise
+            raise
+        lines = above + 1 + np.arange(len(table) + len(blank))
+        rows = np.delete(lines, blank)
+        columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+        if len(rows) and (columns[-1][-1].as_py() or "").endswith("\n"):
+            place = f"row {rows[-1]}, column {self.names[-1]}"
+            raise UserError(f"{self.path}, {place}: a quotation mark is not closed")
+        return rows, columns, above + len(lines)
+
+
+def _for_arrow(text: str) -> Any:
+    """In Arrow's own memory: its threads can deadlock if they have to call back into Python."""
+    copy = pa.BufferOutputStream()
+    copy.write(text.encode())
+    return pa.BufferReader(copy.getvalue())
 
 
 def _read_json(whole: Any) -> Parts:

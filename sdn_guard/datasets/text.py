@@ -6,7 +6,7 @@ import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from compression import zstd
 from pathlib import Path
 from typing import IO, Any
@@ -46,22 +46,15 @@ def without_marks(text: str) -> str:
     return text.replace("\ufeff", "")
 
 
-class Utf8Stream(io.RawIOBase):
-    """The text as bytes for Arrow. It passes through `rewrite`, some whole lines at a time."""
-
-    def __init__(self, text: IO[str], rewrite: Callable[[str], str]) -> None:
-        self._text, self._rewrite = text, rewrite
-        self._waiting = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not self._waiting:
-            if not (lines := self._text.read(len(buffer))):
-                return 0
-            lines += self._text.readline(MAX_LINE_CHARACTERS)
-            self._waiting = memoryview(self._rewrite(without_marks(lines)).encode())
-        given, self._waiting = self._waiting[: len(buffer)], self._waiting[len(buffer) :]
-        buffer[: len(given)] = given
-        return len(given)
+def whole_rows(text: IO[str], size: int, quote: str | None) -> Iterator[str]:
+    """Pieces of about this size. Each ends at a line's end, and outside quotation marks."""
+    while piece := text.read(size):
+        lines, added = [piece + text.readline(MAX_LINE_CHARACTERS)], 0
+        marks = lines[0].count(quote) if quote and quote in lines[0] else 0
+        # A mark may also stand alone, as in 19", so the search for its partner is limited.
+        while quote and marks % 2 and added < MAX_LINE_CHARACTERS:
+            if not (line := text.readline(MAX_LINE_CHARACTERS)):
+                break
+            lines.append(line)
+            marks, added = marks + line.count(quote), added + len(line)
+        yield without_marks("".join(lines))
