@@ -31,15 +31,18 @@ lint: setup
 	$(BIN)/lint-imports
 
 bench: setup
-	@scripts/install-fastnetmon.sh $(AS_ROOT)
+	@scripts/install-peers.sh $(AS_ROOT)
 	@scripts/install-browser.sh $(BIN) $(AS_ROOT)
 	$(AS_ROOT) DATA=$(DATA) $(BIN)/python -m benchmarks $(ONLY)
 
 model: setup
 	mkdir -p build
-	$(AS_ROOT) $(BIN)/sdn-guard dataset generate -o build/training.parquet --overwrite
-	$(BIN)/python -m sdn_guard.lab.shipped_model build/training.parquet
-	$(BIN)/python -m sdn_guard.lab.model_card build/training.parquet
+	for seed in 0 1 2; do \
+	    $(AS_ROOT) $(BIN)/sdn-guard dataset generate --seconds 600 --seed $$seed --overwrite \
+	        -o build/training-$$seed.parquet || exit; \
+	done
+	$(BIN)/python -m sdn_guard.lab.shipped_model build/training-?.parquet
+	$(BIN)/python -m sdn_guard.lab.model_card build/training-?.parquet
 
 setup:
 	@scripts/install-system.sh

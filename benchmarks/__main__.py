@@ -18,6 +18,7 @@ NAMES = (
     "many_switches",
     "under_fire",
     "generator_speed",
+    "real_programs",
     "scenarios",
     "unseen_runs",
     "outages",

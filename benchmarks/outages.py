@@ -23,6 +23,7 @@ from sdn_guard.lab.runner import NO_DEFENCE, Defence, Run, run_scenario
 from sdn_guard.lab.scenario import Scenario
 from sdn_guard.output.text import quietly
 
+MOST_CONNECTIONS_SIDE_BY_SIDE = 700  # a second: two labs with more overload two cores
 _Outcome = tuple[Harm, list[str]]  # and what the controller logged of its rules
 
 
@@ -62,8 +63,7 @@ def _in_turn(seeds: range, defence: Defence) -> Iterator[tuple[int, Scenario, Fu
     with ThreadPoolExecutor(2) as pairs:
         for seed in seeds:
             scenario, ready = random_outage(seed), Barrier(3)
-            # A load balancer doubles the connections, and two such labs overload two cores.
-            if scenario.services[0].backends and scenario.traffic[0].kind == "http":
+            if _new_connections(scenario) > MOST_CONNECTIONS_SIDE_BY_SIDE:
                 yield from playing
                 playing.clear()
                 yield seed, scenario, pairs.submit(_one_after_the_other, scenario, seed, defence)
@@ -77,6 +77,12 @@ def _in_turn(seeds: range, defence: Defence) -> Iterator[tuple[int, Scenario, Fu
             if len(playing) > 1:
                 yield playing.pop(0)
         yield from playing
+
+
+def _new_connections(scenario: Scenario) -> float:
+    """A second. A load balancer opens one of its own for each."""
+    rate = sum(each.rate for each in scenario.traffic if each.kind == "http")
+    return rate * (1 + any(service.backends for service in scenario.services))
 
 
 def _side_by_side(scenario: Scenario, seed: int, defence: Defence, ready: Barrier) -> _Outcome:

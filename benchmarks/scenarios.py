@@ -4,15 +4,20 @@ SCENARIOS picks some by name, and IP_VERSIONS=4 or 6 only one of the two.
 """
 
 import os
+import re
 from collections.abc import Iterator
 
 from benchmarks.results import Result
+from sdn_guard.lab.innocence import attackers
 from sdn_guard.lab.runner import NO_DEFENCE, Defence, run_scenario
 from sdn_guard.lab.scenario import load_scenario, shipped_names
 from sdn_guard.lab.scoring import Score, score
 from sdn_guard.output.text import quietly
 
 SLOW = ("slow-attackers", "carpet-bombing", "ramp", "uplink-many")
+UNDER_150_A_SECOND = ("slow-syn", "smurf")
+NO_TARGET = ("http-flood", "slowloris")
+REPORTED = ("table-filling",)
 RATE_LIMITED = ("silent-port",)
 HARMLESS = (
     *("web-outage", "backend-outage", "collector-outage", "resolver-outage", "link-failure"),
@@ -37,6 +42,10 @@ def _play(name: str, ipv6: bool) -> Result:
     defended = run_scenario(scenario, 0, Defence(), quietly)
     if name in HARMLESS + MOSTLY_STOPPED:
         return _judge_harm(title, score(defended, run_scenario(scenario, 0, NO_DEFENCE, quietly)))
+    if name in REPORTED:
+        reported = set(re.findall(r"CHURN at (.*?):", defended.log))
+        said = f"reported: {', '.join(sorted(reported)) or 'nothing'}"
+        return Result(title, said, "each port", len(reported) == len(attackers(defended)))
     return _judge(name, title, score(defended))
 
 
@@ -68,6 +77,16 @@ def _judge(name: str, title: str, result: Score) -> Result:
         actions = [line.split(":")[0].split(" at ")[0] for line in result.blocks]
         is_met = len(actions) == 1 and actions[0].startswith("METERED") and not innocents
         return Result(title, "; ".join([*actions, *said]), "only the one rate-limited", is_met)
+    if name in NO_TARGET:
+        shares = [f"{attack.share_stopped:.0%} stopped" for attack in result.attacks]
+        return Result(title, "; ".join([*shares, *said]), "no innocent blocked", not innocents)
+    if name in UNDER_150_A_SECOND:
+        times = [attack.time_to_block for attack in result.attacks]
+        is_met = all(time is not None and time <= 5 for time in times)
+        is_met &= kept >= 0.95 and not innocents
+        return Result(
+            title, "; ".join([f"stopped after {times} s", *said]), "5 s, 95% kept", is_met
+        )
     deadline = "3" if name in SLOW else "1"
     stopped = 1 - max(attack.share_let_through_after[deadline] for attack in result.attacks)
     how_fast = "" if result.time_to_block is None else f", all after {result.time_to_block:.2f} s"

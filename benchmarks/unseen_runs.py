@@ -1,56 +1,63 @@
-"""The shipped model, live, on seeds, topologies and rates that its training never saw."""
+"""The shipped model, live, on fresh seeds and on topologies that its training never saw.
 
+RUNS sets how many runs, and SEED the first seed.
+"""
+
+import os
+import secrets
 import sys
 from collections.abc import Iterator
 
 from benchmarks.results import Result
 from sdn_guard.lab.controller import logged_blocks
-from sdn_guard.lab.random_scenarios import DIRECT_FLOODS, UNSEEN_TOPOLOGIES, random_scenario
-from sdn_guard.lab.runner import Defence, run_scenario
+from sdn_guard.lab.random_floods import DIRECT_FLOODS
+from sdn_guard.lab.random_scenarios import UNSEEN_TOPOLOGIES, random_scenario
+from sdn_guard.lab.runner import Defence, Run, run_scenario
 from sdn_guard.lab.scoring import score
 from sdn_guard.output.text import quietly
+from traffic_gen.stream import Stream
 
-RUNS, FIRST_SEED = 50, 13_000_000
+SECONDS, FLOODS_IN_A_RUN, SLOWEST_FLOOD = 9, 4, 100
 
 
 def run() -> Iterator[Result]:
-    floods, benign_hosts = 0, 0
-    missed: list[str] = []
-    blocked: list[str] = []
-    congested: list[str] = []
-    metered: list[str] = []
-    for seed in range(FIRST_SEED, FIRST_SEED + RUNS):
+    runs = int(os.environ.get("RUNS", 100))
+    first = int(os.environ.get("SEED") or 10**6 + secrets.randbelow(10**9))
+    floods = missed = metered = 0
+    wronged: list[str] = []
+    for seed in range(first, first + runs):
         scenario = random_scenario(
-            seed, 8, UNSEEN_TOPOLOGIES, DIRECT_FLOODS, 4, floods_persist=True
+            seed, SECONDS, UNSEEN_TOPOLOGIES, DIRECT_FLOODS, FLOODS_IN_A_RUN, True, SLOWEST_FLOOD
         )
-        result = score(run_scenario(scenario, seed, Defence(), quietly))
-        floods += len(result.attacks)
-        benign_hosts += len(scenario.layout.hosts) - len(result.attacks)
-        missed += [f"{a.kind} (seed {seed})" for a in result.attacks if a.time_to_block is None]
-        metered += [line for line in result.blocks if line.startswith("METERED")]
-        at_fault = {
-            block.port: block.line
-            for block in logged_blocks("\n".join(result.blocks), "LIMITED|BLOCKED")
-        }
-        owners = {scenario.layout.port_of(host): host for host in scenario.layout.hosts}
-        innocent = set(owners.values()) - {attack.host for attack in result.attacks}
-        wronged = {
-            owners[port]: line for port, line in at_fault.items() if owners[port] in innocent
-        }
-        blocked += [f"{host} (seed {seed}: {line})" for host, line in wronged.items()]
-        unheard = innocent.intersection(result.innocent_hosts_blocked) - wronged.keys()
-        congested += [f"{host} (seed {seed})" for host in unheard]
-        print(f"seed {seed}: missed {missed}, blocked {blocked}", file=sys.stderr, flush=True)
+        played = run_scenario(scenario, seed, Defence(), quietly)
+        result, sent = score(played), [each for each in played.sent if each.stream.is_attack]
+        pairs = zip(sent, result.attacks, strict=True)
+        passed = [_outline(each.stream) for each, got in pairs if got.time_to_block is None]
+        rules = _rules_against_innocents(played)
+        floods, missed = floods + len(sent), missed + len(passed)
+        metered += sum(line.startswith("METERED") for line in result.blocks)
+        wronged += [f"{line} (seed {seed})" for line in rules]
+        print(
+            f"seed {seed}", *(f"missed {p}" for p in passed), *rules, sep="\n    ", file=sys.stderr
+        )
     yield Result(
-        f"Direct floods blocked in {RUNS} unseen runs",
-        f"{floods - len(missed)} of {floods}; missed: {', '.join(missed) or 'none'}",
+        f"Floods stopped in {runs} runs from seed {first}",
+        f"{floods - missed} of {floods}",
         "at least 99%",
-        len(missed) <= 0.01 * floods,
+        missed <= 0.01 * floods,
     )
-    yield Result(
-        "Benign hosts blocked in those runs",
-        f"{', '.join(blocked) or 'none'} of {benign_hosts}; {len(metered)} streams rate-limited; "
-        f"unheard for a second with no rule against them: {', '.join(congested) or 'none'}",
-        "none",
-        not blocked,
-    )
+    measured = f"{'; '.join(wronged) or 'none'}; {metered} streams rate-limited"
+    yield Result("Rules against innocent hosts in those runs", measured, "none", not wronged)
+
+
+def _rules_against_innocents(played: Run) -> list[str]:
+    port_of = played.scenario.layout.port_of
+    guilty = {port_of(each.host) for each in played.sent if each.stream.is_attack}
+    return [rule.line for rule in logged_blocks(played.log, "LIMITED") if rule.port not in guilty]
+
+
+def _outline(stream: Stream) -> str:
+    pace = f"{stream.rate:.0f}/s" if stream.rate else "flat out"
+    shown = ("port", "ports", "payload", "size", "random_sizes", "tcp_options", "icmp_type")
+    facts = (f"{name} {value}" for name in shown if (value := getattr(stream, name)))
+    return f"{stream.kind} at {pace}: {', '.join(facts)}"

@@ -289,7 +289,7 @@ def test_a_hosts_own_packets_and_late_repeats_are_no_copies(tmp_path):
 
 @has_data
 def test_the_ordinary_captures_give_their_results():
-    floods = sorted(set(ORDINARY.glob("flood-*")) - {ORDINARY / "flood-padded-udp.pcap"})
+    floods = sorted(ORDINARY.glob("flood-*"))
     assert len(floods) >= 16
     for path in floods:
         (block,) = scan(path)["blocks"]

@@ -136,7 +136,7 @@ def test_the_imaginary_switch_sorts_packets_as_the_controller_reads_them(tmp_pat
     ]
     samples += [frame(A, V, 1, b"\x08" + bytes(7)), frame(A, V, UDP, bytes(20), offset=9)]
     samples.append(frame(*six, 60, bytes([TCP]) + bytes(7) + bytes(dpkt.tcp.TCP())))
-    frames = []
+    frames, starts = [], {sample[12:20] for sample in samples}
     for _ in range(600):
         changed = bytearray(draw.choice(samples).ljust(140, b"\0"))
         changed[draw.randrange(15, 70)] = draw.choice((0, 1, 2, 6, 17, 18, 58, 135))
@@ -148,7 +148,9 @@ def test_the_imaginary_switch_sorts_packets_as_the_controller_reads_them(tmp_pat
         sorted_.packets.time, sorted_.keys[:, 0], sorted_.counter, strict=True
     ):
         headers = read_headers(frames[round(at - EPOCH)])
-        is_whole = headers.direction and headers.length < 120
+        # `scan` overlooks wrong lengths, since offloads and snap lengths spoil them.
+        is_whole = frames[round(at - EPOCH)][12:20] in starts and headers.length < 120
+        is_whole &= headers.direction.protocol not in (0, 257)
         if is_whole and headers.direction.protocol != 260:  # which is told by its MAC address
             assert key == key_of(headers.direction)
             assert counter == headers.signature.counter
@@ -180,7 +182,7 @@ def test_flow_rows_are_labelled_by_address_and_time(tmp_path):
     assert (attacks["pktcount"] * attacks["attack_overlap"]).sum() == pytest.approx(1500, rel=0.03)
     assert set(theirs["tcp_flags"]) == {2}
     assert set(data) == set(json.loads((tmp_path / "rows.csv.card.json").read_text())["columns"])
-    assert read_table(rows).format.feature_set == "sdn_guard/1"
+    assert read_table(rows).format.feature_set == "sdn_guard/2"
 
 
 def test_times_count_from_each_captures_start_and_an_idle_attacker_is_named(tmp_path, capsys):

@@ -13,7 +13,7 @@ from sdn_guard.core.guard import Listeners
 from sdn_guard.core.identities import TCP
 from sdn_guard.datasets.meanings import MEANINGS
 from sdn_guard.detectors import load_model
-from sdn_guard.evaluation.explanation import outline
+from sdn_guard.lab.model_card import about
 from sdn_guard.lab.scenario import load_scenario
 from sdn_guard.settings import SECTION, SHIPPED_MODEL, Settings, parse_settings, read_sections
 from tests.manual import DOCS, README, examples, lines, page
@@ -37,7 +37,7 @@ def test_the_example_scenario_is_valid(tmp_path):
 
 
 def test_the_model_card_shows_the_shipped_tree():
-    assert "\n".join(outline(load_model(SHIPPED_MODEL))) in page("model.md")
+    assert all(each in page("model.md") for each in about(load_model(SHIPPED_MODEL)))
 
 
 def test_the_example_settings_are_valid(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 from sdn_guard.core.commands import SampleFlow
 from sdn_guard.core.flows.polling import Poller
-from sdn_guard.core.identities import ICMP, TCP, UDP
+from sdn_guard.core.identities import ICMP, TCP, UDP, Counter
 from sdn_guard.openflow.pipeline import PACKET_IN_METERS, Reason, meter_id
 from tests.frames import mac_of, unreachable
 from tests.simulation import HOMES, A, N, Simulation, V
@@ -86,7 +86,7 @@ def test_a_slow_flow_is_not_charged_with_others_that_share_its_meter(full):
     upload = Traffic(AT_A, A, N, TCP, plain=20_000)
     full.send(AT_A, upload.frame())
     handle = full.table.handle[full.table.flows.number(upload.flow)]
-    full.obey([SampleFlow(upload.flow, int(handle), is_on=True)])
+    full.obey([SampleFlow(upload.flow, int(handle), True, frozenset(Counter))])
     full.run(2, checks, upload, Traffic(HOMES[N], N, A, TCP, plain=9000))
     assert not full.drops
 

@@ -21,7 +21,7 @@ from sdn_guard.core.identities import ICMP, ICMPV6, TCP, UDP, Port
 from sdn_guard.datasets.recording import NO_OPINION, Records, columns_of
 from tests.frames import arp, frame, mac_of, unreachable
 from tests.simulation import HOMES, A, N, Simulation, V
-from tests.traffic import Repeated, Traffic
+from tests.traffic import Made, Repeated, Traffic
 
 STORED = Path(__file__).parent / "stored" / f"golden-{FEATURE_SET.replace('/', '-')}.csv"
 KEYS = ["dt", "switch", "port_no", "src", "dst", "packet_kind"]
@@ -66,10 +66,16 @@ def play(simulation):
         ),
         Repeated(Port(1, 6), frame(host(6)[1], V, UDP, bytes(99), _flags_offset=0x2009), 3000),
         Repeated(Port(2, 4), frame(host(4, 2)[1], V, UDP, amplified), 300),
+        Made(
+            Port(2, 8),
+            lambda n: frame("10.0.2.8", V, UDP, dpkt.udp.UDP(sport=n, dport=7, data=b"XX")),
+            900,
+        ),
+        Traffic(*host(8), V, TCP, requests=300, is_raw=True),
         Repeated(Port(2, 5), arp(host(5, 2)[1]), 600),
     ]
     addresses = (f"10.200.{n >> 8}.{n & 255}" for n in itertools.count())
-    for port, address in (*map(host, (4, 5, 6)), host(4, 2)):
+    for port, address in (*map(host, (4, 5, 6, 8)), host(4, 2), host(8, 2)):
         simulation.send(port, arp(address))
     simulation.run(0.8, *honest)
     for _ in range(20):

@@ -140,6 +140,13 @@ def test_honest_load_buys_no_leniency_for_a_flood(flood):
     assert simulation.blocked() == {(AT_A, A)}
 
 
+def test_nor_for_syns_that_no_real_client_would_send():
+    simulation = Simulation()
+    simulation.run(2, *served(400))
+    simulation.run(0.6, Traffic(AT_A, A, V, TCP, requests=1200, is_raw=True))
+    assert simulation.blocked() == {(AT_A, A)}
+
+
 def test_a_rule_ends_when_its_tcp_service_returns():
     simulation, server = Simulation(), Server(AT_V, V)
     simulation.hosts += [server, Client(AT_A, A)]

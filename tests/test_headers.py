@@ -48,5 +48,5 @@ def test_damaged_frames_give_whole_addresses_or_no_flow(seed):
             data[draw.randrange(len(data))] = draw.choice([0, 43, 44, 51, draw.getrandbits(8)])
         headers = read_headers(bytes(data[: draw.randint(0, len(data) + 20)]))
         for direction in filter(None, (headers.direction, headers.refused) if headers else ()):
-            assert len(direction.source) in (4, 16)
+            assert len(direction.source) in (4, 6, 16)
             assert len(direction.destination) in (1, len(direction.source))

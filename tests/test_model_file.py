@@ -6,9 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sdn_guard.cli.main import main
 from sdn_guard.core.features.columns import FEATURES
+from sdn_guard.datasets.reader import read_table
 from sdn_guard.detectors.model_file import load_live_model, load_model
 from sdn_guard.errors import UserError
+from sdn_guard.evaluation.training import train
 from sdn_guard.settings import SHIPPED_MODEL
 
 TEXT = SHIPPED_MODEL.read_text()
@@ -29,10 +32,10 @@ def with_root(**fields):
     return changed(tree=[root | fields, *rest])
 
 
-def test_the_shipped_model_is_small_and_was_offered_every_feature(tmp_path):
+def test_the_shipped_model_is_small(tmp_path):
     model = load(tmp_path, TEXT)
-    assert len(model.features) <= 8
-    assert 2 <= model.leaf_count <= 40
+    assert len(model.features) <= 12
+    assert 2 <= model.leaf_count <= 32
     assert set(model.training["offered_features"]) <= set(FEATURES)
     assert model.training["rows"] == sum(getattr(node, "rows", 0) for node in model.tree)
 
@@ -78,3 +81,17 @@ def test_random_damage_is_refused_or_harmless(tmp_path):
             continue
         rows = np.random.default_rng(at).uniform(0, 5000, (50, len(model.features)))
         assert model.predict_proba(rows).sum(axis=1) == pytest.approx(1)
+
+
+def test_rows_and_models_of_the_first_feature_set_still_open_but_do_not_run_live(tmp_path, capsys):
+    stored = Path(__file__).parent / "stored"
+    model, rows = str(stored / "model-v1.json"), str(stored / "rows-sdn_guard-1.csv")
+    main(["evaluate", rows, "--model", model, "--json"])
+    assert json.loads(capsys.readouterr().out)["data"]["format"] == "sdn_guard/1"
+    main(["predict", model, rows, "-o", str(tmp_path / "said.csv")])
+    assert len((tmp_path / "said.csv").read_text().splitlines()) > len(read_table(rows))
+    main(["explain", model])
+    assert "pktrate > 500 packets/s" in capsys.readouterr().out
+    assert train(read_table(rows)).feature_set == "sdn_guard/1"
+    with pytest.raises(UserError, match="record again with `sdn-guard dataset generate`"):
+        load_live_model(Path(model))

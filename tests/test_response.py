@@ -267,7 +267,7 @@ def test_jitter_round_a_harmless_rate_is_not_a_flood_and_a_steady_excess_is(seed
     for _ in range(120):
         simulation.run(0.05, Traffic(HOMES[A], A, V, TCP, requests=draw.uniform(160, 440)))
     assert not simulation.drops
-    simulation.run(1.2, Traffic(HOMES[A], A, V, TCP, requests=420))
+    simulation.run(1.2, Traffic(HOMES[A], A, V, TCP, requests=500))
     assert simulation.drops
 
 

@@ -1,6 +1,7 @@
 """Steady traffic for the simulation."""
 
 import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 
@@ -11,6 +12,8 @@ from sdn_guard.core.identities import ICMP, ICMPV6, TCP, UDP, Direction, Flow, P
 from tests.frames import frame
 
 _VARIED_PORTS = itertools.cycle(range(1024, 60000))
+_STAMPS = itertools.cycle(range(251))
+_LARGEST_SEGMENT = {"off": 6, "opts": bytes.fromhex("020405b4")}
 _FLAGS = {
     "requests": TH_SYN,
     "accepts": TH_SYN | TH_ACK,
@@ -39,6 +42,7 @@ class Traffic:
     client_port: int | None = 5000
     is_answer: bool = False  # from the service, and not to it
     macs: dict = field(default_factory=dict)
+    is_raw: bool = False  # as a flooding tool sends it: one payload, and no TCP options
 
     @property
     def rates(self):
@@ -51,15 +55,18 @@ class Traffic:
 
     def frame(self, kind=None):
         """By default, one of its commonest kind."""
-        kind, segment = kind or max(self.rates, key=self.rates.get), None
+        kind, header = kind or max(self.rates, key=self.rates.get), b""
         if self.protocol == TCP:
-            segment = bytes(dpkt.tcp.TCP(**self._ports(None), flags=_FLAGS[kind]))
+            options = {} if self.is_raw or kind != "requests" else _LARGEST_SEGMENT
+            header = bytes(dpkt.tcp.TCP(**self._ports(None), flags=_FLAGS[kind], **options))
         elif self.protocol == UDP:
-            segment = bytes(dpkt.udp.UDP(**self._ports(self.client_port)))
+            header = bytes(dpkt.udp.UDP(**self._ports(self.client_port)))
         elif self.protocol in _ECHO_TYPES:
-            segment = bytes([_ECHO_TYPES[self.protocol][kind]]) + bytes(7)
-        data = frame(self.source, self.destination, self.protocol, segment, **self.macs)
-        return data.ljust(self.size, b"\0")
+            header = bytes([_ECHO_TYPES[self.protocol][kind]]) + bytes(7)
+        room = max(self.size - (54 if ":" in self.source else 34) - len(header), 0)
+        stamp = b"" if self.is_raw or self.protocol == TCP else bytes([next(_STAMPS)])
+        segment = header + stamp.ljust(room, b"\0")[:room]
+        return frame(self.source, self.destination, self.protocol, segment, **self.macs)
 
     def _ports(self, client_port):
         ports = [
@@ -82,6 +89,23 @@ class Repeated:
 
     def frame(self, kind=None):
         return self.data
+
+
+@dataclass
+class Made:
+    """Frames that a function makes from their numbers, so many a second."""
+
+    port: Port
+    make: Callable
+    rate: float
+    numbers: Iterator = field(default_factory=itertools.count)
+
+    @property
+    def rates(self):
+        return {"its own": self.rate}
+
+    def frame(self, kind=None):
+        return self.make(next(self.numbers))
 
 
 @dataclass

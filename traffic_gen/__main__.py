@@ -14,6 +14,8 @@ from traffic_gen.services import collect, serve, serve_slowly
 from traffic_gen.stream import (
     KINDS,
     MAX_SECONDS,
+    PAYLOADS,
+    PORT_ORDERS,
     PROGRAMS,
     SEQUENCES,
     SHAPES,
@@ -56,6 +58,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--clients", type=int, help="requests that may be open at once")
     add("--pause", type=float, help="seconds for which an attack rests when its answers cease")
     add("--sequence", choices=SEQUENCES, help="of an ACK flood's sequence numbers")
+    add("--ports", choices=PORT_ORDERS, help="source ports (default random)")
+    add("--payload", choices=PAYLOADS, help="default: same for a flood, else random")
+    add("--random-sizes", action="store_true", help="from 1 up to --size")
+    add("--padded", action="store_true", help="pad short frames to 60 bytes")
+    add("--tcp-options", action="store_true", help="give SYNs the options of a real system")
+    add("--icmp-type", type=int)
     add("--seed", type=int)
     add("--on-cue", action="store_true", help="say `ready`, then wait for a line of input")
     return parser
@@ -76,7 +84,7 @@ def main() -> None:
         if stream.kind in PROGRAMS:
             send = prepare_program(stream)
         else:
-            send = prepare_attack(stream, host) if stream.is_attack else Client(stream, host).run
+            send = prepare_attack(stream, host) if stream.is_crafted else Client(stream, host).run
         if on_cue:
             print("ready", flush=True)
             if not sys.stdin.readline():

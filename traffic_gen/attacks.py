@@ -17,6 +17,7 @@ from dpkt import arp, icmp, icmp6, ip, ip6, tcp, udp
 from traffic_gen import services
 from traffic_gen.containment import Surroundings
 from traffic_gen.pacing import batches
+from traffic_gen.payloads import LOW_PORTS, Variety
 from traffic_gen.stream import ATTACK_TTL, Outcome, Stream
 
 _MTU = 1500
@@ -24,7 +25,12 @@ _LISTENING_SECONDS = 0.1  # how long an attack that pauses sends before it count
 _POOL, _POOL_OF_VARIED, _LARGEST_POOL = 256, 16384, 65536
 _ETHERTYPE = {False: b"\x08\x00", True: b"\x86\xdd"}
 _NOBODYS_MAC = bytes.fromhex("020000dead01")
+EXPERIMENTAL_ETHERTYPE = 0x88B5
+_SHORTEST_FRAME = 60
+_SYN_OPTIONS = bytes.fromhex("020405b4 0402 080a0000000100000000 01 030307")  # as Linux has them
 _TCP_FLAGS = {
+    "http-flood": [tcp.TH_SYN],
+    "slowloris": [tcp.TH_SYN],
     "syn": [tcp.TH_SYN],
     "land": [tcp.TH_SYN],
     "scan": [tcp.TH_SYN],
@@ -43,7 +49,7 @@ def flags_of(stream: Stream) -> int:
 def protocol_of(stream: Stream) -> int:
     if stream.kind in _TCP_FLAGS:
         return socket.IPPROTO_TCP
-    if stream.kind == "icmp":
+    if stream.kind in ("icmp", "smurf"):
         return socket.IPPROTO_ICMPV6 if stream.is_ipv6 else socket.IPPROTO_ICMP
     if stream.kind == "protocol":
         return random.Random(stream.seed).choice(services.UNSPOKEN_PROTOCOLS)
@@ -60,10 +66,12 @@ def packets_drawn(stream: Stream) -> int:
 
 
 def prepare_attack(stream: Stream, host: Surroundings) -> Callable[[Outcome], None]:
-    is_varied = stream.kind in ("scan", "discovery") or "random" in (*stream.sources, stream.mac)
+    is_varied = stream.kind == "scan" or stream.has_random_addresses
     wanted = _POOL_OF_VARIED if is_varied else _POOL
     if stream.sequence == "rising":
         wanted = _LARGEST_POOL
+    elif stream.ports == "rising":
+        wanted = len(LOW_PORTS)
     routes = len(stream.targets) * len(stream.sources or [0]) * len(stream.via or [0])
     wanted = min(math.ceil(wanted / routes) * routes, _LARGEST_POOL)
     if stream.rate:
@@ -120,7 +128,12 @@ def _resolve(targets: list[str], is_ipv6: bool) -> None:
 
 def frames(stream: Stream, host: Surroundings) -> Iterator[bytes]:
     """The stream's frames. The same seed gives the same ones."""
-    draw = random.Random(stream.seed)
+    least = _SHORTEST_FRAME if stream.padded else 0
+    return (frame.ljust(least, b"\0") for frame in _unpadded_frames(stream, host))
+
+
+def _unpadded_frames(stream: Stream, host: Surroundings) -> Iterator[bytes]:
+    draw, variety = random.Random(stream.seed), Variety(stream)
     flags, own = flags_of(stream), host.own_address_for(stream.targets[0])
     subnet = host.subnet_of(own)
     tag = struct.pack("!HH", 0x8100, stream.vlan) if stream.vlan else b""
@@ -130,7 +143,9 @@ def frames(stream: Stream, host: Surroundings) -> Iterator[bytes]:
         return str(subnet[draw.randrange(1, subnet.num_addresses - 1)])
 
     for number, (target, source, reflector) in enumerate(itertools.cycle(routes)):
-        source = anyone() if source == "random" else source
+        source = anyone() if source == "random" or stream.kind == "table-filling" else source
+        if stream.kind == "smurf":
+            reflector = "ff02::1" if stream.is_ipv6 else str(subnet.broadcast_address)
         if reflector or stream.kind == "land":
             source = target
         destination = reflector or target
@@ -142,12 +157,18 @@ def frames(stream: Stream, host: Surroundings) -> Iterator[bytes]:
             receiver, packet = _lookup(source, anyone())
             yield receiver + sender + tag + packet
             continue
-        link = (
-            _mac_for(host.next_hop(destination), host) + sender + tag + _ETHERTYPE[stream.is_ipv6]
-        )
-        segment = _segment(stream, flags, number, draw)
+        link = _mac_for(host.next_hop(destination), host) + sender + tag
+        if stream.kind == "not-ip":
+            # These bytes are where IPv4 keeps its TTL.
+            body = bytes([ATTACK_TTL] * 9) + variety.payload(stream.size or 0)
+            yield link + struct.pack("!H", EXPERIMENTAL_ETHERTYPE) + body
+            continue
+        segment = _segment(stream, flags, number, draw, variety)
         for packet in _datagrams(stream, source, destination, segment, draw):
-            yield link + packet
+            if stream.kind == "bad-length":
+                at = 4 if stream.is_ipv6 else 2
+                packet = packet[:at] + struct.pack("!H", _MTU + 1) + packet[at + 2 :]
+            yield link + _ETHERTYPE[stream.is_ipv6] + packet
 
 
 def _packed_mac(mac: str) -> bytes:
@@ -180,9 +201,8 @@ def _lookup(source: str, wanted: str) -> tuple[bytes, bytes]:
     return b"\x33\x33" + group[12:], _ETHERTYPE[True] + bytes(packet)
 
 
-def _segment(stream: Stream, flags: int, number: int, draw: random.Random) -> Any:
-    payload = bytes(stream.size or 0)
-    source_port = draw.randrange(1024, 32768)  # below the range that the hosts' sockets use
+def _segment(stream: Stream, flags: int, number: int, draw: random.Random, variety: Variety) -> Any:
+    payload, source_port = variety.payload(stream.size or 0), variety.source_port(number)
     port = services.CLOSED if stream.port is None else stream.port
     if stream.source_port is not None:
         source_port, port = stream.source_port, stream.port or source_port
@@ -197,7 +217,10 @@ def _segment(stream: Stream, flags: int, number: int, draw: random.Random) -> An
             data=payload,
         )
     if stream.kind in _TCP_FLAGS:
+        options = _SYN_OPTIONS * stream.tcp_options
         return tcp.TCP(
+            off=5 + len(options) // 4,
+            opts=options,
             sport=port if stream.kind == "land" else source_port,
             dport=number % 65535 + 1 if stream.kind == "scan" else port,
             seq=draw.getrandbits(32),
@@ -205,9 +228,10 @@ def _segment(stream: Stream, flags: int, number: int, draw: random.Random) -> An
             flags=flags,
             data=payload,
         )
-    if stream.kind == "icmp":
-        echo = struct.pack("!HH", source_port, number % 65536) + payload
-        return icmp6.ICMP6(type=128, data=echo) if stream.is_ipv6 else icmp.ICMP(type=8, data=echo)
+    if stream.kind in ("icmp", "smurf"):
+        message, echo = (icmp6.ICMP6, 128) if stream.is_ipv6 else (icmp.ICMP, 8)
+        body = struct.pack("!HH", source_port, number % 65536) + payload
+        return message(type=echo if stream.icmp_type is None else stream.icmp_type, data=body)
     if stream.kind == "protocol":
         return payload
     if stream.kind in _REFLECTIONS:

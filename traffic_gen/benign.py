@@ -1,4 +1,4 @@
-"""Ordinary traffic over real sockets, against the servers in services.py."""
+"""Traffic over real sockets, against the servers in services.py."""
 
 import itertools
 import random
@@ -17,7 +17,8 @@ from dpkt import dns, icmp
 from traffic_gen import services
 from traffic_gen.containment import Surroundings
 from traffic_gen.pacing import batches
-from traffic_gen.stream import SEGMENT_BYTES, Outcome, Stream
+from traffic_gen.payloads import Variety
+from traffic_gen.stream import ATTACK_TTL, SEGMENT_BYTES, Outcome, Stream
 
 _PATIENCE_SECONDS = 1.0
 _SAMPLE_SECONDS = 0.02
@@ -40,7 +41,7 @@ class Client:
     def __init__(self, stream: Stream, host: Surroundings) -> None:
         self._stream, self._host = stream, host
         self._family = socket.AF_INET6 if stream.is_ipv6 else socket.AF_INET
-        self._draw = random.Random(stream.seed)
+        self._draw, self._variety = random.Random(stream.seed), Variety(stream)
         self._routes = itertools.cycle(itertools.product(stream.targets, stream.sources or [None]))
         self._port = services.port_of(stream)
         self._outcome, self._counting = Outcome(), threading.Lock()
@@ -58,21 +59,31 @@ class Client:
             "rpc": self._keep_connection,
             "tunnel": self._tunnel,
             "ping": self._ping,
+            "metrics": self._send_metrics,
+            "http-flood": lambda: self._visit(self._request_once),
+            "slowloris": self._never_finish,
         }
         kinds.get(self._stream.kind, self._send_datagrams)()
 
     def _size(self, default: int) -> int:
         return default if self._stream.size is None else self._stream.size
 
-    def _socket(self, kind: int, source: str | None, protocol: int = 0) -> socket.socket:
+    def _socket(
+        self, kind: int, source: str | None, protocol: int = 0, port: int = 0
+    ) -> socket.socket:
         made = socket.socket(self._family, kind, protocol)
         # Where a host has several links, its routes choose among them. A group has no route.
         if self._host.link_count == 1 or self._stream.kind in ("multicast", "dhcp"):
             device = self._host.interface.encode()
             made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, device)
         made.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
-        if source:
-            made.bind((source, 0))
+        if self._stream.is_attack:
+            level, hops = socket.IPPROTO_IP, socket.IP_TTL
+            if self._stream.is_ipv6:
+                level, hops = socket.IPPROTO_IPV6, socket.IPV6_UNICAST_HOPS
+            made.setsockopt(level, hops, ATTACK_TTL)
+        if source or port:
+            made.bind((source or "", port))
         return made
 
     def _connect(self, route: tuple[str, str | None]) -> socket.socket:
@@ -152,6 +163,27 @@ class Client:
                     connection.setblocking(False)
                     connection.connect_ex((target, self._port))
 
+    def _never_finish(self) -> None:
+        """Hold requests open, and replace those that the server has closed."""
+        held: dict[socket.socket, float] = {}  # when each is due its next line
+        for _ in batches(self._stream, 1):
+            now = time.monotonic()
+            for connection in [each for each, due in held.items() if due <= now]:
+                held[connection] = now + self._stream.period
+                try:
+                    connection.send(b"X-More: to come\r\n")
+                except OSError:
+                    del held[connection]
+                    connection.close()
+            if len(held) < (self._stream.clients or _MAX_POOL):
+                self._outcome.sent += 1
+                with suppress(OSError):
+                    connection = self._connect(next(self._routes))
+                    held[connection] = now + self._stream.period
+                    connection.send(b"GET / HTTP/1.1\r\nHost: lab\r\n")
+        for connection in held:
+            connection.close()
+
     def _keep_connection(self) -> None:
         kind = self._stream.kind
         size = self._size(200 if kind == "rpc" else SEGMENT_BYTES)
@@ -177,21 +209,35 @@ class Client:
         default_size, replies = _UDP[self._stream.kind]
         size = self._size(default_size)
         is_query = self._stream.kind in ("dns", "quic")
-        request = services.REQUEST.pack(replies, size, False).ljust(40 if is_query else size, b"\0")
-        if self._port == services.DNSMASQ:
-            request = bytes(dns.DNS(qd=[dns.DNS.Q(name=services.LOOKED_UP)]))
-        self._exchange(socket.SOCK_DGRAM, 0, self._port, lambda _: request, replies)
+        asking = services.REQUEST.pack(replies, size, False)
+        rest = max((40 if is_query else size) - len(asking), 0)
+
+        def request(number: int) -> bytes:
+            if self._port == services.DNSMASQ:
+                return bytes(dns.DNS(id=number % 65536, qd=[dns.DNS.Q(name=services.LOOKED_UP)]))
+            return asking + self._variety.payload(rest)
+
+        self._exchange(socket.SOCK_DGRAM, 0, self._port, request, replies)
+
+    def _send_metrics(self) -> None:
+        for _ in self._attempts():
+            target, source = next(self._routes)
+            port = 0  # the system's choice
+            if self._stream.ports != "random":
+                port = self._variety.source_port(self._outcome.sent)
+            with suppress(OSError), self._socket(socket.SOCK_DGRAM, source, port=port) as sender:
+                sender.sendto(self._variety.payload(self._size(40)), (target, self._port))
 
     def _tunnel(self) -> None:
-        protocol, payload = self._draw.choice(services.TUNNEL_PROTOCOLS), bytes(self._size(1000))
-        self._exchange(socket.SOCK_RAW, protocol, 0, lambda _: payload, 0)
+        protocol, size = self._draw.choice(services.TUNNEL_PROTOCOLS), self._size(1000)
+        self._exchange(socket.SOCK_RAW, protocol, 0, lambda _: self._variety.payload(size), 0)
 
     def _ping(self) -> None:
-        is_ipv6, padding = self._stream.is_ipv6, bytes(self._size(56))
+        is_ipv6, size = self._stream.is_ipv6, self._size(56)
         identity = self._draw.randrange(65536)
 
         def echo(number: int) -> bytes:
-            data = struct.pack("!HH", identity, number % 65536) + padding
+            data = struct.pack("!HH", identity, number % 65536) + self._variety.payload(size)
             return bytes(icmp.ICMP(type=128 if is_ipv6 else 8, data=data))
 
         def is_ours(packet: bytes) -> bool:

@@ -60,15 +60,17 @@ class Surroundings:
 
     def check(self, stream: Stream) -> None:
         is_spoofing = not set(stream.sources) <= set(self.own_addresses)
-        if is_spoofing and not stream.is_attack:
+        if is_spoofing and not stream.is_crafted:
             raise Refused("benign traffic is sent only from this host's own addresses")
         if self.is_sealed:
             for address in stream.addresses:
                 if not (address in stream.targets and ip_address(address).is_multicast):
                     self.subnet_of(address)
             return
-        if "random" in (*stream.sources, stream.mac) or stream.kind == "discovery":
+        if stream.has_random_addresses:
             raise Refused("random addresses may belong to anyone: use a sealed lab")
+        if stream.kind == "smurf":
+            raise Refused("a broadcast may reach anyone: use a sealed lab")
         for address in stream.addresses:
             self.subnet_of(address)
             if str(ip_address(address)) not in self.macs:

@@ -22,8 +22,8 @@ DNSMASQ, COLLECTOR = 1053, 8125  # UDP
 LOOKED_UP = "server.test"
 _USUAL_PORTS = {
     **dict.fromkeys(("web", "http", "http-reset", "connect", "half-open"), HTTP),
-    **dict.fromkeys(("download", "rpc", "wrk"), HTTP),
-    **dict.fromkeys(("video", "multicast"), VIDEO),
+    **dict.fromkeys(("download", "rpc", "wrk", "http-flood", "slowloris"), HTTP),
+    **dict.fromkeys(("video", "multicast", "metrics"), VIDEO),
     "upload": SINK,
     "iperf3": IPERF3,
     "dns": DNS,
@@ -44,7 +44,7 @@ _PAGE = re.compile(rb"GET /(\d{0,7})")
 
 
 def port_of(stream: Stream) -> int:
-    """The port that a benign stream goes to, or 0 if its kind has none."""
+    """The port that a stream's sockets go to, or 0 if its kind has none."""
     return (stream.port or _USUAL_PORTS[stream.kind]) if stream.kind in _USUAL_PORTS else 0
 
 

@@ -24,7 +24,8 @@ ATTACKS = {
     "rst": "TCP RST flood",
     "odd-flags": "TCP flood with flags that no stack sends",
     "udp": "UDP flood",
-    "icmp": "ICMP echo flood",
+    "icmp": "ICMP flood: echo requests, or --icmp-type",
+    "smurf": "echo requests to everyone, spoofed from the target",
     "fragments": "UDP fragments that never complete",
     "land": "SYNs from the target's own address and port",
     "protocol": "flood of an IP protocol that the target does not speak",
@@ -32,7 +33,13 @@ ATTACKS = {
     "ntp-reflection": "NTP-style queries to --via, spoofed from the target",
     "discovery": "ARP requests, or neighbour solicitations, for random addresses",
     "scan": "SYN scan of every port",
+    "not-ip": "frames that are neither IP nor ARP",
+    "bad-length": "IP packets whose length field exceeds the frame",
+    "table-filling": "one datagram from each of ever new sources",
+    "http-flood": "complete HTTP requests, a connection for each",
+    "slowloris": "--clients HTTP requests that never end, each given a line every --period",
 }
+CONNECTING_ATTACKS = ("http-flood", "slowloris")  # these use real sockets
 BENIGN = {
     "web": "page loads over parallel keep-alive connections",
     "http": "a connection per request",
@@ -45,6 +52,7 @@ BENIGN = {
     "dns": "UDP queries and answers",
     "voice": "UDP both ways",
     "video": "one-way UDP",
+    "metrics": "one-way UDP, from a new socket for each message",
     "quic": "a UDP download with acknowledgements",
     "dhcp": "UDP requests to everyone, answered by the servers",
     "multicast": "one-way UDP to a group",
@@ -59,6 +67,8 @@ PROGRAMS = {
 }
 KINDS = BENIGN | PROGRAMS | ATTACKS
 SEQUENCES = ("random", "rising")
+PORT_ORDERS = ("random", "rising", "fixed")
+PAYLOADS = ("same", "few", "random")
 SHAPES = ("steady", "ramp", "pulse")
 
 
@@ -85,6 +95,12 @@ class Stream:
     clients: int | None = None  # how many requests may be open at once
     pause: float | None = None  # seconds for which an attack rests whenever its answers cease
     sequence: str = "random"  # "rising" makes a TCP flood look like one connection
+    ports: str = "random"  # the source ports of a flood, or of metrics
+    payload: str | None = None  # by default, a flood repeats one and benign traffic varies it
+    random_sizes: bool = False  # from 1 up to `size`
+    padded: bool = False  # short frames have 60 bytes, as on a wire
+    tcp_options: bool = False  # as a real system's SYN has them
+    icmp_type: int | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -101,7 +117,7 @@ class Stream:
             (0 <= (self.port or 0) <= 65535, "port must be from 0 to 65535"),
             (1 <= (1 if self.vlan is None else self.vlan) <= 4094, "vlan must be from 1 to 4094"),
             (
-                self.is_attack or not (self.mac or self.vlan or self.source_port),
+                self.is_crafted or not (self.mac or self.vlan or self.source_port),
                 "mac, vlan and source_port are for attacks only",
             ),
             (0 <= (self.source_port or 0) <= 65535, "source_port must be from 0 to 65535"),
@@ -110,8 +126,18 @@ class Stream:
                 f"clients must be from 1 to {MAX_CLIENTS}",
             ),
             (
-                self.pause is None or (self.is_attack and 0 < self.pause <= MAX_SECONDS),
+                self.pause is None or (self.is_crafted and 0 < self.pause <= MAX_SECONDS),
                 f"pause is for attacks only, and must be above 0 and at most {MAX_SECONDS}",
+            ),
+            (self.ports in PORT_ORDERS, f"ports must be one of {', '.join(PORT_ORDERS)}"),
+            (self.payload in (None, *PAYLOADS), f"payload must be one of {', '.join(PAYLOADS)}"),
+            (
+                self.icmp_type is None or (self.kind == "icmp" and 0 <= self.icmp_type <= 255),
+                "icmp_type is for icmp only, and must be from 0 to 255",
+            ),
+            (
+                self.is_crafted or not (self.random_sizes or self.padded or self.tcp_options),
+                "random_sizes, padded and tcp_options are for floods of raw frames only",
             ),
             (self.sequence in SEQUENCES, f"sequence must be one of {', '.join(SEQUENCES)}"),
             (self.sequence == "random" or self.kind == "ack", "only ack has a rising sequence"),
@@ -143,6 +169,15 @@ class Stream:
     @property
     def is_attack(self) -> bool:
         return self.kind in ATTACKS
+
+    @property
+    def is_crafted(self) -> bool:
+        """Whether its frames are built by hand, and may therefore claim any address."""
+        return self.is_attack and self.kind not in CONNECTING_ATTACKS
+
+    @property
+    def has_random_addresses(self) -> bool:
+        return "random" in (*self.sources, self.mac) or self.kind in ("discovery", "table-filling")
 
     @property
     def is_fragmented(self) -> bool:

@@ -26,6 +26,8 @@ MAX_BLOCKS = 10_000
 TAIL_SECONDS, TAIL_PACKETS, ENCORE_SECONDS = 0.5, 1 << 15, 1.5
 # A handful of packets in a millisecond is no flood, however often it is repeated.
 SHORTEST_TAIL_SECONDS = 0.25
+# Nor is a slow one: it counts only because it lasts, which repeating it cannot show.
+SLOWEST_SUSPECT = 300  # packets a second
 NO_FLAGS = "TCP flags cut off by the snap length"
 _REPORTED = (
     "action",
@@ -86,6 +88,8 @@ class _Findings:
         self._blocks: dict[int, dict[str, Any]] = {}
 
     def note(self, event: str, block: Block, cause: str) -> None:
+        if self.state == "suspected" and event == "observed" and _is_slow(block):
+            return
         if event == "lapsed" and "wider rule" in cause:
             self._blocks.pop(block.serial, None)
         elif event == "observed" and len(self._blocks) >= MAX_BLOCKS:
@@ -106,6 +110,10 @@ class _Findings:
         stamp = time + float(packets.stamp[latest] - packets.time[latest])
         seconds = time - self._clock.began
         return {"state": self.state, "time": round(stamp, 3), "seconds": round(seconds, 3)}
+
+
+def _is_slow(block: Block) -> bool:
+    return max(block.packet_rate, block.alert.unwanted_rate if block.alert else 0) < SLOWEST_SUSPECT
 
 
 def _count_without_flags(found: Sorted) -> int:

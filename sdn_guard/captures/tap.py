@@ -24,7 +24,16 @@ from sdn_guard.core.flows.polling import TICK_SECONDS
 from sdn_guard.core.flows.readings import FlowReading, PortReading
 from sdn_guard.core.flows.table import ROW_BITS, FlowTable
 from sdn_guard.core.guard import Guard, Listeners
-from sdn_guard.core.identities import ICMP_ERRORS, RESOLUTION, Counter, Port, Special
+from sdn_guard.core.identities import (
+    ICMP_ERRORS,
+    RESOLUTION,
+    TCP,
+    TCP_BYTES,
+    Counter,
+    Port,
+    Special,
+)
+from sdn_guard.core.network.headers import IPV6_BYTES, UDP_BYTES
 from sdn_guard.core.network.packet_classes import ACK
 from sdn_guard.detectors.model import Model
 from sdn_guard.settings import Settings
@@ -37,6 +46,7 @@ _QUIET_SECONDS = 2.0  # after so long without a packet, nothing but timeouts can
 _LIGHT_PACKETS, _FRAME_BYTES = 8, 1514
 _LIGHT_PACKETS_PER_READING = 16
 _IS_SIGNAL = np.isin(np.arange(max(Special) + 1), ICMP_ERRORS)
+_LONGEST_TCP_HEADER, _LONGEST_PACKET = 60, 65535
 _MOST_FLOWS = 1 << 16
 
 
@@ -218,7 +228,27 @@ def _frame(found: Sorted, at: int) -> bytes:
     packets = found.packets
     is_lookup = int(found.protocol[at]) in RESOLUTION and found.counter[at] == Counter.REQUEST
     receiver = _BROADCAST if packets.is_broadcast[at] else _GROUP if is_lookup else _MAC
-    kept, flags_at = bytearray(packets.octets[at]), int(found.datagrams.header_length[at]) + 13
-    if int(packets.captured[at]) <= flags_at < len(kept):
-        kept[flags_at] = ACK  # as the switch took it
-    return b"".join((receiver, _MAC, int(packets.ethertype[at]).to_bytes(2, "big"), kept))
+    is_arp = found.protocol[at] == Special.ARP
+    packet = packets.octets[at].tobytes() if is_arp else _datagram(found, at)
+    return b"".join((receiver, _MAC, int(packets.ethertype[at]).to_bytes(2, "big"), packet))
+
+
+def _datagram(found: Sorted, at: int) -> bytes:
+    """A sound packet of the flow that it was sorted into, however little of it was captured."""
+    datagrams, captured = found.datagrams, int(found.packets.captured[at])
+    start, is_ipv6 = int(datagrams.header_length[at]), bool(datagrams.is_ipv6[at])
+    kept, is_tcp = found.packets.octets[at].tobytes(), datagrams.protocol[at] == TCP
+    payload_at = start + (_LONGEST_TCP_HEADER if is_tcp else UDP_BYTES)
+    # With segmentation offload, a capture may give the length as zero.
+    length = min(max(int(datagrams.length[at]), payload_at), _LONGEST_PACKET)
+    packet = bytearray(kept.ljust(length, b"\0")[:length])
+    length_at = 4 if is_ipv6 else 2
+    packet[length_at : length_at + 2] = (length - IPV6_BYTES * is_ipv6).to_bytes(2, "big")
+    if is_tcp and captured <= start + 13:
+        packet[start + 12 : start + 14] = _LONGEST_TCP_HEADER << 2, ACK  # as the switch took it
+    elif is_tcp:
+        packet[start + 12] = max(packet[start + 12], TCP_BYTES << 2)
+    elif captured < min(length, len(kept)) and length > payload_at:
+        # Payloads that were cut off must not look all the same.
+        packet[-1] = at % 256
+    return bytes(packet)

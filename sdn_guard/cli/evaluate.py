@@ -32,7 +32,8 @@ def register(commands: Commands) -> None:
         parser,
         "--detector",
         "NAME",
-        "gdt (default), cart, modified-cart, gmm, modular, random-forest, adaboost, "
+        "gdt (default), monotone (default for our own recordings), cart, modified-cart, "
+        "gmm, modular, random-forest, adaboost, "
         "gradient-boosting, rusboost or svm; may be given several times",
     )
     how = parser.add_mutually_exclusive_group().add_argument
@@ -104,6 +105,8 @@ def _score_methods(options: argparse.Namespace) -> Study:
     methods = [learning.method(options, name) for name in options.detector or ["gdt"]]
     check_parameters(methods)
     table = learning.read(options, options.files)
+    if not options.detector:
+        methods = [learning.by_default(methods[0], table)]
     test = learning.read(options, options.test, list(table.features)) if options.test else None
     outcomes = []
     for method in methods:

@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ lazy from sdn_guard.datasets.reader import read_table
 lazy from sdn_guard.datasets.table import Table
 lazy from sdn_guard.detectors.model import Model
 lazy from sdn_guard.detectors.model_file import load_model
-lazy from sdn_guard.evaluation.training import Method
+lazy from sdn_guard.evaluation.training import Method, usual_detector
 lazy from sdn_guard.settings import SHIPPED_MODEL
 
 _CONSTANTS = {
@@ -91,6 +92,12 @@ def method(options: argparse.Namespace, detector: str) -> Method:
 
     parameters = dict([*[("keep_ties", True)] * options.keep_ties, *options.settings])
     return Method(detector.lower(), parameters, options.preset, options.per_kind, options.seed)
+
+
+def by_default(method: Method, table: Table) -> Method:
+    """For a user who names no detector. Parameters, presets and kinds are those of `gdt`."""
+    is_plain = not (method.parameters or method.preset or method.per_kind)
+    return replace(method, detector=usual_detector(table)) if is_plain else method
 
 
 def load(options: argparse.Namespace) -> Model:

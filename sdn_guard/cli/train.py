@@ -18,7 +18,9 @@ def register(commands: Commands) -> None:
     learning.add_data_flags(parser)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL")
     parser.add_argument(
-        "--detector", default="gdt", help="gdt (default), cart, modified-cart, gmm or modular"
+        "--detector",
+        help="gdt, cart, modified-cart, monotone, gmm or modular "
+        "(default: monotone for our own recordings, else gdt)",
     )
     learning.add_method_flags(parser)
     learning.add_adaptation_flags(parser)
@@ -30,9 +32,11 @@ def register(commands: Commands) -> None:
 def _train(options: argparse.Namespace) -> None:
     check_writable(options.output, overwrite=options.overwrite, inputs=options.files)
 
-    method = learning.method(options, options.detector)
+    method = learning.method(options, options.detector or "gdt")
     check_parameters([method])
     table = learning.read(options, options.files)
+    if not options.detector:
+        method = learning.by_default(method, table)
     progress(f"Fitting {method.detector} to {len(table):,} rows")
     steps = logging.getLogger("sdn_guard.detectors")
     steps.setLevel(logging.INFO)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from ipaddress import IPv4Network, IPv6Network
 
-from sdn_guard.core.identities import Flow, Port, Rule
+from sdn_guard.core.identities import Counter, Flow, Port, Rule
 
 # Meters (lab): each rate limit at a port takes one.
 RATE_LIMITS_PER_PORT = 5
@@ -100,7 +100,7 @@ class SampleFlow:
     flow: Flow
     handle: int
     is_on: bool
-    is_plain_only: bool = False
+    counters: frozenset[Counter]  # the kinds of packet concerned
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,8 @@ class Guard:
         self._discovery = Discovery()
         self._forwarding = Forwarding(self._discovery, settings.forwarding == "own")
         hosts = self._hosts = Hosts(self._discovery, self._forwarding, config)
-        tracker = self._tracker = Tracker(self._table, config, hosts.claims)
+        tracker = Tracker(self._table, config, hosts.claims, self._forwarding.location)
+        self._tracker = tracker
         poller = self._poller = Poller(config, self._table.at_switch, tracker.cached_at_switch)
         self._detector = FloodDetector(model, tracker)
         self.blocks, self._policy = Blocks(config, listeners.on_block), Policy(config)
@@ -156,11 +157,9 @@ class Guard:
 
     def packet_in(self, port: Port, frame: bytes, is_uncounted: bool, now: float) -> list[Command]:
         headers = read_headers(frame)
-        if not (headers and headers.direction):
-            self._tracker.meter_counts.see_another(port, is_uncounted=True)
         if headers is None:
             return []
-        if headers.ethertype == LLDP:
+        if (headers.ethertype, headers.source_mac) == (LLDP, OUR_MAC):
             return self._follow(self._discovery.hear(port, frame, now))
         if self._discovery.role(port) is not Role.EDGE:
             return []
@@ -169,7 +168,7 @@ class Guard:
         if headers.refused and self._forwarding.location(headers.source_mac) in (port, None):
             self._tracker.icmp_errors.see(headers, port, now)
             self._enforcer.trickle.see_error(headers.refused, headers.refused_port)
-        if headers.direction and headers.destination_mac != OUR_MAC:
+        if headers.destination_mac != OUR_MAC:
             commands += self._packet_ins.handle(
                 Flow(port, headers.direction), headers, frame, is_uncounted, now
             )
@@ -216,6 +215,7 @@ class Guard:
     def meters_refused(self, switch: int) -> None:
         self._rate_limiter.note_no_meters(switch)
         self._poller.note_no_meters(switch)
+        self._tracker.surveys.note_no_meters(switch)
 
     def tick(self, now: float) -> list[Command]:
         commands = self._stats.handle_flows(now)  # a slow switch holds up the others no longer
@@ -232,8 +232,7 @@ class Guard:
         return commands + self.blocks.read_drops(now) + self._poller.tick(now)
 
     def _read(self, port: Port, frame: bytes, now: float) -> Packet | None:
-        headers = read_headers(frame)
-        if not (headers and headers.direction):
+        if not (headers := read_headers(frame)):
             return None
         return self._packet_ins.packet_of(Flow(port, headers.direction), headers, frame, now)
 

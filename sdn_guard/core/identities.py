@@ -1,11 +1,15 @@
 """How ports, sources, flows and rules are named throughout the controller."""
 
+import re
 from enum import IntEnum
 from ipaddress import ip_address
 from typing import NamedTuple
 
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+MALFORMED = 0  # the protocol that a switch reads in IP whose lengths are wrong
 TCP_BYTES, SHORTEST_FRAME_BYTES = 20, 60
+
+MAC_PATTERN = "^([0-9a-f]{2}:){5}[0-9a-f]{2}$"
 
 # In place of an address: any of that family.
 ANY_V4, ANY_V6 = b"\4", b"\6"
@@ -19,6 +23,11 @@ def is_ipv6(address: bytes) -> bool:
     return len(address) == 16 or address == ANY_V6
 
 
+def is_mac(address: bytes) -> bool:
+    """Frames that are not IP are named by their MAC addresses."""
+    return len(address) == 6
+
+
 def any_like(address: bytes) -> bytes:
     return ANY_V6 if is_ipv6(address) else ANY_V4
 
@@ -28,7 +37,16 @@ def unspecified_like(address: bytes) -> bytes:
     return bytes(16 if is_ipv6(address) else 4)
 
 
+def packed_address(text: str) -> bytes:
+    """Undo `address_text`, for an IP or a MAC address."""
+    if re.fullmatch(MAC_PATTERN, text):
+        return bytes.fromhex(text.replace(":", ""))
+    return ip_address(text).packed
+
+
 def address_text(address: bytes) -> str:
+    if is_mac(address):
+        return address.hex(":")
     return "any" if is_any(address) else str(ip_address(address))
 
 
@@ -41,12 +59,17 @@ class Special(IntEnum):
     BAD_HEADER = 259  # ICMPv6 parameter problem: how IPv6 refuses a protocol
     SOLICITATION = 260  # IPv6 neighbour solicitation
     ARP = 261
+    TIMESTAMP = 262  # the ICMP request
+    NOT_IP = 263  # nor ARP
 
 
 ICMP_ERRORS = (Special.UNREACHABLE, Special.BAD_HEADER)
 RESOLUTION = (Special.SOLICITATION, Special.ARP)  # counted per source, whoever is asked for
+# The protocol in which these are answered.
+ANSWERED_IN: dict[int, int] = {Special.ODD_TCP: TCP, Special.TIMESTAMP: ICMP}
 HAVE_PORTS = (TCP, UDP, Special.ODD_TCP)
 _PROTOCOL_NAMES: dict[int, str] = {
+    MALFORMED: "malformed IP",
     ICMP: "ICMP",
     TCP: "TCP",
     UDP: "UDP",
@@ -57,6 +80,8 @@ _PROTOCOL_NAMES: dict[int, str] = {
     Special.BAD_HEADER: "ICMP error",
     Special.SOLICITATION: "neighbour discovery",
     Special.ARP: "ARP",
+    Special.TIMESTAMP: "ICMP timestamp",
+    Special.NOT_IP: "non-IP",
 }
 
 
@@ -91,7 +116,7 @@ class Source(NamedTuple):
     address: bytes
 
     def __str__(self) -> str:
-        who = "untracked sources" if is_any(self.address) else ip_address(self.address)
+        who = "untracked sources" if is_any(self.address) else address_text(self.address)
         return f"{who} at {self.port}"
 
 
@@ -178,9 +203,10 @@ class Rule(NamedTuple):
     def precedes_counting(self) -> bool:
         """Whether its packets go uncounted, so that its flow's features are of what it lets by.
 
-        Counting is what tells an untracked source; and of a whole source nothing else is left.
+        Counting is what tells an untracked source, and a frame that is not IP. Of a whole source
+        nothing else is left.
         """
-        return self.protocol is not None and not is_any(self.source)
+        return self.protocol not in (None, Special.NOT_IP) and not is_any(self.source)
 
     def covers(self, other: Rule) -> bool:
         is_arp = other.protocol == Special.ARP
@@ -217,6 +243,15 @@ class Packet(NamedTuple):
     size: int = 0
     ttl: int = 0
     sought: bytes = b""  # the address that an ARP request or a solicitation asks for
+    digest: int | None = None  # a hash of its payload, if that can show a flood
+    is_void: bool = False  # it is of no use to any conversation
+
+    @property
+    def is_group_ping(self) -> bool:
+        """Whether it is an echo request that many hosts may answer."""
+        is_icmp = self.flow.direction.protocol in (ICMP, ICMPV6)
+        is_to_a_group = bool(self.receiver_mac[0] & 1)
+        return is_icmp and is_to_a_group and self.signature.counter is Counter.REQUEST
 
     @property
     def tcp_flags(self) -> int:

@@ -71,6 +71,7 @@ class Overview:
             "pardons": self._pardons(now),
             "full_manual_blocks": list(map(subject_text, islice(full, MOST_FLOODS))),
             "flows": len(self.tracker.table.flows),
+            "churning_ports": len(self.tracker.churn.rates),
             "packets_received": round(self.poller.packets_received),
             "packets_dropped": self.blocks.packets_dropped,
         }

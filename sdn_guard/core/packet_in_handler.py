@@ -6,7 +6,8 @@ from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.flows.index import NOBODY
 from sdn_guard.core.flows.meter_counts import COUNTING_SECONDS
 from sdn_guard.core.flows.polling import Poller
-from sdn_guard.core.identities import Counter, Flow, Packet, Source, Special, is_any
+from sdn_guard.core.flows.samples import Purpose
+from sdn_guard.core.identities import Counter, Flow, Packet, Source, Special, is_any, is_mac
 from sdn_guard.core.mitigation.answers import Answers
 from sdn_guard.core.mitigation.enforcer import Enforcer
 from sdn_guard.core.mitigation.mitigator import Mitigator
@@ -35,6 +36,7 @@ class PacketInHandler:
     ) -> None:
         self._table, self._admission, self._hosts = tracker.table, tracker.admission, hosts
         self._meter_counts, self._latest = tracker.meter_counts, tracker.latest
+        self._samples = tracker.samples
         self._poller, self._detector, self._mitigator = poller, detector, mitigator
         self._enforcer, self._answers = enforcer, answers
         self._operator, self._is_recording = operator, is_recording
@@ -42,16 +44,21 @@ class PacketInHandler:
     def packet_of(self, flow: Flow, headers: Headers, frame: bytes, now: float) -> Packet:
         destination = flow.direction.destination
         receiver = receiver_of(headers.destination_mac, destination)
+        # Nobody can be asked where an unknown receiver is, without its IP address.
+        may_be_astray = receiver[0] & 1 if is_mac(destination) else not is_any(destination)
+        is_provoked = self._admission.is_provoked(headers.quoted)
         return Packet(
             flow,
             headers.signature,
             headers.source_mac,
             receiver,
-            not is_any(destination) and self._hosts.is_flooded(receiver, now),
+            bool(may_be_astray) and self._hosts.is_flooded(receiver, now),
             frame[: min(headers.length, MOST_HEADER_BYTES)],
             len(frame),
             headers.ttl or 0,
             headers.sought,
+            None if is_provoked else headers.digest,
+            headers.is_void and not is_provoked,
         )
 
     def handle(
@@ -68,7 +75,7 @@ class PacketInHandler:
             self._answers.see(packet, now)
         if self._meter_counts.see(packet, counted_in, is_uncounted, may_begin, now):
             self._poller.read_meters(port.switch, now, until=now + COUNTING_SECONDS)
-            commands += self._mitigator.watch(counted_in, now, COUNTING_SECONDS)
+            commands += self._samples.watch(counted_in, Purpose.SUSPICION, now, COUNTING_SECONDS)
         self._mitigator.sample(packet, counted_in, now)
         if changes := self._admission.see(packet, row, is_uncounted, now):
             commands += changes
@@ -81,7 +88,8 @@ class PacketInHandler:
         if not (row or counted_in):  # an aggregate is about to form
             self._poller.expect_meters(port.switch, now)
         self._latest.see(row, packet)
-        if (self._is_recording or self._detector.reads_headers) and protocol != Special.ARP:
+        is_ip = protocol not in (Special.ARP, Special.NOT_IP)
+        if (self._is_recording or self._detector.reads_headers) and is_ip:
             datagram = packet.headers[ETHERNET_BYTES + len(headers.vlan_tag) :]
             self._latest.keep_headers(row or counted_in, datagram)
         if self._operator.manual_blocks:

@@ -52,7 +52,11 @@ class StatsHandler:
         readings, self._waiting = self._waiting, {}
         window = self._tracker.observe(readings, now)
         verdict = self._detect(window, read_again=self._poller.hurry)
-        return (self._rate_limiter.check(window) if window else []) + self._act(verdict, now)
+        if not window:
+            return []
+        surveyed = window.rows, window.unwanted.surveyed, window.seconds
+        commands = self._tracker.surveys.begin(*surveyed, now) + self._rate_limiter.check(window)
+        return commands + self._act(verdict, now)  # last, since it may evict the window's flows
 
     def handle_meters(
         self, switch: int, ports: PortReading, meters: MeterReading, now: float

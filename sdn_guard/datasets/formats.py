@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sdn_guard.core.features.columns import FEATURE_SET, LIVE_FEATURES
 from sdn_guard.core.identities import ICMP, TCP, UDP
@@ -95,6 +95,8 @@ OURS = Format(
     kind="attack_kind",
     flows=(("switch", "port_no", "src", "dst", "packet_kind"),),
 )
+# Recordings of earlier releases, by the name in their column `feature_set`.
+EARLIER = {name: replace(OURS, name=name, feature_set=name) for name in ["sdn_guard/1"]}
 PACKETS = Format(
     "sdn_guard packets",
     "sdn_guard packets/1",
@@ -149,6 +151,10 @@ ZEEK = Format(
     left_out={"tunnel_parents": ID},
 )
 OTHER = Format("table")
+
+
+def is_recording(known: Format) -> bool:
+    return known is OURS or known in EARLIER.values()
 
 
 def recognise(names: Sequence[str]) -> Format:

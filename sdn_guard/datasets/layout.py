@@ -47,7 +47,11 @@ class Layout:
         self.sheet = sheet = Sheet(self.path)
         if not sheet.has_header:
             sheet.names = formats.name_columns(sheet.first_row) or sheet.names
-        self.format = known = formats.recognise(sheet.names)
+        known = formats.recognise(sheet.names)
+        if known is formats.OURS:
+            at = list(map(known.key, sheet.names)).index(known.key("feature_set"))
+            known = formats.EARLIER.get(str(sheet.first_batch.texts(at)[0]), known)
+        self.format = known
         spelling = {known.key(n): n for n in (*known.numbers, *known.texts, *known.left_out)}
         self.names = [spelling.get(known.key(name), name) for name in sheet.names]
         self._is_unnamed = not sheet.has_header and known is formats.OTHER
@@ -175,7 +179,7 @@ class Layout:
             found = batch.texts(at := self.position("feature_set"))
             if (is_other := np.asarray(found != self.format.feature_set)).any():
                 row = int(is_other.argmax())
-                expected = f"this release reads {self.format.feature_set}"
+                expected = f"it should be {self.format.feature_set}"
                 raise batch.fault(row, at, f"the feature set is {found[row]}, and {expected}")
 
     def frame(

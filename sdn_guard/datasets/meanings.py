@@ -11,7 +11,7 @@ MEANINGS = {
     "src": "Source address, or `any` for an aggregate of untracked sources",
     "dst": "Destination address, or `any` for an aggregate, and for ARP and solicitations",
     "packet_kind": "IP protocol, or from 256: later fragment, odd-flag TCP, ICMP unreachable, "
-    "ICMPv6 parameter problem, neighbour solicitation, ARP",
+    "ICMPv6 parameter problem, neighbour solicitation, ARP, ICMP timestamp request, not IP",
     "total_packets": "The flow's packets since it was first counted",
     "total_bytes": "Its bytes since then",
     "total_packetins": "Packet-ins from hosts since the controller started",

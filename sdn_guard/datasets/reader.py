@@ -51,7 +51,7 @@ def read_table(
 
     run = group or next((name for name in known.run if everywhere(name)), None)
     flow = next((names for names in known.flows if everywhere(*names)), ())
-    is_recording = known is formats.OURS and everywhere(*clarity.NUMBERS, *clarity.KEYS)
+    is_recording = formats.is_recording(known) and everywhere(*clarity.NUMBERS, *clarity.KEYS)
     optional = [name for name in (known.kind, known.service) if name and everywhere(name)]
     exact = [*[known.clock or ""] * everywhere(known.clock), *clarity.NUMBERS * is_recording]
     texts = [*optional, *flow, *[run] * bool(run), *clarity.KEYS * is_recording]

@@ -42,6 +42,8 @@ _UNITS: dict[str | None, dict[str, str]] = {
     formats.PACKETS.feature_set: {r".*(length|window|bytes)": "bytes", r".*seconds": "s"},
 }
 
+_UNITS |= dict.fromkeys(formats.EARLIER, _UNITS[formats.OURS.feature_set])
+
 
 def unit_of(feature: str, feature_set: str | None) -> str:
     units = _UNITS.get(feature_set, {}).items()

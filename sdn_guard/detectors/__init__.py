@@ -13,6 +13,7 @@ _ESTIMATORS = {
     "CartClassifier": "trees",
     "ModifiedCartClassifier": "trees",
     "GreedyDecisionTreeClassifier": "trees",
+    "MonotoneTreeClassifier": "monotone",
     "GaussianMixtureClassifier": "mixtures",
     "ModularClassifier": "modules",
 }

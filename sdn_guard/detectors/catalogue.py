@@ -16,6 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from sdn_guard.detectors.mixtures import GaussianMixtureClassifier
 from sdn_guard.detectors.modules import ModularClassifier
+from sdn_guard.detectors.monotone import MonotoneTreeClassifier
 from sdn_guard.detectors.trees import (
     CartClassifier,
     GreedyDecisionTreeClassifier,
@@ -38,6 +39,7 @@ OURS: dict[str, Callable[[], Any]] = {
     "gdt": GreedyDecisionTreeClassifier,
     "cart": CartClassifier,
     "modified-cart": ModifiedCartClassifier,
+    "monotone": MonotoneTreeClassifier,
     "gmm": GaussianMixtureClassifier,
     "modular": ModularClassifier,
 }

@@ -51,6 +51,12 @@ def load_live_model(
 ) -> Model:
     """Load a model, and refuse it unless it fits the features that the controller computes."""
     model = load_model(path).adapted(services, categories)
+    if (model.feature_set or "").startswith("sdn_guard/") and model.feature_set != FEATURE_SET:
+        raise UserError(
+            f"model {path} has the features of {model.feature_set}, and the controller computes "
+            f"those of {FEATURE_SET}. Use the shipped model, or record again with `sdn-guard "
+            "dataset generate` and retrain with `sdn-guard train`"
+        )
     if model.feature_set != FEATURE_SET:
         raise UserError(
             f"model {path} was not trained on the controller's feature set {FEATURE_SET}, and "

@@ -95,7 +95,10 @@ class TreeModel(Model):
                 met[node.feature, left] = Condition(
                     name, values[node.feature], left, node.threshold
                 )
-        return list(met.values())
+        # In a monotone tree, only what a row exceeds speaks against it.
+        exceeded = [each for each in met.values() if not each.at_most]
+        is_attack = self.detector == "monotone" and self.attack_scores([values])[0] > 0.5
+        return exceeded if is_attack else list(met.values())
 
     def _probabilities(self, rows: Rows) -> Shares:
         return self._leaf_shares.take(self._leaves(rows), axis=0)

@@ -16,13 +16,13 @@ from sdn_guard.detectors.model import Model
 from sdn_guard.errors import UserError
 from sdn_guard.evaluation.outcome import Outcome, Tested, put_to_test
 from sdn_guard.evaluation.splits import Fold, make_folds
-from sdn_guard.evaluation.training import Method, check_parameters, is_of_concern
+from sdn_guard.evaluation.training import Method, check_parameters, is_of_concern, usual_detector
 from sdn_guard.output.text import Progress, quietly
 
 
 def evaluate(
     table: Table,
-    method: Method | str = "gdt",
+    method: Method | str | None = None,
     *,
     split: str = "grouped",
     folds: int = 10,
@@ -36,7 +36,7 @@ def evaluate(
 
     With `services` or `categories`, other attacks are neither learnt nor tested.
     """
-    method = Method(method) if isinstance(method, str) else method
+    method = method if isinstance(method, Method) else Method(method or usual_detector(table))
     check_parameters([method])
     table.check_both_classes()
     if test is None:

@@ -51,13 +51,17 @@ def about_data(data: Facts) -> list[str]:
         lines.append(
             f"Missing, in rows that are kept: {counted(missing, 'empty or infinite cell')}."
         )
+    if unlabelled := data["unlabelled_rows"]:
+        lines.append(f"Skipped: {counted(unlabelled, 'row')} with no label.")
+    if separating := data["separating_columns"]:
+        lines.append(f"Kept, though each separates the classes alone: {', '.join(separating)}.")
     if unclear := data["rows_not_learnt_from"]:
         lines.append(
             f"Not learnt from: {counted(unclear, 'row')} of replies, attacks' edges and repeats."
         )
     if data["format"] == OURS.name:
         lines.append(
-            "On lab data our detectors default to the controller's limits, such as 6 leaves."
+            "On lab data our detectors keep to the controller's limits, such as few leaves."
         )
     return lines
 

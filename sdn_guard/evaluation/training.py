@@ -13,6 +13,7 @@ from sdn_guard.core.features.columns import (
     FEATURES,
     LIVE_FEATURES,
     SAMPLED_FEATURES,
+    SIGNS_OF_A_FLOOD,
     UNWANTED_RATES,
 )
 from sdn_guard.datasets import formats
@@ -25,8 +26,8 @@ from sdn_guard.evaluation.coding import Coding
 
 # A recording has few runs, and a free tree would learn their packet sizes and other accidents.
 _SMALL_TREE = {
-    "max_features": 5,
-    "max_leaf_nodes": 6,
+    "max_features": 8,
+    "max_leaf_nodes": 10,
     "tol": -0.02,  # a feature that finds more attacks may first cost a little precision
     "class_weight": {BENIGN: 3, ATTACK: 1},  # blocking an innocent is the worse mistake
     "cv": 4,
@@ -38,8 +39,12 @@ FOR_THE_CONTROLLER: dict[str, dict[str, Any]] = {
     "gmm": {"importance": 0, "priors": "observed", "reg_covar": 1e-3},
     "modular": {"benign_weight": 3, "sensitivity": 0},
 }
-# These two weigh every feature that they are given, so they get none that is an accident.
-_OFFERED = {"gmm": UNWANTED_RATES, "modular": [*UNWANTED_RATES, *SAMPLED_FEATURES]}
+# These use every feature that they are given, so they get none that is an accident.
+_OFFERED = {
+    "gmm": UNWANTED_RATES,
+    "modular": [*UNWANTED_RATES, *SAMPLED_FEATURES],
+    "monotone": SIGNS_OF_A_FLOOD,
+}
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class Method:
         chosen: dict[str, Any] = {"random_state": self.seed, "n_jobs": jobs}
         if self.preset:
             chosen |= getattr(catalogue.OURS.get(self.detector), "PAPER", {})
-        elif table.format is formats.OURS:
+        elif formats.is_recording(table.format):
             chosen |= FOR_THE_CONTROLLER.get(self.detector, {})
         if self.per_kind and "max_leaf_nodes" in chosen:  # every kind needs a leaf
             chosen |= {"class_weight": None, "max_leaf_nodes": 40}
@@ -64,7 +69,7 @@ class Method:
 
     def offered(self, table: Table) -> list[str]:
         names = list(table.features)
-        if table.format is not formats.OURS:
+        if not formats.is_recording(table.format):
             return names
         usual = _OFFERED.get(self.detector, list(FEATURES))
         return [n for n in names if n in usual or n not in LIVE_FEATURES] or names
@@ -96,6 +101,11 @@ class Method:
             raise UserError(f"cannot fit {self.detector}: {error}") from error
 
 
+def usual_detector(table: Table) -> str:
+    """The shipped model's for today's recordings, and the paper's for any other table."""
+    return "monotone" if table.format is formats.OURS else "gdt"
+
+
 def check_parameters(methods: Sequence[Method]) -> None:
     known = {name for method in methods for name in catalogue.parameter_names(method.detector)}
     for name in {name for method in methods for name in method.parameters} - known:
@@ -105,12 +115,12 @@ def check_parameters(methods: Sequence[Method]) -> None:
 
 def train(
     table: Table,
-    method: Method | str = "gdt",
+    method: Method | str | None = None,
     services: Collection[str] = (),
     categories: Collection[str] = (),
 ) -> Model:
     """Attacks outside the named `categories`, or on other `services`, are not learnt."""
-    method = Method(method) if isinstance(method, str) else method
+    method = method if isinstance(method, Method) else Method(method or usual_detector(table))
     check_parameters([method])
     if method.detector in catalogue.BASELINES:
         raise UserError(

@@ -17,10 +17,12 @@ from sdn_guard.core.arrays import Bools, Floats, Ints
 from sdn_guard.errors import UserError
 from sdn_guard.lab.network import Host
 from sdn_guard.lab.sandbox import SCRATCH, child_of
+from traffic_gen.attacks import EXPERIMENTAL_ETHERTYPE
 from traffic_gen.stream import ATTACK_TTL
 
 _SNAP_BYTES = 72  # Ethernet, a VLAN tag, IPv6, and TCP as far as its flags
 _ARP_FRAME_BYTES = 42
+_ALL_TRAFFIC = f"ip or ip6 or arp or ether proto {EXPERIMENTAL_ETHERTYPE}"
 _FLUSH_SECONDS = 1.2  # the kernel hands tcpdump a partly filled buffer after one second
 
 
@@ -103,7 +105,7 @@ class Packets:
 
 class Capture:
     def __init__(
-        self, host: Host, expression: str = "ip or ip6 or arp", interface: str | None = None
+        self, host: Host, expression: str = _ALL_TRAFFIC, interface: str | None = None
     ) -> None:
         self.host = host
         self._file = SCRATCH / f"{uuid.uuid4().hex}.pcap"

@@ -79,7 +79,7 @@ def _delivered(run: Run, attack: Sent) -> dict[str, Bools]:
         packets = run.delivered[receiver]
         macs = {run.last_hop_mac(host, receiver) for host in carriers}
         is_ours = np.any([packets.from_mac(mac) for mac in macs], axis=0) | (stream.mac is not None)
-        if stream.kind != "discovery":  # a host may run several attacks at once
+        if stream.kind not in ("discovery", "not-ip"):  # a host may run several attacks at once
             is_ours &= np.isin(packets.protocol, (protocol_of(stream), IPPROTO_FRAGMENT))
             if protocol_of(stream) == IPPROTO_TCP and not stream.is_fragmented:
                 is_ours &= packets.has_tcp_flags(flags_of(stream))

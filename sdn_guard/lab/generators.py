@@ -62,11 +62,11 @@ def _command(stream: Stream) -> list[str]:
     options = asdict(stream)
     command = [*GENERATOR, options.pop("kind"), *options.pop("targets"), "--on-cue"]
     for name, value in options.items():
-        if value not in (None, ()):
-            command += [
-                f"--{name.replace('_', '-')}",
-                *map(str, value if isinstance(value, tuple) else [value]),
-            ]
+        flag = f"--{name.replace('_', '-')}"
+        if isinstance(value, bool):
+            command += [flag] * value
+        elif value not in (None, ()):
+            command += [flag, *map(str, value if isinstance(value, tuple) else [value])]
     return command
 
 

@@ -8,7 +8,7 @@ from sdn_guard.lab.runner import Run
 
 # An innocent is cut off if a stream that it keeps sending stops arriving for this long.
 CUT_OFF_SECONDS = 1.0
-SENT_WHATEVER_HAPPENS = ("ping", "dns", "voice", "video", "quic", "tunnel")
+SENT_WHATEVER_HAPPENS = ("ping", "dns", "voice", "video", "metrics", "quic", "tunnel")
 
 
 def innocents_blocked(run: Run, undefended: Run | None = None) -> list[str]:

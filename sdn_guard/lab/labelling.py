@@ -6,16 +6,17 @@ import numpy as np
 import pandas as pd
 
 from sdn_guard.core.flows.admission import NEW_FLOW_BURST
-from sdn_guard.core.identities import Special
-from sdn_guard.core.network.packet_classes import SYN
+from sdn_guard.core.identities import MALFORMED, Special
+from sdn_guard.core.network.packet_classes import IPV4, IPV6, SYN, classify
 from sdn_guard.lab.generators import Sent
-from sdn_guard.lab.scenario import Scenario
+from sdn_guard.lab.scenario import BROADCAST, Scenario
 from traffic_gen.attacks import flags_of, protocol_of
 from traffic_gen.pacing import seconds_sending
 
 BENIGN = "benign"
 _FLOW = ["switch", "port_no", "src", "dst", "packet_kind"]
 _BIGGEST_WHOLE_PAYLOAD = 1400
+_OF_THEIR_OWN = {"fragments": Special.FRAGMENT, "not-ip": Special.NOT_IP, "bad-length": MALFORMED}
 
 
 def label_rows(rows: pd.DataFrame, scenario: Scenario, sent: Sequence[Sent]) -> pd.DataFrame:
@@ -45,20 +46,28 @@ def label_rows(rows: pd.DataFrame, scenario: Scenario, sent: Sequence[Sent]) -> 
 def _carries(rows: pd.DataFrame, scenario: Scenario, attack: Sent) -> pd.Series:
     """The rows whose flow this attack's packets belong to."""
     stream = attack.stream
-    switch, port = scenario.layout.port_of(attack.host)
     own = scenario.address_of(attack.host)
-    sources = stream.targets if stream.via or stream.kind == "land" else stream.sources or (own,)
-    from_source = rows["src"] != own if "random" in sources else rows["src"].isin(sources)
+    switch, port = scenario.layout.port_of(attack.host)
+    enters = (rows["switch"] == switch) & (rows["port_no"] == port)
+    carries = enters & rows["packet_kind"].isin(_packet_kinds(attack))
+    if stream.kind in ("not-ip", "bad-length"):  # no addresses are read from these
+        return carries
+    receiver = scenario.hosts_by_address().get(stream.targets[0], attack.host)
+    if scenario.crosses(attack.host, receiver):  # it enters again, from the router
+        carries |= (rows["src"] == own) & rows["packet_kind"].isin(_packet_kinds(attack))
+    is_reflected = stream.via or stream.kind in ("land", "smurf")
+    sources = stream.targets if is_reflected else stream.sources or (own,)
+    is_random = "random" in sources or stream.kind == "table-filling"
+    from_source = rows["src"] != own if is_random else rows["src"].isin(sources)
+    receivers = [BROADCAST[stream.is_ipv6]] if stream.kind == "smurf" else stream.via
     # A pool holds an attack's packets only while they have no entries of their own.
     is_aggregate = (rows["src"] == "any") | (rows["dst"] == "any")
-    is_pooled = "random" in sources or len(sources) * len(stream.targets) > NEW_FLOW_BURST
+    is_pooled = is_random or len(sources) * len(stream.targets) > NEW_FLOW_BURST
     return (
-        (rows["switch"] == switch)
-        & (rows["port_no"] == port)
+        carries
         & (from_source | (rows["src"] == "any"))
-        & rows["dst"].isin([*(stream.via or stream.targets), "any"])
+        & rows["dst"].isin([*(receivers or stream.targets), "any"])
         & (~is_aggregate | is_pooled | (stream.kind == "discovery"))
-        & rows["packet_kind"].isin(_packet_kinds(attack))
     )
 
 
@@ -66,8 +75,11 @@ def _packet_kinds(attack: Sent) -> list[int]:
     stream = attack.stream
     if stream.kind == "discovery":
         return [Special.SOLICITATION if stream.is_ipv6 else Special.ARP]
-    if stream.kind == "fragments":
-        return [Special.FRAGMENT]
+    if stream.kind in _OF_THEIR_OWN:
+        return [_OF_THEIR_OWN[stream.kind]]
+    if stream.icmp_type is not None:
+        family = IPV6 if stream.is_ipv6 else IPV4
+        return [classify(family, protocol_of(stream), False, stream.icmp_type)[0]]
     if stream.kind == "odd-flags" and not flags_of(stream) & SYN:
         return [Special.ODD_TCP]
     is_fragmented = not stream.via and (stream.size or 0) > _BIGGEST_WHOLE_PAYLOAD

@@ -1,67 +1,50 @@
-"""`python -m sdn_guard.lab.model_card DATASET`: the measured part of docs/model.md, as Markdown."""
+"""`python -m sdn_guard.lab.model_card DATASET...`: the measured part of docs/model.md."""
 
 import sys
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from sklearn.model_selection import GroupKFold
 
-from sdn_guard.core.features.columns import AHUJA_FEATURES
 from sdn_guard.datasets.reader import read_table
-from sdn_guard.datasets.table import Numbers, Table
+from sdn_guard.datasets.table import Table
+from sdn_guard.detectors.model import ATTACK, Model
 from sdn_guard.detectors.model_file import load_model
 from sdn_guard.evaluation.explanation import outline
-from sdn_guard.evaluation.training import Method
+from sdn_guard.evaluation.training import train
 from sdn_guard.settings import SHIPPED_MODEL
 
-FOLDS = 5
+
+def about(model: Model) -> Iterator[str]:
+    """The paragraphs that follow from the shipped file alone."""
+    facts = model.training
+    yield "\n".join(["```", *outline(model), "```"])
+    yield (
+        f"It has {model.size} and {len(model.features)} features, and was learnt from "
+        f"{facts['rows']:,} rows of {facts['runs']} runs."
+    )
 
 
-def _verdicts(table: Table, seen: Numbers, unseen: Numbers) -> pd.Series:
-    model = Method().fit(table, seen, is_grouped=True).model_
-    return pd.Series(model.predict(table.features.iloc[unseen]), unseen)
+def _rules(model: Model) -> list[str]:
+    rules = model.training["rules"]
+    return sorted(" and ".join(f"`{name}` > {x:.3g}" for name, x in rule.items()) for rule in rules)
 
 
-def on_unseen_runs(table: Table, rows: Numbers) -> pd.Series:
-    """Each row's verdict from a search and a tree that never saw its run."""
-    folds = GroupKFold(FOLDS).split(rows, groups=table.groups[rows])
-    return pd.concat(_verdicts(table, rows[a], rows[b]) for a, b in folds).sort_index()
+def _scores(model: Model, others: list[Table]) -> str:
+    verdicts = [model.predict(t.features[model.features][t.is_clear]) == ATTACK for t in others]
+    is_flagged = np.concatenate(verdicts)
+    is_attack = np.concatenate([table.labels[table.is_clear] == ATTACK for table in others])
+    return f"{is_flagged[is_attack].mean():.1%} | {is_flagged[~is_attack].mean():.2%}"
 
 
-def main(dataset: Path) -> None:
-    table = read_table(dataset)
-    rows = np.flatnonzero(table.is_clear)
-    kinds, is_attack = np.asarray(table.kinds)[rows], table.labels[rows] == 1
-    print("```", *outline(load_model(SHIPPED_MODEL)), "```", sep="\n")
-
-    print("\n| Features offered | Recall | False positive rate | Balanced accuracy |")
-    print("|---|---|---|---|")
-    held_out = on_unseen_runs(table, rows)
-    for title, verdicts in (
-        ("All", held_out),
-        (
-            "Ahuja's alone",
-            on_unseen_runs(replace(table, features=table.features[AHUJA_FEATURES]), rows),
-        ),
-    ):
-        recall, false_rate = verdicts[is_attack].mean(), verdicts[~is_attack].mean()
-        print(
-            f"| {title} | {recall:.1%} | {false_rate:.2%} | {(recall + 1 - false_rate) / 2:.1%} |"
-        )
-
-    print("\n| Attack | Rows | Recall on unseen runs | Recall with the kind left out |")
-    print("|---|---|---|---|")
-    for kind in np.unique(kinds[is_attack]):
-        its_rows = rows[kinds == kind]
-        never_seen = _verdicts(table, rows[kinds != kind], its_rows)
-        unseen_runs = held_out[its_rows].mean()
-        print(
-            f"| {kind} | {len(its_rows):,} | {unseen_runs:.1%} | {never_seen.mean():.1%} |",
-            flush=True,
-        )
+def main(datasets: list[Path]) -> None:
+    print(*about(load_model(SHIPPED_MODEL)), sep="\n\n")
+    print("\n| Recording | Recall | False positive rate | Rules |\n|---|---|---|---|")
+    tables = list(map(read_table, datasets))
+    for number, table in enumerate(tables, 1):
+        model, others = train(table), [other for other in tables if other is not table]
+        print(f"| {number} | {_scores(model, others)} | {'; '.join(_rules(model))} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(list(map(Path, sys.argv[1:])))

@@ -65,6 +65,12 @@ class Traffic(Strict):
     clients: int | None = None
     pause: float | None = None
     sequence: Word = "random"
+    ports: Word = "random"
+    payload: Word | None = None
+    random_sizes: bool = False
+    padded: bool = False
+    tcp_options: bool = False
+    icmp_type: int | None = None
     expendable: bool = False
     competing: bool = False
 

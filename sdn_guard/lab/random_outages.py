@@ -1,15 +1,14 @@
 """Random scenarios in which something fails, and nobody attacks."""
 
 import random
-from typing import Any
 
+from sdn_guard.lab.draws import Entry
 from sdn_guard.lab.scenario import Scenario, parse_topology
 from traffic_gen.services import VOICE
 
 SECONDS = 8
 _SERVER, _CLIENT, _BYSTANDER, _MIDDLE = "h1", "h2", "h3", "h4"
 _TOPOLOGIES = ("linear,2,2", "linear,4", "tree,2,2")
-Entry = dict[str, Any]
 
 
 def random_outage(seed: int) -> Scenario:

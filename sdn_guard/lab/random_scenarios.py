@@ -5,247 +5,152 @@ cannot get by on the generator's fingerprints.
 """
 
 import math
-import random
-from typing import Any
+from collections.abc import Sequence
 
+from sdn_guard.lab.draws import SIZES, SLOWEST, Draw, Entry
+from sdn_guard.lab.random_benign import BENIGN, BUSIEST_IN_VAIN, random_benign
+from sdn_guard.lab.random_floods import DIRECT_FLOODS, FLOODS, Cast, random_flood
 from sdn_guard.lab.scenario import Scenario, parse_topology
 from topologies.networks import UPLINK
+from traffic_gen.services import LISTENING
 from traffic_gen.stream import FLAT_OUT
 
-TOPOLOGIES = ("single,16", "linear,4,3", "tree,2,4", "leafspine,3,2,4", "edge,11,60", "edge,13,90")
+TOPOLOGIES = ("single,16", "linear,4,4", "tree,2,4", "leafspine,4,2,4", "edge,15,60", "edge,16,300")
 UNSEEN_TOPOLOGIES = ("ring,5,2", "fattree,4", "tree,3,2", "linear,2,5", "leafspine,5,3,2")
-SLOWEST_FLOOD, FASTEST_PACED = 500, 20_000
 BUSIEST_MONITOR = 750  # pings a second over the lab's own hosts; twice that over outside ones
 LONGEST_FLAT_OUT = 2
-TCP_OPTIONS_BYTES = 20
-SIZES = (0, 8, 32, 64, 120, 200, 512, 800, 1200, 1400)
-DIRECT_FLOODS = ("syn", "ack", "rst", "odd-flags", "udp", "icmp", "fragments", "land", "protocol")
-_FLOODS = (
-    *DIRECT_FLOODS,
-    *("syn", "udp", "udp", "scan", "reflection", "carpet", "crowd", "empty"),
-    *("spoofed", "spoofed", "discovery", "astray", "astray"),
-)
-_BENIGN = (
-    *("web", "http", "http", "http-reset", "connect", "connect", "upload", "download", "rpc"),
-    *("dns", "dns", "voice", "video", "video", "video", "quic", "multicast", "tunnel"),
-    *("ping", "mistaken", "dhcp", "early", "retrying", "half-open") * 2,
-)
-Entry = dict[str, Any]
-
-
-class _Draw(random.Random):
-    def between(self, low: float, high: float) -> float:
-        """Evenly over the orders of magnitude."""
-        return round(math.exp(self.uniform(math.log(low), math.log(high))), 2)
-
-    def chance(self, probability: float) -> bool:
-        return self.random() < probability
+BENIGN_STREAMS = 16
 
 
 def random_scenario(
     seed: int,
     seconds: float = 12,
-    topologies: tuple[str, ...] = TOPOLOGIES,
-    floods: tuple[str, ...] = _FLOODS,
-    flood_count: int = 5,
+    topologies: Sequence[str] = TOPOLOGIES,
+    floods: Sequence[str] = FLOODS,
+    flood_count: int = 8,
     floods_persist: bool = False,
+    slowest_flood: float = SLOWEST,
 ) -> Scenario:
-    draw = _Draw(seed)
+    draw = Draw(seed)
     topology = draw.choice(topologies)
-    hosts = [host for host in parse_topology(topology).hosts if host != UPLINK]
-    has_outside = topology.startswith("edge")
+    layout = parse_topology(topology)
+    hosts = [host for host in layout.hosts if host != UPLINK]
     draw.shuffle(hosts)
-    attackers, others = hosts[:flood_count], hosts[flood_count:]
-    victims = others[:2]
-
-    def timed(entries: list[Entry], shortest: float, longest: float) -> list[Entry]:
-        length = math.floor(draw.uniform(shortest, longest) * seconds * 100) / 100
-        start = math.floor(draw.uniform(0, seconds - length) * 99) / 100
-        # Undefended, traffic that runs flat out drowns all else in the lab.
-        if entries[0]["rate"] == FLAT_OUT:
-            length = min(length, LONGEST_FLAT_OUT)
-        return [{"start": start, "seconds": length, **entry} for entry in entries]
-
-    monitor = {"kind": "ping", "to": "all"}
-    traffic: list[Entry] = [
-        {**monitor, "from": others[-1], "rate": len(hosts) * draw.between(2, 10)},
-        *timed(
-            [{**monitor, "from": others[-2], "rate": draw.uniform(300, BUSIEST_MONITOR)}], 0.3, 0.5
-        ),
-    ]
-    if has_outside:
-        outside = {"from": UPLINK, "to": victims[0], "source": "o51-o60"}
-        traffic += timed(
-            [
-                {
-                    "kind": "ping",
-                    "from": others[-3],
-                    "to": "o1-o60",
-                    "rate": draw.uniform(1.6, 2) * BUSIEST_MONITOR,
-                }
-            ],
-            0.2,
-            0.4,
-        )
-        traffic += timed(
-            [{"kind": draw.choice(("http", "dns", "ping")), **outside, "rate": 150}], 0.5, 0.9
-        )
-    knocking = set()
-    for _ in range(12):
-        sender = draw.choice(hosts)
-        receivers = [host for host in victims * 3 + others if host != sender]
-        entries = timed(_benign(draw, sender, draw.choice(receivers)), 0.15, 0.5)
-        # Two such streams to one server would be, packet for packet, the slowest flood.
-        if entries[0]["kind"] == "half-open" or entries[0].get("port") == "closed":
-            knock = sender, entries[0]["to"], entries[0]["kind"] == "video"
-            if knock in knocking:
-                continue
-            knocking.add(knock)
-        traffic += entries
-    # Taken in turn, so that even a few runs hold every kind.
-    for number, attacker in enumerate(attackers):
+    uplink = UPLINK if layout.outside_addresses else None
+    cast = Cast(hosts[:flood_count], hosts[flood_count:], draw.chance(0.35), uplink)
+    run = _Run(draw, seconds, cast)
+    run.add_monitors(layout.outside_addresses)
+    # Kinds are taken in turn, so that even a few runs hold every one.
+    for number, attacker in enumerate(cast.attackers):
         kind = floods[(seed * flood_count + number) % len(floods)]
-        if has_outside and number == 0:
-            kind = draw.choice(("crowd", "carpet"))
-        entries = timed(
-            _flood(draw, kind, attacker, draw.choice(victims), others, attackers, has_outside),
-            0.25,
-            0.35,
-        )
-        if floods_persist:
-            entries[0] |= {"start": round(draw.uniform(0.1, 0.4) * seconds, 2), "seconds": None}
-        if draw.chance(0.3):  # a host that was behaving well, and goes on doing so
-            cover = {"kind": draw.choice(("upload", "download", "rpc")), "rate": 1000}
-            if kind in ("syn", "icmp", "udp"):
-                entries.append(
-                    {
-                        **cover,
-                        "from": attacker,
-                        "to": entries[0]["to"],
-                        "start": max(entries[0]["start"] - 1, 0),
-                        "seconds": entries[0]["seconds"],
-                    }
-                )
-        traffic += entries
-    for entry in traffic:
-        if entry["kind"] == "ping":
-            entry["size"] = draw.choice(SIZES)
-        elif entry["kind"] == "syn" and draw.chance(0.6):  # as large as a real SYN
-            entry["size"] = TCP_OPTIONS_BYTES
+        run.add_flood(kind, attacker, slowest_flood, floods_persist)
+    for number in range(BENIGN_STREAMS):
+        run.add_benign(BENIGN[(seed * BENIGN_STREAMS + number) % len(BENIGN)])
+    run.add_outage()
     return Scenario.model_validate(
         {
             "topology": topology,
             "seconds": seconds,
-            "victim": victims[0],
-            "ipv6": draw.chance(0.35),
-            "traffic": traffic,
+            "victim": run.victims[0],
+            "ipv6": cast.is_ipv6,
+            **{name: getattr(run, name) for name in ("traffic", "roles", "services", "events")},
         }
     )
 
 
-def _flood(
-    draw: _Draw,
-    kind: str,
-    attacker: str,
-    victim: str,
-    others: list[str],
-    attackers: list[str],
-    has_outside: bool,
-) -> list[Entry]:
-    flood: Entry = {
-        "kind": kind,
-        "from": attacker,
-        "to": victim,
-        "rate": FLAT_OUT if draw.chance(0.15) else draw.between(SLOWEST_FLOOD, FASTEST_PACED),
-        "size": draw.choice(SIZES),
-    }
-    if draw.chance(0.25):
-        flood["rate"] = draw.between(SLOWEST_FLOOD, 1.2 * SLOWEST_FLOOD)
-    bystanders = [host for host in others if host != victim]
-    if kind in ("syn", "ack", "rst", "odd-flags", "land"):
-        flood["port"] = draw.choice(("closed", "http", "http", "stalled"))
-        flood["size"] *= draw.chance(0.4)
-    elif kind == "reflection":
-        flood |= {"kind": draw.choice(("dns-reflection", "ntp-reflection")), "size": None}
-        flood |= {"via": draw.choice(bystanders), "rate": draw.between(SLOWEST_FLOOD, 2000)}
-    elif kind == "spoofed":
-        flood |= {"kind": draw.choice(("syn", "udp", "icmp", "ack")), "source": "random"}
-        flood["rate"] = draw.between(SLOWEST_FLOOD, 1500)
-    elif kind == "discovery":
-        flood["rate"] = draw.between(SLOWEST_FLOOD, 2000)
-    elif kind == "astray":
-        flood |= {
-            "kind": "udp",
-            "to": draw.choice(("broadcast", "unused")),
-            "size": draw.choice(SIZES[1:]),
-        }
-        flood["rate"] = draw.between(SLOWEST_FLOOD, 1500)
-    elif kind == "empty":  # at an open port, nothing else gives a UDP flood away
-        flood |= {"kind": "udp", "port": draw.choice(("silent", "dns")), "size": 0}
-    elif kind in ("carpet", "crowd"):
-        # Pings spread over live hosts are told from a monitor's only by being far more.
-        flood["kind"] = draw.choice(("syn", "icmp", "udp") if kind == "crowd" else ("syn", "udp"))
-        many = draw.randint(25, 50)
-        if has_outside and kind == "crowd":
-            flood |= {"from": UPLINK, "source": f"o1-o{many}", "rate": draw.between(40, 120) * many}
-        elif has_outside and flood["kind"] != "udp":  # one machine would refuse too little UDP
-            flood |= {"to": f"o1-o{many}", "rate": draw.between(40, 120) * many}
-        elif kind == "carpet":
-            flood |= {"to": others, "rate": draw.between(160, 300) * len(others)}
+class _Run:
+    """A scenario in the making. Of its two victims, the second has a firewall."""
+
+    def __init__(self, draw: Draw, seconds: float, cast: Cast) -> None:
+        self._draw, self._seconds, self._cast = draw, seconds, cast
+        self.victims = cast.others[:2]
+        self.traffic: list[Entry] = []
+        self.roles: list[Entry] = [
+            {"role": "firewall", "host": cast.others[1], "open": [*LISTENING]}
+        ]
+        self.services: list[Entry] = []
+        self.events: list[Entry] = []
+        self._senders = cast.attackers + cast.others
+        self._pairs: set[tuple[str, str]] = set()
+
+    def add_monitors(self, outside_addresses: int) -> None:
+        draw, others = self._draw, self._cast.others
+        monitor = {"kind": "ping", "to": "all", "size": draw.choice(SIZES[1:])}
+        slow, busy = len(self._senders) * draw.between(2, 10), draw.uniform(300, BUSIEST_MONITOR)
+        self.traffic.append({**monitor, "from": others[-1], "rate": slow})
+        self._add([{**monitor, "from": others[-2], "rate": busy}], 0.3, 0.5)
+        if not outside_addresses:
+            return
+        rate = draw.uniform(1.6, 2) * BUSIEST_MONITOR
+        self._add([{**monitor, "from": others[-3], "to": "o1-o60", "rate": rate}], 0.2, 0.4)
+        visitors = {"from": UPLINK, "to": self.victims[0], "source": f"o51-o{outside_addresses}"}
+        self._add(
+            [{**visitors, "kind": draw.choice(("http", "dns", "ping")), "rate": 150}], 0.5, 0.9
+        )
+        rate = draw.uniform(SLOWEST, BUSIEST_IN_VAIN)  # sensors, which each report now and then
+        self._add(
+            [{**visitors, "kind": "video", "to": others[2], "rate": rate, "size": 64}], 0.3, 0.5
+        )
+
+    def add_flood(self, kind: str, attacker: str, slowest: float, persists: bool) -> None:
+        draw = self._draw
+        victim = draw.choice(self.victims + self.victims[:1])
+        flood = random_flood(draw, kind, attacker, victim, self._cast, slowest)
+        (flood,) = self._add([flood], 0.25, 0.35)
+        if persists:
+            flood |= {"start": round(draw.uniform(0.1, 0.3) * self._seconds, 2), "seconds": None}
+        self._pairs.add((attacker, victim))
+        if (
+            kind not in DIRECT_FLOODS
+            or kind in ("land", "not-ip", "bad-length")
+            or "source" in flood
+        ):
+            return
+        if kind in ("syn", "icmp", "udp") and draw.chance(0.3):
+            # A host that was behaving well, and goes on doing so.
+            cover = {"kind": draw.choice(("upload", "download", "rpc")), "rate": 1000}
+            when = {"start": max(flood["start"] - 1, 0), "seconds": flood["seconds"]}
+            self.traffic.append({**cover, "from": attacker, "to": victim, **when})
+        elif len(self.roles) == 1 and draw.chance(0.3):
+            self._add_detour(attacker, victim)
+
+    def add_benign(self, kind: str) -> None:
+        # Two streams between the same hosts could add up to a flood, or be labelled as one.
+        receivers = self.victims * 2 + self._cast.others
+        pairs = [(a, b) for a in self._senders for b in receivers if a != b]
+        if kind in ("dhcp", "broadcast", "sweep", "multicast"):
+            pairs = [(sender, kind) for sender in self._senders if sender in self._cast.others]
+        self._pairs.add(pair := self._draw.choice([p for p in pairs if p not in self._pairs]))
+        self._add(random_benign(self._draw, kind, *pair), 0.15, 0.5)
+
+    def add_outage(self) -> None:
+        draw, (server, client) = self._draw, self._cast.others[2:4]
+        program, kind = draw.choice((("nginx", "http"), ("dnsmasq", "dns"), ("collector", "video")))
+        load = {"kind": kind, "from": client, "to": server, "port": program, "size": 200}
+        (load,) = self._add([{**load, "rate": draw.between(100, 700)}], 0.4, 0.5)
+        start, seconds = (
+            load["start"] + load["seconds"] / 3,
+            load["seconds"] * draw.uniform(0.1, 0.3),
+        )
+        self.services.append({"program": program, "host": server})
+        self.events.append({"kind": "stop", **self.services[0], "start": start, "seconds": seconds})
+
+    def _add_detour(self, attacker: str, victim: str) -> None:
+        """The flood crosses a router, or its victim's answers take a path that no switch sees."""
+        crowds = (each["from"] for each in self.traffic if isinstance(each["from"], list))
+        if self._draw.chance(0.5) or self._cast.uplink or any(crowds):
+            self.roles.append({"role": "bypass", "host": victim, "to": attacker})
         else:
-            flood |= {"from": attackers + bystanders[-4:], "rate": draw.between(150, 300)}
-    if kind in ("syn", "icmp", "ack") and draw.chance(0.15):
-        flood["source"] = draw.choice(bystanders)
-    return [flood]
+            self.roles.append({"role": "router", "host": self._cast.others[-1], "inside": attacker})
+            self._senders.remove(attacker)
 
-
-def _benign(draw: _Draw, sender: str, receiver: str) -> list[Entry]:
-    kind = draw.choice(_BENIGN)
-    entry: Entry = {"kind": kind, "from": sender, "to": receiver}
-    fast = draw.between(50, FASTEST_PACED)
-    if kind == "web":
-        entry |= {"rate": draw.between(1, 40), "size": int(draw.between(2000, 60_000))}
-    elif kind in ("http", "http-reset", "rpc"):
-        entry |= {"rate": FLAT_OUT if draw.chance(0.3) else draw.between(50, 3000)}
-        entry["size"] = draw.choice(SIZES) * draw.choice((1, 1, 10))
-    elif kind == "connect":
-        entry |= {"rate": draw.between(0.3, 1), "size": int(draw.between(20, 600))}
-        entry["port"] = draw.choice(("http", "stalled"))
-    elif kind in ("upload", "download"):
-        entry["rate"] = FLAT_OUT if draw.chance(0.4) else fast
-    elif kind == "ping":
-        entry["rate"] = draw.choice((1, 20, 100, 200, 250))
-    elif kind == "early":  # a modest stream whose receiver is not yet listening
-        entry |= {
-            "kind": "video",
-            "port": "closed",
-            "rate": draw.choice((50, 200, 300)),
-            "size": 200,
-        }
-    elif kind == "retrying":  # a client whose server is down
-        entry |= {"kind": "http", "port": "closed", "rate": draw.choice((150, 250, 300))}
-    elif kind == "half-open":
-        entry["rate"] = draw.choice((100, 200, 300))
-    elif kind == "dhcp":
-        entry |= {"to": "broadcast", "rate": draw.choice((2, 20, 100, 200, 250))}
-    elif kind == "mistaken":  # a stream, and a stray packet or two at a closed port
-        stray = {
-            **entry,
-            "kind": "dns",
-            "port": "closed",
-            "rate": draw.uniform(4, 25),
-            "seconds": 0.1,
-        }
-        return [{**entry, "kind": "video", "rate": fast}, stray]
-    else:
-        entry |= {"rate": fast / (4 if kind == "quic" else 1), "size": draw.choice(SIZES[2:])}
-        if kind in ("dns", "voice"):
-            entry["rate"] = fast / 2
-        elif kind == "multicast":
-            entry |= {"to": "group", "rate": fast / 5}
-        elif kind == "video" and draw.chance(0.3):  # a backup or an uncompressed feed
-            size = draw.choice((200, 512, 1316, 1400, 8000))
-            entry |= {"rate": FLAT_OUT, "size": size}
-        if entry["rate"] and draw.chance(0.3):
-            entry |= {"shape": draw.choice(("ramp", "pulse")), "period": draw.between(0.03, 1)}
-    return [entry]
+    def _add(self, entries: list[Entry], shortest: float, longest: float) -> list[Entry]:
+        """Give them one random span, as shares of the run."""
+        length = math.floor(self._draw.uniform(shortest, longest) * self._seconds * 100) / 100
+        start = math.floor(self._draw.uniform(0, self._seconds - length) * 99) / 100
+        # Undefended, traffic that runs flat out drowns all else in the lab.
+        if entries[0]["rate"] == FLAT_OUT:
+            length = min(length, LONGEST_FLAT_OUT)
+        timed = [{"start": start, "seconds": length, **entry} for entry in entries]
+        self.traffic += timed
+        return timed

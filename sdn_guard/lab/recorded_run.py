@@ -6,6 +6,7 @@ from tempfile import NamedTemporaryFile
 import pandas as pd
 
 from sdn_guard.datasets.recording import NO_OPINION
+from sdn_guard.lab.events import Events
 from sdn_guard.lab.generators import Generators
 from sdn_guard.lab.labelling import label_rows
 from sdn_guard.lab.runner import Defence, open_lab
@@ -21,11 +22,16 @@ def record_run(scenario: Scenario, seed: int, poll_seconds: float) -> pd.DataFra
         NO_OPINION.save(model.name)
         settings = {"mode": "observe", "model": model.name, "record": _RECORDING}
         pace = {f"{speed}_poll_seconds": poll_seconds for speed in ("fast", "busy", "idle")}
-        with open_lab(scenario, Defence(settings | pace), plan) as lab:
+        with (
+            open_lab(scenario, Defence(settings | pace), plan) as lab,
+            Events(lab.sandbox, lab.network, scenario, lab.daemons) as events,
+        ):
             generators = Generators(lab.network, plan)
             began = time.time()
             generators.cue()
+            events.cue(began)
             sent = generators.finish()
+            events.finish()
             lab.controller.check_running()
             lab.controller.stop()
             rows = pd.read_csv(lab.sandbox.outside_path(_RECORDING))

@@ -13,11 +13,14 @@ _SANDBOX_PID = 1
 
 
 def assign_roles(sandbox: Sandbox, network: Network, scenario: Scenario) -> None:
+    if any(traffic.kind == "smurf" for traffic in scenario.traffic):
+        for host in network.hosts:
+            host.set_sysctls("ipv4.icmp_echo_ignore_broadcasts=0")
     for role in scenario.roles:
         if isinstance(role, Gateway):
             _make_gateway(sandbox, network, scenario, role)
         elif isinstance(role, Firewall):
-            _make_firewall(network[role.host], role)
+            make_firewall(network[role.host], role)
         else:
             _make_bypass(network, scenario, role)
 
@@ -67,7 +70,7 @@ def _make_gateway(sandbox: Sandbox, network: Network, scenario: Scenario, role: 
         wait_for(reaches, f"{host.name} to reach its gateway", 30)
 
 
-def _make_firewall(host: Host, role: Firewall) -> None:
+def make_firewall(host: Host, role: Firewall) -> None:
     _add_chain(
         host,
         "firewall",

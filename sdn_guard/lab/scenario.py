@@ -37,8 +37,9 @@ MAX_PARTS = 32  # of roles, of services and of events
 MAX_UNUSED_ADDRESSES = 500  # all the machine's namespaces share one neighbour table
 _NOT_AS_WRITTEN = {"senders", "to", "seconds", "source", "via", "mac", "expendable", "competing"}
 # Destinations that are no host, over IPv4 and IPv6.
+BROADCAST = "10.255.255.255", "ff02::1"
 _NOT_HOSTS = {
-    "broadcast": ("10.255.255.255", "ff02::1"),
+    "broadcast": BROADCAST,
     "group": ("239.1.1.1", "ff15::1"),
     "unused": (networks.unused_address(1, False), networks.unused_address(1, True)),
 }

@@ -15,7 +15,7 @@ from sdn_guard.lab.innocence import (
 from sdn_guard.lab.runner import Run
 from sdn_guard.lab.throughput import Phase, Timeline, attack_span, phases, timeline
 from sdn_guard.lab.timed_blocks import TimedBlock, timed_blocks
-from sdn_guard.lab.work import ONE_WAY, useful_work
+from sdn_guard.lab.work import ONE_WAY, unit_of, useful_work
 from traffic_gen.pacing import due_by
 from traffic_gen.stream import BENIGN, PROGRAMS
 
@@ -91,7 +91,8 @@ def score(run: Run, undefended: Run | None = None) -> Score:
             _score_stream(run, sent)
             for sent in run.sent
             if sent.stream.rate and sent.stream.kind in BENIGN and _is_bystander(run, sent)
-            if not is_expendable(run, sent)
+            # Those that only knock expect no answer. Harm counts their SYNs.
+            if not is_expendable(run, sent) and unit_of(sent.stream) != "SYNs"
         ],
         blocks=re.findall(r"(?:BLOCKED|LIMITED|METERED) .*", run.log),
         timed_blocks=timed_blocks(run.log, run.began),

@@ -55,9 +55,10 @@ def empty_pipeline(forwarding: str | int) -> Iterator[Any]:
         yield add(
             pipeline.COUNT_NEW_FLOW, {"eth_type": family}, mark(_UNCOUNTED), goto(Table.GUARD)
         )
-    yield add(pipeline.COUNT_NOTHING, {}, goto(Table.GUARD))
+    yield add(pipeline.COUNT_NEW_FRAME, {}, mark(_UNCOUNTED | Reason.NOT_IP), goto(Table.GUARD))
     yield add(pipeline.GUARD_PASS, {}, goto(Table.FORWARD))
-    yield add(pipeline.PACKET_IN_UNWANTED, {"metadata": 0})
+    for marks in (0, Reason.NOT_IP):
+        yield add(pipeline.PACKET_IN_UNWANTED, {"metadata": marks})
     yield add(pipeline.PACKET_IN_NO_ANSWER, {"metadata": Reason.ANSWER})
     yield add(pipeline.PACKET_IN_UNMETERED, {}, output(ofp.OFPP_CONTROLLER))
 

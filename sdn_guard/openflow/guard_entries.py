@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sdn_guard.core.commands import CountFlow, ForgetFlow, RateLimit, SampleFlow, SetAllowed
-from sdn_guard.core.identities import ICMP_ERRORS, RESOLUTION, Counter, Flow, is_any
+from sdn_guard.core.identities import ICMP_ERRORS, RESOLUTION, Counter, Flow, Rule
 from sdn_guard.openflow import matches, pipeline
 from sdn_guard.openflow.framework import ofp, parser
 from sdn_guard.openflow.messages import add, add_meter, delete, delete_meter, goto, mark
@@ -27,9 +27,9 @@ def count_entries(command: CountFlow) -> Iterator[Any]:
 
 def sampling(command: SampleFlow) -> Iterator[Any]:
     """Modifying entries keeps their counters and their age."""
-    for counter in [Counter.PLAIN] if command.is_plain_only else matches.of_counters(command.flow):
+    for counter in sorted(command.counters & matches.of_counters(command.flow).keys()):
         yield add(
-            pipeline.COUNT_NOTHING,  # a modification goes by cookie, whatever the priority
+            pipeline.COUNT_NEW_FRAME,  # a modification goes by cookie, whatever the priority
             {},
             *_after_counting(command.flow, counter, command.is_on),
             command=ofp.OFPFC_MODIFY,
@@ -50,7 +50,7 @@ def _count_cookie(handle: int, counter: Counter) -> int:
 
 def _after_counting(flow: Flow, counter: Counter, is_sampled: bool) -> list[Any]:
     source, _, protocol = flow.direction
-    bits = Reason.UNTRACKED if is_any(source) else 0
+    bits = matches.marks_of(source, protocol)
     # An aggregate is always sampled, to find the flows that deserve entries of their own.
     if is_sampled or flow.is_aggregate:
         bits |= Reason.SAMPLE | Reason.EVEN_IF_DROPPED
@@ -81,7 +81,7 @@ def rate_limit_entries(command: RateLimit) -> Iterator[Any]:
     yield add_meter(meter, ofp.OFPMF_KBPS, command.kbps, burst_kilobits)
     yield add(
         pipeline.GUARD_RATE_LIMIT,
-        matches.of_counters(command.flow)[Counter.PLAIN],
+        matches.of_rule(Rule(command.flow.port, *command.flow.direction)),
         parser.OFPInstructionMeter(meter),
         goto(Table.FORWARD),
         cookie=cookie(Kind.BLOCK, command.serial),

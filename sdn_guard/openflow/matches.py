@@ -16,6 +16,7 @@ from sdn_guard.core.identities import (
     Special,
     is_any,
     is_ipv6,
+    packed_address,
 )
 from sdn_guard.core.network.packet_classes import (
     ARP,
@@ -35,6 +36,7 @@ _ADDRESS_FIELDS = {
     IPV6: ("ipv6_src", "ipv6_dst"),
     ARP: ("arp_spa", "arp_tpa"),
 }
+_MAC_FIELDS = "eth_src", "eth_dst"
 _PORT_FIELDS = {TCP: ("tcp_src", "tcp_dst"), UDP: ("udp_src", "udp_dst")}
 _ICMP_TYPE_FIELD = {IPV4: "icmpv4_type", IPV6: "icmpv6_type"}
 _IS_FRAGMENT, _IS_LATER = 1, 2  # bits of ip_frag
@@ -68,7 +70,7 @@ _COUNTED_APART = {
 def of_counters(flow: Flow) -> dict[Counter, Match]:
     """The match of each entry that counts a flow. PLAIN takes what the others leave."""
     whole = _whole(flow.port, *flow.direction)
-    apart = _COUNTED_APART.get((whole["eth_type"], flow.direction.protocol), {})
+    apart = _COUNTED_APART.get((whole.get("eth_type", 0), flow.direction.protocol), {})
     return {Counter.PLAIN: whole, **{counter: whole | match for counter, match in apart.items()}}
 
 
@@ -82,12 +84,17 @@ def of_rule(rule: Rule) -> Match:
     match = _whole(rule.port, rule.source, rule.destination, rule.protocol)
     counter, *ports = rule.signature
     if rule.protocol is not None:
-        match |= _COUNTED_APART.get((match["eth_type"], rule.protocol), {}).get(counter, {})
+        match |= _COUNTED_APART.get((match.get("eth_type", 0), rule.protocol), {}).get(counter, {})
     fields = _PORT_FIELDS.get(match.get("ip_proto", 0), ())
     match |= {name: port for name, port in zip(fields, ports, strict=False) if port is not None}
-    if is_any(rule.source):
-        match["metadata"] = (Reason.UNTRACKED, Reason.UNTRACKED)
+    if marks := marks_of(rule.source, rule.protocol):
+        match["metadata"] = (marks, marks)
     return match
+
+
+def marks_of(source: bytes, protocol: int | None) -> int:
+    """What counting writes into a packet's metadata, for rules to match."""
+    return Reason.UNTRACKED * is_any(source) | Reason.NOT_IP * (protocol == Special.NOT_IP)
 
 
 def from_network(network: IPv4Network | IPv6Network) -> list[Match]:
@@ -98,7 +105,10 @@ def from_network(network: IPv4Network | IPv6Network) -> list[Match]:
 
 def to_rule(switch: int, match: Match) -> Rule:
     """Undo of_rule, or of_counters. Raises KeyError or ValueError for any other match."""
-    ethertype = match["eth_type"]
+    port, ethertype = Port(switch, match["in_port"]), match.get("eth_type")
+    if ethertype is None:
+        sender, receiver = (packed_address(match[n]) if n in match else ANY_V4 for n in _MAC_FIELDS)
+        return Rule(port, sender, receiver, Special.NOT_IP)
     anyone = ANY_V6 if ethertype == IPV6 else ANY_V4
     source, destination = (
         ip_address(match[name]).packed if name in match else anyone
@@ -113,11 +123,13 @@ def to_rule(switch: int, match: Match) -> Rule:
         (c for c, fields in apart.items() if fields.items() <= match.items()), Counter.PLAIN
     )
     ports = (match.get(name) for name in _PORT_FIELDS.get(match.get("ip_proto", 0), ()))
-    port = Port(switch, match["in_port"])
     return Rule(port, source, destination, protocol, Signature(counter, *ports))
 
 
 def _whole(port: Port, source: bytes, destination: bytes, protocol: int | None) -> Match:
+    if protocol == Special.NOT_IP:
+        macs = zip(_MAC_FIELDS, (source, destination), strict=True)
+        return {"in_port": port.number, **{name: m.hex(":") for name, m in macs if not is_any(m)}}
     ethertype = ARP if protocol == Special.ARP else IPV6 if is_ipv6(source) else IPV4
     match: Match = {"in_port": port.number, "eth_type": ethertype}
     for name, address in zip(_ADDRESS_FIELDS[ethertype], (source, destination), strict=True):

@@ -26,11 +26,12 @@ class Layout(NamedTuple):
 _FLOW_FIELDS = {
     *("in_port", "eth_type", "ipv4_src", "ipv4_dst", "ipv6_src", "ipv6_dst", "arp_spa", "arp_tpa"),
     *("ip_proto", "ip_frag", "tcp_flags", "icmpv4_type", "icmpv6_type", "arp_op", "eth_dst"),
+    "eth_src",
 }
 _RULE_FIELDS = {*_FLOW_FIELDS, "tcp_src", "tcp_dst", "udp_src", "udp_dst"}
 LAYOUTS = {
     Table.ADMIT: Layout(
-        matches={*_RULE_FIELDS, "eth_src"},
+        matches=_RULE_FIELDS,
         successors={Table.COUNT, Table.FORWARD, Table.PACKET_IN},
     ),
     Table.COUNT: Layout(matches=_FLOW_FIELDS, successors={Table.GUARD}),
@@ -70,10 +71,10 @@ ADMIT_KNOWN_HOST = Priority(Table.ADMIT, 20)
 ADMIT_BY_ROLE = Priority(Table.ADMIT, 10)
 ADMIT_UNPROBED = Priority(Table.ADMIT, 0)  # only where the network forwards by itself
 
-# Each flow's entries lie just above one of the first two: see `count_priority`.
+# Each flow's entries lie just above one of these three: see `count_priority`.
 COUNT_NEW_SPECIAL = Priority(Table.COUNT, 30)  # so that a Special escapes all ordinary flows
-COUNT_NEW_FLOW = Priority(Table.COUNT, 1)
-COUNT_NOTHING = Priority(Table.COUNT, 0)  # neither IP nor ARP
+COUNT_NEW_FLOW = Priority(Table.COUNT, 10)
+COUNT_NEW_FRAME = Priority(Table.COUNT, 0)  # neither IP nor ARP
 
 GUARD_ALLOW = Priority(Table.GUARD, 12)
 GUARD_DROP_AND_SAMPLE = Priority(Table.GUARD, 11)
@@ -104,7 +105,8 @@ _LEVELS_FOR_ONE_SOURCE, _LEVELS_FOR_ONE_DESTINATION, _LEVELS_FOR_A_COUNTER = 4, 
 def count_priority(direction: Direction, counter: Counter) -> Priority:
     """A flow's entries lie above its aggregates', and its PLAIN entry below its others."""
     source, destination, protocol = direction
-    level = (COUNT_NEW_SPECIAL if protocol >= min(Special) else COUNT_NEW_FLOW).level + 1
+    floor = COUNT_NEW_SPECIAL if protocol >= min(Special) else COUNT_NEW_FLOW
+    level = (COUNT_NEW_FRAME if protocol == Special.NOT_IP else floor).level + 1
     if not is_any(source):
         level += _LEVELS_FOR_ONE_SOURCE
     if not is_any(destination):
@@ -133,6 +135,7 @@ class Reason(IntEnum):
     EVEN_IF_DROPPED = 16
     UNTRACKED = 32  # not a reason but a mark: what a rule against untracked sources matches
     ANSWER = 64  # a SYN-ACK
+    NOT_IP = 128  # a mark too: no match can say that a frame is neither IP nor ARP
 
 
 # Above those bits, a block that has stopped a packet writes its serial.

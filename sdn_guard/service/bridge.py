@@ -4,11 +4,11 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_network
 
 from sdn_guard.core.commands import Command
 from sdn_guard.core.guard import Guard
-from sdn_guard.core.identities import ANY_V4, ANY_V6, Port
+from sdn_guard.core.identities import ANY_V4, ANY_V6, Port, packed_address
 from sdn_guard.core.mitigation.blocks import Block
 from sdn_guard.core.mitigation.manual_blocks import subject_text
 from sdn_guard.core.mitigation.records import progress_of, record_of
@@ -135,7 +135,7 @@ class ServiceBridge:
                 _store(self._link, "allow", subject, seconds=0)
                 return commands, {}
             case {"do": "end_pardon", "source": source, "port": port}:
-                addresses = (ANY_V4, ANY_V6) if source == "any" else (ip_address(source).packed,)
+                addresses = (ANY_V4, ANY_V6) if source == "any" else (packed_address(source),)
                 operator.end_pardon(addresses, port and Port(*port))
                 return [], {}
         raise UserError(f"there is no command {request['do']}")

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, HTTPException, Path
 from fastapi.security import HTTPBearer
-from pydantic import IPvAnyAddress
+from pydantic import Field, IPvAnyAddress
 
+from sdn_guard.core.identities import MAC_PATTERN
 from sdn_guard.core.mitigation.manual_blocks import subject_text
 from sdn_guard.service import schemas
 from sdn_guard.service.block_list import as_shown
@@ -111,7 +112,7 @@ async def disallow(state: Ours, prefix: schemas.Prefix) -> Message:
 @router.delete("/pardons/{source}", response_model=schemas.Done)
 async def end_pardon(
     state: Ours,
-    source: IPvAnyAddress | Literal["any"],
+    source: IPvAnyAddress | Literal["any"] | Annotated[str, Field(pattern=MAC_PATTERN)],
     switch: int | None = None,
     port: int | None = None,
 ) -> Message:

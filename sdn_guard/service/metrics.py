@@ -39,6 +39,7 @@ class _Collector(Collector):
             ("switches", "Connected switches", len(status.get("topology", {}).get("switches", ()))),
             ("limits", "Blocks that limit or meter, and do not drop", limits),
             ("flows", "Flows being counted", status.get("flows", 0)),
+            ("churning_ports", "Ports with ever new sources", status.get("churning_ports", 0)),
             (
                 "longest_tick_seconds",
                 "The control loop's longest round in the last second",

@@ -3,7 +3,7 @@
 import random
 import socket
 import struct
-from collections import Counter
+from collections import Counter as Tally
 from ipaddress import ip_network
 from itertools import count, cycle, islice, pairwise
 from pathlib import Path
@@ -12,7 +12,16 @@ import pytest
 
 from sdn_guard.core import commands
 from sdn_guard.core.commands import PACKET_IN_BURST, Role
-from sdn_guard.core.identities import Flow, Port, Rule, Signature, any_like, is_ipv6
+from sdn_guard.core.identities import (
+    Counter,
+    Flow,
+    Port,
+    Rule,
+    Signature,
+    any_like,
+    is_ipv6,
+    is_mac,
+)
 from sdn_guard.core.network.headers import read_headers
 from sdn_guard.core.network.host_probes import OUR_MAC
 from sdn_guard.openflow.encoding import encode
@@ -103,7 +112,7 @@ def bridge(sandbox):
 
 def transmitted(reply):
     totals = struct.iter_unpack("!I12xQ88x", reply[16:])
-    return Counter({number: packets for number, packets in totals if number in PORTS})
+    return Tally({number: packets for number, packets in totals if number in PORTS})
 
 
 def flow_entries(replies):
@@ -157,13 +166,12 @@ class RandomCommands:
                 yield commands.SetHost(port, headers.source_mac, draw.random() < 0.8)
             if draw.random() < 0.1:
                 yield commands.SetRoute(1, headers.destination_mac, draw.choice([*PORTS, 9, None]))
-            if headers.direction:
-                yield from self._guarding(Flow(port, headers.direction), headers.signature)
+            yield from self._guarding(Flow(port, headers.direction), headers.signature)
         for flow, handle in draw.sample(self._counted, len(self._counted) // 4):
             if draw.random() < 0.3:
                 yield commands.ForgetFlow(1, handle, flow.direction.protocol)
             else:
-                yield commands.SampleFlow(flow, handle, draw.random() < 0.7)
+                yield commands.SampleFlow(flow, handle, draw.random() < 0.7, frozenset(Counter))
         yield commands.SetAllowed(1, draw.choice(NETWORKS), draw.random() < 0.2)
         yield commands.RefreshCounters(1)
 
@@ -185,6 +193,7 @@ class RandomCommands:
             )
             narrow = Rule(flow.port, source, destination, protocol, kept)
             everything = Rule(flow.port, source, any_like(source), None)
+            everything = narrow if is_mac(source) else everything
             block = commands.Drop(draw.choice([narrow, narrow, narrow, everything]), 3600, serial)
             yield from [block] * draw.choice([0, 1, 1, 1, 2])
             if block.rule.precedes_counting and signature.has_a_port and draw.random() < 0.3:
@@ -232,7 +241,7 @@ def test_the_fake_switch_agrees_with_open_vswitch(bridge):
     # Agreement would mean little if the packets had all gone the same few ways.
     ways = {tuple((entry.table, entry.priority) for entry in fate.entries) for fate in fates}
     shapes = {(entry.table, entry.match.mask) for fate in fates for entry in fate.entries}
-    endings = Counter((bool(fate.outputs), bool(fate.packet_ins)) for fate in fates)
+    endings = Tally((bool(fate.outputs), bool(fate.packet_ins)) for fate in fates)
     assert len(ways) > 300
     assert len(shapes) > 200
     assert len(endings) == 4

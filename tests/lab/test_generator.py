@@ -7,9 +7,9 @@ import pytest
 from benchmarks.stock_tools import stock_lab
 from sdn_guard.lab.capture import Capture, finish
 from sdn_guard.lab.generators import GENERATOR
-from traffic_gen.stream import ATTACK_TTL, ATTACKS, BENIGN
+from traffic_gen.stream import ATTACK_TTL, ATTACKS, BENIGN, CONNECTING_ATTACKS
 
-ONE_WAY = ("video", "multicast", "tunnel", "connect", "half-open")
+ONE_WAY = ("video", "metrics", "multicast", "tunnel", "connect", "half-open")
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,7 @@ def refusal(place, *arguments):
 @pytest.mark.parametrize("family", ["ip", "ip6"])
 def test_every_kind_arrives_at_its_rate_and_stops_by_itself(lab, family):
     server, client, other = lab.network.hosts
-    capture, sent = Capture(server, f"{family} or arp"), {}
+    capture, sent = Capture(server, f"{family} or arp or ether proto 0x88b5"), {}
     for kind in (*BENIGN, *ATTACKS):  # an ARP flood leaves wrong entries behind
         target = getattr(server, family)
         arguments = [target]
@@ -48,6 +48,8 @@ def test_every_kind_arrives_at_its_rate_and_stops_by_itself(lab, family):
     for kind, outcome in sent.items():
         during = (packets.time >= outcome["started"]) & (packets.time <= outcome["ended"] + 0.05)
         is_marked = packets.ttl == ATTACK_TTL
+        if kind in CONNECTING_ATTACKS:  # they count their connections
+            is_marked &= packets.has_tcp_flags(0x02)
         assert (during & is_marked).sum() == outcome["sent"] * (kind in ATTACKS), kind
         assert during.sum() >= outcome["sent"], kind
 

@@ -1,5 +1,6 @@
 """The manual's examples that need root, as they are written."""
 
+import re
 import subprocess
 
 import pytest
@@ -23,9 +24,9 @@ def test_the_scored_runs(tmp_path):
     (flood,), (benign,) = (
         lines(name, "sudo .venv/bin/sdn-guard lab run") for name in ("lab.md", "model.md")
     )
-    assert "BLOCKED" in output(start(*flood.split()[2:], cwd=tmp_path))
+    assert "1 block of h4" in output(start(*flood.split()[2:], cwd=tmp_path))
     assert "<svg" in (tmp_path / "udp-flood.html").read_text()
-    assert "BLOCKED" not in output(start(*benign.split()[2:], cwd=tmp_path))
+    assert not re.search(r"blocks? of ", output(start(*benign.split()[2:], cwd=tmp_path)))
 
 
 @pytest.mark.parametrize(

@@ -19,10 +19,13 @@ MOST_RULES = {  # by scenario, and whether it runs over IPv6
     ("short-pulses", False): 1,
     ("second-vector", True): 4,
     ("vlan-flood", False): 1,
+    ("open-port-udp", True): 2,
+    ("not-ip", False): 2,
 }
 BENIGN = [
     ("flash-crowd", False),
     ("busy-servers", False),
+    ("look-alikes", False),
 ]
 
 

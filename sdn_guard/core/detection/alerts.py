@@ -12,8 +12,11 @@ class Cause(Enum):
 
     FLOODED = "copied to every port"
     REFUSED = "refused with ICMP errors"
+    VOID = "that no working program would send"
     RESETS = "outside any connection"
     UNFINISHED = "that lead to no conversation"
+    CONTROL = "that nobody asked for"
+    REPEATED = "all with the same payload"
     STRAY = "outside its connections"
     NONE = "which the model takes for an attack"
 

@@ -13,6 +13,7 @@ from sdn_guard.core.detection.evidence import ALERT_LEVEL, Evidence
 from sdn_guard.core.features.columns import SAMPLED_FEATURES, UNWANTED_RATES, feature_matrix
 from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.features.window import Window
+from sdn_guard.core.flows.index import NOBODY
 from sdn_guard.core.identities import Counter
 
 # Score (lab): above it, the model holds an attack more likely than not.
@@ -24,6 +25,9 @@ FLOWS_PER_SWITCH = 256
 JITTER = 0.72
 # Share of its score (lab): what a doubtful row counts for.
 WEIGHT_OF_A_DOUBT = 0.3
+# Packets/s, and packets (lab): so many unwanted ones burden nobody, and are no evidence. A window
+# with fewer than the second beyond those counts for less, so that a slow flood must last.
+HARMLESS_RATE, PACKETS_IN_A_FULL_WINDOW = 40.0, 15
 # Share of the unwanted packets (lab): a SYN flood is half SYNs, and half its host's resets.
 SHARE_OF_THE_FLOOD = 0.45
 
@@ -42,24 +46,24 @@ class FloodDetector:
     def use(self, model: Classifier) -> None:
         self._model = model
         self.reads_headers = not SAMPLED_FEATURES.keys().isdisjoint(model.features)
-        is_rate = np.isin(model.features, [*UNWANTED_RATES, "pktrate"])
+        is_rate = np.isin(model.features, [*UNWANTED_RATES, "repeat_rate", "pktrate"])
         self._slower = np.where(is_rate, JITTER, 1).astype(np.float32)
+        self._apart_from_unwanted = ~np.isin(model.features, UNWANTED_RATES)
         self._by_kind = {kind: Evidence(self._table.limit) for kind in model.kinds}
 
     def detect(self, window: Window, spares: Callable[[int], bool]) -> Verdict:
         """Add a window to the evidence. `spares` says of a row that nothing may be done to it."""
         tracker, table, now = self._tracker, self._table, window.now
         matrix = feature_matrix(window, self._model.features)
-        if "reset_rate" in self._model.features:
-            # Score a flood that hides behind a real connection as if it were alone.
-            resets = matrix[:, self._model.features.index("reset_rate")]
-            np.maximum(resets, window.unwanted.strays, out=resets)
         scores = self._model.attack_scores(matrix)
         at: Ints = np.flatnonzero(scores > FLAGGED_SCORE)
+        # Labels are noisy, so no score is 1. One as high as an alert's level counts in full.
+        scores[at] = np.minimum(scores[at] / ALERT_LEVEL, 1) * _fullness(window, at)
+        at = at[scores[at] > 0]
         if not len(at):
             return Verdict()
 
-        unread = suppression.peers_of(window, at[suppression.peer_is_unread(window, at)])
+        unread = table.peers_of(window.rows[at[suppression.peer_is_unread(window, at)]])
         watch = set(np.unique(table.switch[unread]).tolist())
         at = at[~suppression.is_suppressed(window, at, tracker)]
         watch |= window.switches_of(tracker.unblocked(window, at[window.is_recounted[at]]))
@@ -87,7 +91,10 @@ class FloodDetector:
         flagged = list(dict.fromkeys(first_of(urgent) + flooding))
         self._alerted_at[rows[flooding]] = now
         self.flooded_at[rows[levels >= ALERT_LEVEL]] = now
-        watch |= window.switches_of(tracker.unblocked(window, at[flagged]))
+        # A flow's next window counts only if its answers have been read as lately.
+        suspects = tracker.unblocked(window, at[flagged])
+        peers = table.peers_of(window.rows[suspects])
+        watch |= window.switches_of(suspects) | set(table.switch[peers[peers != NOBODY]].tolist())
         alerts = [
             self._alert(window, int(at[i]), matrix, own_levels[i], kinds[i]) for i in flooding
         ]
@@ -117,6 +124,11 @@ class FloodDetector:
         self, window: Window, at: int, matrix: Floats, own_level: float, kind: str | None
     ) -> Alert:
         cause, unwanted_rate = _chief_cause(window, at)
+        # A flood that shows in its samples alone is no more welcome for being taken or answered.
+        if repeats := float(window.unwanted.repeats[at]):
+            alone = matrix[at : at + 1] * self._apart_from_unwanted
+            if self._model.attack_scores(alone)[0] > FLAGGED_SCORE:
+                cause, unwanted_rate = Cause.REPEATED, repeats
         return Alert(
             flow=self._table.flows.key(int(window.rows[at])),
             counter=_flooding_counter(window, at, unwanted_rate),
@@ -131,6 +143,16 @@ class FloodDetector:
         )
 
 
+def _fullness(window: Window, at: Ints) -> Floats:
+    """From 0 to 1, by each flow's unwanted packets and its crowd's; if none, by all its packets."""
+    unwanted = window.unwanted
+    rates = np.max([each[at] for each in (unwanted.greatest, unwanted.strays, unwanted.repeats)], 0)
+    rates = np.where(rates > 0, rates + window.crowd[at], window.flows.rate[at])
+    packets = (rates - HARMLESS_RATE) * window.seconds[at]
+    fullness: Floats = np.clip(packets / PACKETS_IN_A_FULL_WINDOW, 0, 1)
+    return fullness
+
+
 def _chief_cause(window: Window, at: int) -> tuple[Cause, float]:
     """The greatest of a flow's unwanted rates. Of equals, the first here says the most."""
     unwanted = window.unwanted
@@ -139,6 +161,8 @@ def _chief_cause(window: Window, at: int) -> tuple[Cause, float]:
         Cause.REFUSED: unwanted.refused[at],
         Cause.RESETS: unwanted.resets[at],
         Cause.UNFINISHED: unwanted.unfinished[at],
+        Cause.VOID: unwanted.void[at],
+        Cause.CONTROL: unwanted.control[at],
         Cause.FLOODED: unwanted.flooded[at],
         Cause.STRAY: unwanted.strays[at],
     }

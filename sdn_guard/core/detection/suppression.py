@@ -3,11 +3,12 @@
 import numpy as np
 
 from sdn_guard.core.arrays import Bools, Ints
-from sdn_guard.core.features.formulas import REPLIES_PER_REQUEST
+from sdn_guard.core.features.formulas import MARGIN, REPLIES_PER_REQUEST
 from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.features.window import Window
+from sdn_guard.core.flows.admission import UNCOUNTED_MEMORY_SECONDS, Admission
 from sdn_guard.core.flows.index import NOBODY
-from sdn_guard.core.identities import RESOLUTION, Counter, Special
+from sdn_guard.core.identities import ANSWERED_IN, ICMP, ICMPV6, RESOLUTION, UDP, Counter
 
 # Windows (lab): replies do not arrive in step, so a reading this many old is still current.
 CURRENT_WINDOWS = 1.5
@@ -15,35 +16,29 @@ CURRENT_WINDOWS = 1.5
 REQUESTS_OF_A_REPLY = 0.5
 # Unwanted packets/s (lab): a host that pings or retries no faster is no part of any flood.
 EVERYDAY_RATE = 15.0
-# Share of a flow's packets (lab): with more unwanted, it holds nothing else to flag it for.
+# Packets/s (lab): the most that are taken for a broadcast stream, such as HD video.
+FASTEST_STREAM = 2000
+# Share of a flow's packets (lab): what more than this have in common is true of the flow.
 MOSTLY = 0.5
-
-
-def peers_of(window: Window, at: Ints) -> Ints:
-    """The row of each of these flows' busiest reverse flow, or NOBODY."""
-    table = window.table
-    direction = table.direction[window.rows[at]]
-    peers: Ints = table.busiest[table.opposite[direction]]
-    return peers
 
 
 def peer_is_unread(window: Window, at: Ints) -> Bools:
     """Whether the reverse flow was last read before these flows' windows began."""
-    peers = peers_of(window, at)
+    peers = window.table.peers_of(window.rows[at])
     began = window.now - window.seconds[at] * CURRENT_WINDOWS
     is_unread: Bools = (peers != NOBODY) & (window.table.read_at[peers] < began)
     return is_unread
 
 
 def is_suppressed(window: Window, at: Ints, tracker: Tracker) -> Bools:
-    """Whether each of these flows is a reply, or may only seem to be unanswered."""
+    """Whether each of these flows is a reply or a plain stream, or only seems unanswered."""
     admission, errors = tracker.admission, tracker.icmp_errors.errors
-    table, rows, peers = window.table, window.rows[at], peers_of(window, at)
+    table, rows, peers = window.table, window.rows[at], window.table.peers_of(window.rows[at])
     only_asks = window.flows.own[at, Counter.REQUEST] > window.flows.own[at, Counter.PLAIN]
     # The clients of a blocked host get no answers, through no fault of their own.
     suppressed: Bools = _is_reply(window, at) | tracker.drops.is_dropped(peers, window.now)
     suppressed |= tracker.drops.is_partly_stopped(peers, window.now)
-    suppressed |= _is_everyday(window, at)
+    suppressed |= _is_everyday(window, at) | _is_stream_to_everyone(window, at)
     suppressed |= peer_is_unread(window, at) & ~only_asks
 
     is_resolution = np.isin(table.protocol[rows], RESOLUTION)
@@ -58,7 +53,24 @@ def is_suppressed(window: Window, at: Ints, tracker: Tracker) -> Bools:
             is_hidden = (destination, protocol) in admission.sent_uncounted
             is_hidden &= not errors[rows[index]]
             suppressed[index] |= is_hidden or (source, protocol) in admission.received_uncounted
+    for index in np.flatnonzero(
+        np.isin(table.protocol[rows], (ICMP, ICMPV6)) & ~only_asks
+    ).tolist():
+        suppressed[index] |= _answers_a_group_ping(window, int(at[index]), admission)
     return suppressed
+
+
+def _answers_a_group_ping(window: Window, at: int, admission: Admission) -> bool:
+    """In a smurf attack, the hosts that answer are innocent."""
+    table, now = window.table, window.now
+    port, (_, destination, _) = table.flows.key(int(window.rows[at]))
+    asker = admission.group_ping_of(destination)
+    if not asker or table.flows.key(asker).port == port:
+        return False
+    is_unread = table.read_at[asker] < now - window.seconds[at]
+    asked, answered = window.crowds.unwanted_rate[[asker, window.rows[at]]]
+    is_recent = now - table.active_at[asker] < UNCOUNTED_MEMORY_SECONDS
+    return bool(is_recent and (is_unread or MARGIN * asked >= answered))
 
 
 def _is_everyday(window: Window, at: Ints) -> Bools:
@@ -66,6 +78,15 @@ def _is_everyday(window: Window, at: Ints) -> Bools:
     is_all_unwanted = window.unwanted.greatest[at] > MOSTLY * window.flows.rate[at]
     is_everyday: Bools = is_all_unwanted & (from_source <= EVERYDAY_RATE)
     return is_everyday
+
+
+def _is_stream_to_everyone(window: Window, at: Ints) -> Bools:
+    """Whether it goes to every port, but between a few UDP ports, and shows no other sign."""
+    unwanted = window.unwanted
+    signs = unwanted.unfinished, unwanted.control, unwanted.void, unwanted.refused, unwanted.repeats
+    is_stream: Bools = (unwanted.flooded[at] > 0) & ~np.any([each[at] for each in signs], axis=0)
+    is_stream &= (window.shares.port[at] < MOSTLY) & ~window.table.is_aggregate[window.rows[at]]
+    return is_stream & (window.flows.rate[at] <= FASTEST_STREAM)
 
 
 def _is_reply(window: Window, at: Ints) -> Bools:
@@ -79,6 +100,7 @@ def _is_reply(window: Window, at: Ints) -> Bools:
     )
     unwanted = window.unwanted  # these three discount replies by themselves
     leads |= sum(each[at] for each in (unwanted.resets, unwanted.refused, unwanted.strays)) > 0
-    leads |= table.protocol[rows] == Special.ODD_TCP
+    leads |= np.isin(table.protocol[rows], list(ANSWERED_IN))
+    leads |= (table.protocol[rows] == UDP) & (unwanted.repeats[at] > 0)  # a service keeps its port
     is_reply: Bools = ~leads & (back_rate * REPLIES_PER_REQUEST >= rate)
     return is_reply

@@ -14,12 +14,12 @@ from sdn_guard.core.network.headers import FRAGMENT_HEADER
 
 # Names the meanings below. A model trained on other meanings is refused, so raise the number
 # whenever one changes. tests/test_golden.py fails until then.
-FEATURE_SET = "sdn_guard/1"
+FEATURE_SET = "sdn_guard/2"
 
 _PLAIN_PROTOCOL = np.arange(max(Special) + 1)
-_PLAIN_PROTOCOL[[ICMPV6, *ICMP_ERRORS, Special.SOLICITATION]] = ICMP
+_PLAIN_PROTOCOL[[ICMPV6, *ICMP_ERRORS, Special.SOLICITATION, Special.TIMESTAMP]] = ICMP
 _PLAIN_PROTOCOL[[Special.ODD_TCP, Special.FRAGMENT]] = TCP, FRAGMENT_HEADER
-_PLAIN_PROTOCOL[Special.ARP] = 0
+_PLAIN_PROTOCOL[[Special.ARP, Special.NOT_IP]] = 0
 
 
 class Feature(NamedTuple):
@@ -43,14 +43,15 @@ def _kbps(window: Window, column: int) -> NDArray[Any]:
 
 def _ip_flows(window: Window) -> NDArray[Any]:
     table = window.table
-    return window.by_switch([table.at_switch[s] - table.arp_at_switch[s] for s in window.switches])
+    counts = (table.at_switch[s] - table.not_ip_at_switch[s] for s in window.switches)
+    return window.by_switch(list(counts))
 
 
-def _crowd_rate(window: Window) -> NDArray[Any]:
-    crowd = np.zeros(len(window), np.float32)
-    at = np.flatnonzero(window.unwanted.greatest)
-    crowd[at] = window.crowds.around(window.rows[at])
-    return crowd
+def _open_connections(window: Window) -> NDArray[Any]:
+    packets = window.counters.packets[window.rows]
+    left = packets[:, Counter.REQUEST] - packets[:, Counter.CLOSE] - packets[:, Counter.RESET]
+    connections: NDArray[Any] = np.maximum(left, 0) * (window.flows.protocol == TCP)
+    return connections
 
 
 # After Ahuja, Singal and Mukhopadhyay, with counts taken per window.
@@ -72,7 +73,7 @@ _AHUJA = {
         lambda w: w.table.opposite[w.table.direction[w.rows]] != NOBODY,
     ),
     "Protocol": Feature(
-        "IP protocol; 1 for ICMP of either family, 44 for later fragments, 0 for ARP",
+        "IP protocol; 1 for ICMP of either family, 44 for later fragments, 0 if not IP",
         lambda w: _PLAIN_PROTOCOL[w.flows.protocol],
     ),
     "tx_bytes": Feature(
@@ -98,15 +99,25 @@ FEATURES = {
         lambda w: w.flows.own[:, Counter.REQUEST] / w.flows.rate,
     ),
     "unfinished_rate": Feature(
-        "Packets per second that lead to no conversation: SYNs without a handshake, "
-        "unacknowledged TCP, impossible flags, orphan fragments, empty datagrams, unanswered "
-        "untracked sources, and echo and broadcast ARP requests. Unasked answers from an "
-        "amplifier to another service's port count once for every 64 bytes",
+        "Packets per second that lead to no conversation: SYNs beyond twice the handshakes, SYNs "
+        "that their own sender resets, unacknowledged TCP, and unanswered untracked sources. "
+        "Unasked answers from an amplifier to another service's port count once for every 64 bytes",
         lambda w: w.unwanted.unfinished,
     ),
+    "control_rate": Feature(
+        "Echo, timestamp and broadcast ARP requests per second; other ICMP beyond twice the "
+        "reverse flow, but for neighbour discovery; and errors that quote no traffic seen here",
+        lambda w: w.unwanted.control,
+    ),
+    "void_rate": Feature(
+        "Packets per second that no working program sends: unfinished SYNs without TCP options, "
+        "impossible flags, orphan fragments, empty datagrams, and IP whose lengths are wrong",
+        lambda w: w.unwanted.void,
+    ),
     "reset_rate": Feature(
-        "TCP packets per second that either end says belong to no connection",
-        lambda w: w.unwanted.resets,
+        "TCP packets per second that draw a reset, or are resets, beyond what the flow's "
+        "handshakes explain",
+        lambda w: np.maximum(w.unwanted.resets, w.unwanted.strays),
     ),
     "refused_rate": Feature(
         "Once the receiver has returned a burst of ICMP errors: packets per second beyond what it "
@@ -118,10 +129,39 @@ FEATURES = {
         lambda w: w.unwanted.flooded,
     ),
     "crowd_rate": Feature(
-        "The four rates above, at most 150 per flow, summed over the other flows from this source "
-        "or of this protocol to this destination; less for a flow slower than they are. "
-        "A source's answered pings count half",
-        _crowd_rate,
+        "The greatest of the six rates above, at most 150 per flow, summed over the other flows "
+        "from this source or of this protocol to this destination; less for a flow slower than "
+        "they are. A source's answered pings count half",
+        lambda w: w.crowd,
+    ),
+    "sustained_rate": Feature(
+        "The flow's own part in its crowds: that greatest rate, averaged over 0.25 s",
+        lambda w: w.crowds.unwanted_rate[w.rows],
+    ),
+    "served_rate": Feature(
+        "Its highest packet rate while in a conversation, halving every minute",
+        lambda w: w.served_rate[w.rows],
+    ),
+    "icmp_errors": Feature(
+        "ICMP errors that it has drawn, halving every 4 s", lambda w: w.icmp_errors[w.rows]
+    ),
+    "open_connections": Feature(
+        "Its SYNs less its FINs and resets, since it was first counted", _open_connections
+    ),
+    "port_share": Feature(
+        "In its latest samples: (distinct pairs of ports - 1) / (samples - 1)",
+        lambda w: w.shares.port,
+    ),
+    "repeat_rate": Feature(
+        "pktrate x repeats / samples. Repeats are the samples with the commonest payload and "
+        "destination, if at least 8. Of UDP only the first from each source port is compared. "
+        "Answered pings give 0",
+        lambda w: w.unwanted.repeats,
+    ),
+    "one_payload_share": Feature("Repeats / samples compared", lambda w: w.shares.one_payload),
+    "rising_share": Feature(
+        "Share of the steps from one repeat to the next in which the source port does not fall",
+        lambda w: w.shares.rising,
     ),
     "reverse_packets": Feature(
         "Packets coming back per packet sent", lambda w: w.flows.back_rate / w.flows.rate
@@ -133,7 +173,18 @@ FEATURES = {
         "1 if the flow was seen before its reverse", lambda w: w.table.spoke_first[w.rows]
     ),
 }
-UNWANTED_RATES = ["unfinished_rate", "reset_rate", "refused_rate", "flooded_rate", "crowd_rate"]
+UNWANTED_RATES = [
+    *("unfinished_rate", "control_rate", "void_rate", "reset_rate", "refused_rate"),
+    *("flooded_rate", "crowd_rate"),
+]
+# More of any of these never makes a flow more innocent.
+SIGNS_OF_A_FLOOD = [
+    *UNWANTED_RATES,
+    "port_share",
+    "repeat_rate",
+    "one_payload_share",
+    "rising_share",
+]
 
 
 def _sampled(name: str, meaning: str) -> Feature:

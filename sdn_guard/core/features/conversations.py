@@ -1,5 +1,6 @@
 """Set each flow beside its reverse traffic, and measure how much of it is no conversation."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,11 @@ from sdn_guard.core.features import formulas
 from sdn_guard.core.features.formulas import Exchange
 from sdn_guard.core.features.icmp_errors import IcmpErrors
 from sdn_guard.core.features.latest_packets import LatestPackets
+from sdn_guard.core.features.surveys import Shares
 from sdn_guard.core.flows.index import NOBODY
 from sdn_guard.core.flows.rates import Measured
 from sdn_guard.core.flows.table import FlowTable
-from sdn_guard.core.identities import TCP, Counter
+from sdn_guard.core.identities import MALFORMED, RESOLUTION, TCP, Counter, Special
 
 # Seconds (lab): each end is read at its own moment, so traffic explains its answers a bit longer.
 LINGER_HALF_LIFE = 0.1
@@ -22,6 +24,8 @@ UNWANTED_IN_A_CONVERSATION = 0.5
 SHARE_OF_EACH_ANSWER = 0.5
 # Seconds (lab): how fast the highest rate at which a flow was served is forgotten.
 SERVED_HALF_LIFE = 60.0
+_OF_RESETS = formulas.disowned, formulas.resets, formulas.strays
+_NOT_SURVEYED = (TCP, MALFORMED, Special.ODD_TCP, Special.FRAGMENT, *RESOLUTION)
 _TINY = np.finfo(np.float32).eps
 
 
@@ -29,12 +33,16 @@ class Unwanted(NamedTuple):
     """Packets per second, one element per flow. features/columns.py says what each means."""
 
     unfinished: Floats
+    control: Floats
+    void: Floats
     resets: Floats
     refused: Floats
     flooded: Floats
-    greatest: Floats  # of those four
-    unconfirmed: Floats  # what was left out of them, until a second window shows it too
-    strays: Floats  # no feature: see `formulas.strays`
+    greatest: Floats  # of those six
+    strays: Floats  # the part that `resets` would have, were the flow's connections not there
+    repeats: Floats
+    unconfirmed: Floats  # what was left out of `greatest`, until a second window shows it too
+    surveyed: Floats  # those of which a survey could tell something
 
 
 class Conversations:
@@ -86,21 +94,29 @@ class Conversations:
             back_byte_rate=back[:, -1],
         )
 
-    def assess(self, rows: Ints, flows: Exchange, seconds: Floats, dropped: Bools) -> Unwanted:
+    def assess(
+        self, rows: Ints, flows: Exchange, shares: Shares, seconds: Floats, dropped: Bools
+    ) -> Unwanted:
         """Measure these flows' unwanted packets, and note which flows hold a conversation."""
         table, errors, rate, back_rate = self._table, self._errors, flows.rate, flows.back_rate
-        is_established = self.is_established[rows]
-        unfinished = self._unfinished(rows, flows, has_history=is_established & ~dropped)
-        resets = formulas.resets(flows)
-        if len(resetting := np.flatnonzero(resets)):
-            resets[resetting] *= self._is_to_blame_for_resets(rows[resetting])
+        is_established, is_untracked = self.is_established[rows], table.is_untracked[rows]
+        unfinished = self._unfinished(rows, flows, is_established & ~dropped, is_untracked)
+        disowned, resets, strays = self._resets(rows, flows)
+        np.maximum(unfinished, disowned, out=unfinished)
+        failed_syns = np.minimum(unfinished, flows.own[:, Counter.REQUEST]) * (
+            flows.protocol == TCP
+        )
+        surveyed = np.where(np.isin(flows.protocol, _NOT_SURVEYED, kind="table"), failed_syns, rate)
         unconfirmed = self._discount_bursts(rows, flows, unfinished, resets)
+        control = formulas.control(flows, shares.void, table.is_aggregate[rows] & ~is_untracked)
+        void = formulas.void(flows, shares.void, failed_syns, self._fragments_begun.around(rows))
 
         answers = back_rate * ~errors.is_disowned[rows]
         refused = formulas.refused(rate, answers, errors.accepted_rate[rows], errors.errors[rows])
         is_unanswered = back_rate * formulas.REPLIES_PER_REQUEST < rate
         flooded = rate * (table.receiver_is_flooded[table.receiver[rows]] & is_unanswered)
-        greatest = np.maximum(np.maximum(unfinished, resets), np.maximum(refused, flooded))
+        kinds = unfinished, control, void, resets, refused, flooded
+        greatest = reduce(np.maximum, kinds)
         worst = np.maximum(self._last_unfinished[rows], greatest)
         talks = (back_rate > 0) & (worst < UNWANTED_IN_A_CONVERSATION * rate)
         self.is_established[rows] = is_established | talks
@@ -108,17 +124,18 @@ class Conversations:
         talks[unheard] = formulas.completes_connections(flows.own[unheard])
         earlier = self.served_rate[rows] * np.exp2(-seconds / SERVED_HALF_LIFE, dtype="f4")
         self.served_rate[rows] = np.maximum(earlier, rate * talks)
-        strays = self._strays(rows, flows)
-        return Unwanted(unfinished, resets, refused, flooded, greatest, unconfirmed, strays)
+        repeats = formulas.repeats(flows, shares.repeat)
+        return Unwanted(*kinds, greatest, strays, repeats, unconfirmed, surveyed)
 
-    def _strays(self, rows: Ints, flows: Exchange) -> Floats:
-        strays = np.zeros(len(rows), np.float32)
-        at = np.flatnonzero(flows.own[:, Counter.RESET] + flows.back[:, Counter.RESET])
-        at = at[self._table.spoke_first[rows[at]]]
-        if len(at):
+    def _resets(self, rows: Ints, flows: Exchange) -> Floats:
+        """The rates that `disowned`, `resets` and `strays` give, as three rows."""
+        rates = np.zeros((len(_OF_RESETS), len(rows)), np.float32)
+        if len(at := np.flatnonzero(flows.own[:, Counter.RESET] + flows.back[:, Counter.RESET])):
             theirs = Exchange._make(column[at] for column in flows)
-            strays[at] = formulas.strays(theirs) * self._is_to_blame_for_resets(rows[at])
-        return strays
+            found = np.array([formula(theirs) for formula in _OF_RESETS])
+            found[-1] *= self._table.spoke_first[rows[at]]
+            rates[:, at] = found * self._is_to_blame_for_resets(rows[at])
+        return rates
 
     def _coming_back(self, rows: Ints, rate: Floats) -> Floats:
         """The reverse traffic's rates by Counter, and then its bytes."""
@@ -131,10 +148,10 @@ class Conversations:
                 back[at, counter] = np.maximum(back[at, counter], answered * SHARE_OF_EACH_ANSWER)
         return back
 
-    def _unfinished(self, rows: Ints, flows: Exchange, has_history: Bools) -> Floats:
-        table, whole = self._table, self._fragments_begun.around(rows)
-        is_aggregate, is_untracked = table.is_aggregate[rows], table.is_untracked[rows]
-        unfinished = formulas.unfinished(flows, whole, has_history, is_aggregate, is_untracked)
+    def _unfinished(
+        self, rows: Ints, flows: Exchange, has_history: Bools, is_untracked: Bools
+    ) -> Floats:
+        table, unfinished = self._table, formulas.unfinished(flows, has_history, is_untracked)
         # Where the requests pass through this network too, their spoofer is the one to stop.
         if len(at := np.flatnonzero(self._latest.is_misdirected[rows])):
             direction = table.direction[rows[at]]

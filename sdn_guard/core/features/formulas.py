@@ -9,7 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from sdn_guard.core.arrays import Bools, Floats, Ints
-from sdn_guard.core.identities import TCP, UDP, Counter, Signature, Special
+from sdn_guard.core.identities import (
+    ICMP,
+    ICMP_ERRORS,
+    ICMPV6,
+    MALFORMED,
+    TCP,
+    UDP,
+    Counter,
+    Signature,
+    Special,
+)
 from sdn_guard.core.network.headers import UDP_BYTES
 
 # Ratio (lab): by this much, one end's packets may outnumber those of the other that explain them.
@@ -48,28 +58,55 @@ class Exchange(NamedTuple):
     back_byte_rate: Floats
 
 
-def unfinished(
-    flows: Exchange, whole: Floats, has_history: Bools, is_aggregate: Bools, is_untracked: Bools
-) -> Floats:
-    """Packets that begin or continue something which never takes place.
+def unfinished(flows: Exchange, has_history: Bools, is_untracked: Bools) -> Floats:
+    """Packets that begin or continue a conversation which never takes place.
 
-    `whole` is how many fragments the other packets between the same two addresses could begin.
     A connection with a history may close or stall unacknowledged.
     """
-    protocol, rate, back_rate = flows.protocol, flows.rate, flows.back_rate
+    is_tcp, rate, back_rate = flows.protocol == TCP, flows.rate, flows.back_rate
     handshakes = np.minimum(flows.back[:, Counter.ACCEPT], flows.own[:, Counter.PLAIN])
-    is_tcp = protocol == TCP
-    # An aggregate of one source's pings may be a monitor's round of many hosts, if they answer.
-    explained = np.where(is_tcp, MARGIN * handshakes, back_rate * (is_aggregate & ~is_untracked))
-    unwanted: Floats = np.maximum(flows.own[:, Counter.REQUEST] - explained, 0)
-    is_empty = (protocol == UDP) & (flows.payload < UDP_BYTES + 1)
+    unwanted: Floats = np.maximum(flows.own[:, Counter.REQUEST] - MARGIN * handshakes, 0) * is_tcp
     for applies, packets in (
         (is_tcp & ~has_history, rate - PACKETS_PER_ACKNOWLEDGEMENT * back_rate),
-        (protocol == Special.FRAGMENT, rate - whole),
-        ((protocol == Special.ODD_TCP) | is_empty, rate),
-        (is_untracked & (protocol < min(Special)), rate - REPLIES_PER_REQUEST * back_rate),
+        (is_untracked & (flows.protocol < min(Special)), rate - REPLIES_PER_REQUEST * back_rate),
     ):
         unwanted = np.maximum(unwanted, packets * applies)
+    return unwanted
+
+
+def control(flows: Exchange, void_share: Floats, is_of_one_source: Bools) -> Floats:
+    """ICMP and ARP that nobody asked for. `is_of_one_source` marks that kind of aggregate."""
+    protocol, own = flows.protocol, flows.own
+    # An aggregate of one source's pings may be a monitor's round of many hosts, if they answer.
+    requests = own[:, Counter.REQUEST] * (protocol != TCP) - flows.back_rate * is_of_one_source
+    is_icmp = np.isin(protocol, (ICMP, ICMPV6, *ICMP_ERRORS), kind="table")
+    unasked = (own[:, Counter.PLAIN] - MARGIN * flows.back_rate) * void_share * is_icmp
+    timestamps = flows.rate * (protocol == Special.TIMESTAMP)
+    unwanted: Floats = np.maximum(np.maximum(requests, unasked), timestamps)
+    return unwanted
+
+
+def void(flows: Exchange, void_share: Floats, failed_syns: Floats, whole: Floats) -> Floats:
+    """Packets that no working program would send.
+
+    `whole` is how many fragments the other packets between the same two addresses could begin.
+    """
+    protocol, rate = flows.protocol, flows.rate
+    # On a wire, an empty datagram is padded, and only samples show what it is.
+    empty_share = np.maximum(void_share, flows.payload < UDP_BYTES + 1) * (protocol == UDP)
+    is_impossible = (protocol == Special.ODD_TCP) | (protocol == MALFORMED)
+    orphans = (rate - whole) * (protocol == Special.FRAGMENT)
+    useless = np.maximum(rate * np.maximum(empty_share, is_impossible), orphans)
+    unwanted: Floats = np.maximum(useless, failed_syns * void_share)
+    return unwanted
+
+
+def repeats(flows: Exchange, share: Floats) -> Floats:
+    """Packets with one payload; but not answered pings, as many a `ping` never varies its own."""
+    is_answered_ping = (flows.own[:, Counter.REQUEST] > 0) & (
+        MARGIN * flows.back_rate >= flows.rate
+    )
+    unwanted: Floats = flows.rate * share * ~is_answered_ping
     return unwanted
 
 
@@ -101,18 +138,25 @@ def fragments_begun(protocol: Ints, rate: Floats, payload: Floats) -> Floats:
     return begun
 
 
-def resets(flows: Exchange) -> Floats:
-    """TCP packets that belong to no connection, by the word of either end."""
+def disowned(flows: Exchange) -> Floats:
+    """SYNs whose sender's own system resets the connection, as it does for a raw socket."""
     own, back = flows.own, flows.back
     # A connection that was closed may draw a reset for whatever was still on its way.
     closes = np.maximum(own[:, Counter.CLOSE], back[:, Counter.CLOSE])
-    disowned = np.minimum(own[:, Counter.REQUEST], own[:, Counter.RESET]) - MARGIN * closes
+    reset = np.minimum(own[:, Counter.REQUEST], own[:, Counter.RESET])
+    unwanted: Floats = np.maximum(reset - MARGIN * closes, 0)
+    return unwanted
+
+
+def resets(flows: Exchange) -> Floats:
+    """TCP packets that belong to no connection, by the word of either end."""
+    own, back = flows.own, flows.back
     # Anyone can send resets. They do not count against packets that are being acknowledged.
     connections = back[:, Counter.REQUEST] + back[:, Counter.ACCEPT]
     unacknowledged = flows.rate - PACKETS_PER_ACKNOWLEDGEMENT * back[:, Counter.PLAIN]
     rejected = np.minimum(back[:, Counter.RESET] - MARGIN * connections, unacknowledged)
     unprovoked = own[:, Counter.RESET] - MARGIN * flows.back_rate
-    unwanted: Floats = np.maximum(np.maximum(disowned, rejected), np.maximum(unprovoked, 0))
+    unwanted: Floats = np.maximum(rejected, np.maximum(unprovoked, 0))
     return unwanted
 
 
@@ -125,7 +169,12 @@ def strays(flows: Exchange) -> Floats:
     handshakes = [Counter.REQUEST, Counter.ACCEPT, Counter.CLOSE]
     explained = MARGIN * np.maximum(own[:, handshakes], back[:, handshakes]).sum(axis=1)
     rejected = np.minimum(back[:, Counter.RESET], own[:, Counter.PLAIN])
-    unwanted: Floats = np.maximum(np.maximum(rejected, own[:, Counter.RESET]) - explained, 0)
+    # The victim of an ACK flood resets what it does not acknowledge.
+    provocations = np.maximum(
+        back[:, Counter.PLAIN] - REPLIES_PER_REQUEST * own[:, Counter.PLAIN], 0
+    )
+    unprovoked = own[:, Counter.RESET] - MARGIN * provocations
+    unwanted: Floats = np.maximum(np.maximum(rejected, unprovoked) - explained, 0)
     return unwanted
 
 

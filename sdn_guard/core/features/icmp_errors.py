@@ -9,7 +9,7 @@ import numpy as np
 from sdn_guard.core.arrays import Bools, Floats, Ints
 from sdn_guard.core.features.formulas import ERRORS_OF_A_REFUSAL
 from sdn_guard.core.flows.index import NOBODY
-from sdn_guard.core.flows.table import FlowTable
+from sdn_guard.core.flows.table import UNKNOWN_MAC, FlowTable
 from sdn_guard.core.identities import TCP, Direction, Port, any_like
 from sdn_guard.core.network.headers import Headers
 
@@ -31,6 +31,7 @@ ACCEPTED_HALF_LIFE = 30.0
 REMEMBERED_PORTS = 4
 
 Claims = Callable[[Port], Collection[bytes]]  # the addresses that a port gives as its own
+Location = Callable[[bytes], Port | None]  # where a MAC address has been seen
 
 
 class _Error(NamedTuple):
@@ -45,8 +46,8 @@ class _Error(NamedTuple):
 class IcmpErrors:
     """Keeps, for each flow, the errors that it has drawn and the rate that drew none."""
 
-    def __init__(self, table: FlowTable, claims: Claims) -> None:
-        self._table, self._claims = table, claims
+    def __init__(self, table: FlowTable, claims: Claims, location: Location) -> None:
+        self._table, self._claims, self._location = table, claims, location
         self._waiting: deque[_Error] = deque(maxlen=MAX_WAITING)
         self.errors = table.flows.column(np.float32)  # a count that decays
         self.accepted_rate = table.flows.column(np.float32)
@@ -102,15 +103,16 @@ class IcmpErrors:
 
     def _charge(self, direction: int, error: _Error) -> None:
         table = self._table
-        row = int(table.busiest[direction])
-        # A flow that was counted before any packet of it was seen has no known receiver.
-        receivers = 0, int.from_bytes(error.reporter_mac, "big")
-        if row == NOBODY or table.receiver_mac[row] not in receivers:
-            return  # only its receiver can refuse a packet
+        # Past a router, a direction enters twice, and each of its rows has its own receiver.
+        rows = {int(table.busiest[direction]), int(table.newest[direction])} - {NOBODY}
+        addressed = [row for row in rows if self._is_from_receiver(row, error)]
+        if not addressed:
+            return
+        row, is_spoofable = addressed[0], table.directions.holders[direction] > len(rows)
         if spoofer := self._spoofer(direction, error):
             row = spoofer
             self.is_disowned[row] = True
-        elif table.directions.holders[direction] > 1:
+        elif is_spoofable or len(addressed) > 1:
             return  # the sender's address enters at several ports: it may be spoofed
         elif error.port is not None and error.port + 1 not in (named := self._refused_ports[row]):
             named[:] = error.port + 1, *named[:-1]
@@ -121,6 +123,15 @@ class IcmpErrors:
         # Errors are rationed, and may be lost: its first seconds of silence were no acceptance.
         if is_of_protocol and error.time < table.installed_at[row] + REFUSING_SECONDS:
             self.accepted_rate[row] = 0
+
+    def _is_from_receiver(self, row: int, error: _Error) -> bool:
+        """Only its receiver can refuse a packet. A gateway's virtual MAC address sends nothing."""
+        table, receiver = self._table, self._table.receiver_of(row)
+        # A flow that was counted before any packet of it was seen has no known receiver.
+        if receiver in (UNKNOWN_MAC, error.reporter_mac):
+            return True
+        is_elsewhere = error.reporter != table.flows.key(row).port and not receiver[0] & 1
+        return is_elsewhere and self._location(receiver) in (None, error.reporter)
 
     def _spoofer(self, direction: int, error: _Error) -> int:
         """If the refused packets are answers, the row that asked in the receiver's name."""

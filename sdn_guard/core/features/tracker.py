@@ -10,14 +10,17 @@ from sdn_guard.core.configuration import Configuration
 from sdn_guard.core.features.conversations import Conversations, Unwanted
 from sdn_guard.core.features.crowds import Crowds
 from sdn_guard.core.features.formulas import Exchange
-from sdn_guard.core.features.icmp_errors import Claims, IcmpErrors
+from sdn_guard.core.features.icmp_errors import Claims, IcmpErrors, Location
 from sdn_guard.core.features.latest_packets import LatestPackets
+from sdn_guard.core.features.surveys import Shares, Surveys
 from sdn_guard.core.features.window import Window
 from sdn_guard.core.flows.admission import Admission
+from sdn_guard.core.flows.churn import Churn
 from sdn_guard.core.flows.drops import Drops
 from sdn_guard.core.flows.meter_counts import MeterCounts
 from sdn_guard.core.flows.rates import Measured, RateMeter
 from sdn_guard.core.flows.readings import MeterReading, PortReading, Readings
+from sdn_guard.core.flows.samples import Samples
 from sdn_guard.core.flows.table import FlowTable
 
 # Seconds, and polls (lab): a flow that is idle for the longer of the two is forgotten.
@@ -35,14 +38,19 @@ VLAN_TAG_BYTES = 4
 class Tracker:
     """Holds the parts that keep state for each flow, and runs each reading through them."""
 
-    def __init__(self, table: FlowTable, config: Configuration, claims: Claims) -> None:
+    def __init__(
+        self, table: FlowTable, config: Configuration, claims: Claims, location: Location
+    ) -> None:
         self.table, self._config = table, config
         self.drops = Drops(table)
         self.admission = Admission(table, self.drops, config)
         self.counters = RateMeter(table)
+        self.churn = Churn(table, self.admission, self.counters)
         self.meter_counts = MeterCounts(table, self.counters)
-        self.icmp_errors = IcmpErrors(table, claims)
+        self.icmp_errors = IcmpErrors(table, claims, location)
         self.latest = LatestPackets(table)
+        self.samples = Samples(table)
+        self.surveys = Surveys(table, self.samples)
         self.conversations = Conversations(
             table, self.icmp_errors, self.latest, self.admission.answered_share
         )
@@ -79,15 +87,18 @@ class Tracker:
     def sweep(self, now: float) -> list[Command]:
         self.meter_counts.sweep(now)
         self.admission.sweep(now)
+        self.churn.sweep(now)
+        self.surveys.read_samples(now)
         table, rows = self.table, self.table.live_rows()
         idle_seconds = max(IDLE_SECONDS, IDLE_POLLS * self._config.settings.slowest_poll)
         idle = rows[now - table.active_at[rows] > idle_seconds]
-        return self.admission.evict(idle[:EVICTIONS_PER_SWEEP])
+        return self.samples.expire(now) + self.admission.evict(idle[:EVICTIONS_PER_SWEEP])
 
     def forget_switch(self, switch: int) -> None:
         self.admission.forget_switch(switch)
         self.cached_at_switch.pop(switch, None)
         self.counters.forget_switch(switch)
+        self.surveys.forget_switch(switch)
         self._packet_ins.pop(switch, None)
 
     def _make_window(self, measured: Measured, now: float) -> Window:
@@ -100,7 +111,9 @@ class Tracker:
         self.offered_bytes.set(
             rows, np.nan_to_num(flows.byte_rate - VLAN_TAG_BYTES * flows.rate) * ~dropped
         )
-        unwanted = self.conversations.assess(rows, flows, seconds, dropped)
+        self.surveys.read_samples(now)
+        shares = self.surveys.shares(rows)
+        unwanted = self.conversations.assess(rows, flows, shares, seconds, dropped)
         self.crowds.advance(
             rows, unwanted.greatest, seconds, self.drops.is_partly_stopped(rows, now)
         )
@@ -116,11 +129,14 @@ class Tracker:
             counters=self.counters,
             crowds=self.crowds,
             latest=self.latest,
+            served_rate=self.conversations.served_rate,
+            icmp_errors=self.icmp_errors.errors,
             rows=rows[active],
             switch_place=measured.switch_place[active],
             port_slot=measured.port_slot[active],
             seconds=seconds[active],
             flows=Exchange._make(column[active] for column in flows),
             unwanted=Unwanted._make(column[active] for column in unwanted),
+            shares=Shares._make(column[active] for column in shares),
             is_recounted=measured.is_recounted[active],
         )

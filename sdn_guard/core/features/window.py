@@ -10,6 +10,7 @@ from sdn_guard.core.features.conversations import Unwanted
 from sdn_guard.core.features.crowds import Crowds
 from sdn_guard.core.features.formulas import Exchange
 from sdn_guard.core.features.latest_packets import LatestPackets
+from sdn_guard.core.features.surveys import Shares
 from sdn_guard.core.flows.rates import RateMeter
 from sdn_guard.core.flows.table import FlowTable
 from sdn_guard.core.network.fields import Datagrams
@@ -30,6 +31,8 @@ class Window:
     counters: RateMeter
     crowds: Crowds
     latest: LatestPackets
+    served_rate: Floats
+    icmp_errors: Floats
 
     # One element, or row, per flow.
     rows: Ints
@@ -38,6 +41,7 @@ class Window:
     seconds: Floats
     flows: Exchange
     unwanted: Unwanted
+    shares: Shares
     is_recounted: Bools  # some of its packets are evidence already, by way of the meters
 
     def __len__(self) -> int:
@@ -47,6 +51,14 @@ class Window:
     def samples(self) -> Datagrams:
         """The headers of each flow's latest packet-in."""
         return self.latest.datagrams(self.rows)
+
+    @cached_property
+    def crowd(self) -> Floats:
+        """For each flow that sends anything unwanted, the rate of the crowd around it."""
+        crowd = np.zeros(len(self), np.float32)
+        at = np.flatnonzero(self.unwanted.greatest)
+        crowd[at] = self.crowds.around(self.rows[at])
+        return crowd
 
     def port_gain(self, column: int) -> Floats:
         """For each flow, what one of its port's counters gained."""

@@ -18,7 +18,7 @@ from sdn_guard.core.arrays import Floats, Ints
 from sdn_guard.core.flows.index import NOBODY, Index
 from sdn_guard.core.flows.totals import Totals
 from sdn_guard.core.identities import (
-    TCP,
+    ANSWERED_IN,
     Direction,
     Flow,
     Packet,
@@ -69,7 +69,7 @@ class FlowTable:
         self.rows_at: dict[Port, array[int]] = {}
         self.aggregates_at: Tally[Port] = Tally()
         self.at_switch: Tally[int] = Tally()
-        self.arp_at_switch: Tally[int] = Tally()
+        self.not_ip_at_switch: Tally[int] = Tally()
         self._generation = 0
         self._rows_used = 0
         self._totals: list[Totals] = []
@@ -133,10 +133,8 @@ class FlowTable:
             self.aggregates_at[port] += 1
             self.is_aggregate[row] = True
             self.is_untracked[row] = is_any(source)
-        if protocol == Special.ARP:
-            self.arp_at_switch[switch] += 1
-        elif protocol == Special.ODD_TCP:  # its victim answers in ordinary TCP
-            direction = direction._replace(protocol=TCP)
+        self.not_ip_at_switch[switch] += protocol in (Special.ARP, Special.NOT_IP)
+        direction = direction._replace(protocol=ANSWERED_IN.get(protocol, protocol))
         self._join_direction(row, direction)
         return row
 
@@ -146,12 +144,12 @@ class FlowTable:
         neighbours[place], self._place_at_port[neighbours[-1]] = neighbours[-1], place
         neighbours.pop()
         self.at_switch[port.switch] -= 1
-        self.arp_at_switch[port.switch] -= int(self.protocol[row] == Special.ARP)
+        self.not_ip_at_switch[port.switch] -= self.protocol[row] in (Special.ARP, Special.NOT_IP)
         self.aggregates_at[port] -= int(self.is_aggregate[row])
         if not neighbours:
             del self.rows_at[port], self.aggregates_at[port]
         if not self.at_switch[port.switch]:
-            del self.at_switch[port.switch], self.arp_at_switch[port.switch]
+            del self.at_switch[port.switch], self.not_ip_at_switch[port.switch]
         for totals in self._totals:
             totals.clear(row)
         self.targets.release(int(self.target[row]))
@@ -192,6 +190,12 @@ class FlowTable:
     def in_use(self, column: Floats) -> Floats:
         """A view of a column, as far as its last row that has ever held a flow."""
         return column[: self._rows_used + 1]
+
+    def peers_of(self, rows: Ints | int) -> Ints:
+        """The row of each of these flows' busiest reverse flow, or NOBODY."""
+        reverse = self.opposite[self.direction[rows]]
+        peers: Ints = self.busiest[reverse]
+        return peers
 
     def port_rows(self, port: Port) -> Ints:
         return np.array(self.rows_at.get(port, ()), np.int64)

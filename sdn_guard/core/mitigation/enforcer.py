@@ -9,7 +9,17 @@ from sdn_guard.core.configuration import Configuration
 from sdn_guard.core.detection.alerts import Alert
 from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.flows.drops import DRAIN_SECONDS
-from sdn_guard.core.identities import Flow, Packet, Port, Rule, Source, Special, any_like, is_any
+from sdn_guard.core.identities import (
+    MALFORMED,
+    Flow,
+    Packet,
+    Port,
+    Rule,
+    Source,
+    Special,
+    any_like,
+    is_any,
+)
 from sdn_guard.core.mitigation import rules
 from sdn_guard.core.mitigation.answers import Answers
 from sdn_guard.core.mitigation.blocks import Block, Blocks
@@ -87,7 +97,9 @@ class Enforcer:
         is_spoofed = self._icmp_errors.is_disowned[self._table.flows.number(packet.flow)]
         source = packet.flow.source
         whole = self._blocks.find(Rule(*source, any_like(source.address), None))
-        if is_spoofed or (whole and whole.is_enforced):
+        # Without an IP address, there is no telling whose budget it would come out of.
+        has_no_victim = block.rule.protocol in (MALFORMED, Special.NOT_IP)
+        if is_spoofed or packet.is_group_ping or has_no_victim or (whole and whole.is_enforced):
             return []
         return self.trickle.offer(block, packet, frame, now) + self._lift_if_welcome(block, now)
 

@@ -8,7 +8,15 @@ import itertools
 
 from sdn_guard.core.commands import Command
 from sdn_guard.core.features.tracker import Tracker
-from sdn_guard.core.identities import Flow, Rule, any_like, is_any, unspecified_like
+from sdn_guard.core.identities import (
+    Flow,
+    Rule,
+    Special,
+    any_like,
+    is_any,
+    is_mac,
+    unspecified_like,
+)
 from sdn_guard.core.network.hosts import Hosts
 
 # Addresses, for each port (lab): how many may be given entries beyond the port's budget.
@@ -61,7 +69,8 @@ class Exemptions:
         return commands
 
     def exempt(self, address: bytes, rule: Rule, now: float) -> list[Command]:
-        if not is_any(rule.source) or any_like(address) != rule.source:
+        is_of_its_kind = is_mac(address) == (rule.protocol == Special.NOT_IP)
+        if not (is_any(rule.source) and any_like(address) == rule.source and is_of_its_kind):
             return []
         if not self._admission.is_within_budget(rule.port, reserve=MAX_EXEMPT_SOURCES):
             return []

@@ -9,6 +9,7 @@ import numpy as np
 from sdn_guard.core.detection.alerts import Alert, Cause
 from sdn_guard.core.features.formulas import MARGIN, completes_connections
 from sdn_guard.core.features.tracker import Tracker
+from sdn_guard.core.flows.samples import ENOUGH
 from sdn_guard.core.identities import (
     ICMP,
     ICMPV6,
@@ -19,12 +20,10 @@ from sdn_guard.core.identities import (
     Flow,
     Packet,
     Signature,
-    Special,
     is_any,
 )
 from sdn_guard.core.mitigation.answers import Answers
-from sdn_guard.core.mitigation.samples import Samples
-from sdn_guard.core.mitigation.signatures import AGREEMENT, ENOUGH
+from sdn_guard.core.mitigation.signatures import AGREEMENT
 
 # Seconds (lab): how long the clients of a service that has stopped are left alone.
 OUTAGE_SECONDS = 60.0
@@ -46,8 +45,6 @@ FASTEST_CLIENT = 10_000
 FOLLOWING = 0.5
 # Bytes (Linux): its largest TCP buffer, and so the furthest that a connection moves unanswered.
 LARGEST_WINDOW = 6 << 20
-# Packets/s, and pairs of ports (lab): the most that are taken for streams, such as HD video.
-FASTEST_STREAM, MOST_STREAMS = 2000, 4
 # Seconds (lab): how long a flood waits for its rule at the port where it first enters; and how
 # lately it must have been seen there.
 UPSTREAM_SECONDS, SEEN_UPSTREAM_SECONDS = 1.5, 0.5
@@ -72,8 +69,8 @@ class _Excuse:
 class Leniency:
     """Decides that an alert is no reason for a rule, or not yet."""
 
-    def __init__(self, tracker: Tracker, samples: Samples, answers: Answers) -> None:
-        self._tracker, self._samples, self._answers = tracker, samples, answers
+    def __init__(self, tracker: Tracker, answers: Answers) -> None:
+        self._tracker, self._samples, self._answers = tracker, tracker.samples, answers
         self._excuses: dict[Flow, _Excuse] = {}
 
     def pardon(
@@ -85,19 +82,19 @@ class Leniency:
         if is_one_side := _is_one_side_of_tcp(alert, packets):
             self._tracker.conversations.establish(row)
         excuse = self._excuses.get(flow) or _Excuse(now, rate=0)
+        may_be_a_client = not _are_bare_syns(alert, packets)
+        is_outage = may_be_a_client and self._is_outage(alert, signature, row)
         if (
             is_one_side
-            or (
-                self._is_outage(alert, signature, row) and self._bear(excuse, alert, signature, now)
-            )
-            or _is_stream(alert, packets)
+            or (is_outage and self._bear(excuse, alert, signature, now))
             or self._is_routers_search(alert, packets)
         ):
             excuse.time, excuse.rate, self._excuses[flow] = now, alert.rate, excuse
         is_unsampled = flow.direction.protocol in RESOLUTION and len(packets) < ENOUGH
+        may_wait = is_unsampled or (may_be_a_client and self._may_await_answers(alert, now))
         return (
             (now - excuse.time < LINGER_SECONDS and alert.rate <= MARGIN * excuse.rate)
-            or (age < ROUND_TRIP_SECONDS and (is_unsampled or self._may_await_answers(alert, now)))
+            or (age < ROUND_TRIP_SECONDS and may_wait)
             or (age < UPSTREAM_SECONDS and self._is_passed_on(packets, now))
         )
 
@@ -177,6 +174,13 @@ class Leniency:
         return requests < FASTEST_CLIENT and rejections < REJECTING * requests and not has_reset
 
 
+def _are_bare_syns(alert: Alert, packets: Sequence[Packet]) -> bool:
+    """Whether they lack the TCP options that every system's own SYNs have."""
+    is_of_syns = (alert.flow.direction.protocol, alert.counter) == (TCP, Counter.REQUEST)
+    bare = sum(packet.is_void for packet in packets)
+    return is_of_syns and bare >= max(ENOUGH, AGREEMENT * len(packets))
+
+
 def _is_one_side_of_tcp(alert: Alert, packets: Sequence[Packet]) -> bool:
     """Whether these are real connections, whose answers take a path that we do not see."""
     own, back = alert.own, alert.back
@@ -200,13 +204,3 @@ def _follows(later: Packet, earlier: Packet) -> bool:
     received = (later.tcp_acknowledgement - earlier.tcp_acknowledgement) % SEQUENCE_SPACE
     has_moved_on = (sent > 0 and earlier.has_tcp_payload) or received > 0
     return has_moved_on and max(sent, received) < LARGEST_WINDOW
-
-
-def _is_stream(alert: Alert, packets: Sequence[Packet]) -> bool:
-    """Whether it is a few steady streams, which go to every port but which nobody refuses."""
-    protocol = alert.flow.direction.protocol
-    if alert.cause is not Cause.FLOODED or alert.rate > FASTEST_STREAM or alert.flow.is_aggregate:
-        return False
-    streams = len({packet.signature for packet in packets})
-    has_few_ports = streams <= max(MOST_STREAMS, (1 - AGREEMENT) * len(packets))
-    return protocol == Special.FRAGMENT or (protocol == UDP and has_few_ports)

@@ -6,8 +6,10 @@ from sdn_guard.core.commands import Command
 from sdn_guard.core.configuration import Configuration
 from sdn_guard.core.detection.alerts import Alert, Cause, Verdict
 from sdn_guard.core.features.formulas import MARGIN
+from sdn_guard.core.features.surveys import repeats_among
 from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.flows.admission import SAMPLES_IN_A_SHARE
+from sdn_guard.core.flows.samples import ENOUGH, Purpose
 from sdn_guard.core.identities import (
     HAVE_PORTS,
     TCP,
@@ -25,8 +27,7 @@ from sdn_guard.core.mitigation.blocks import Block, Blocks
 from sdn_guard.core.mitigation.enforcer import Enforcer
 from sdn_guard.core.mitigation.leniency import Leniency
 from sdn_guard.core.mitigation.policy import Policy
-from sdn_guard.core.mitigation.samples import Samples
-from sdn_guard.core.mitigation.signatures import ENOUGH, is_conclusive, signature_of
+from sdn_guard.core.mitigation.signatures import is_conclusive, signature_of
 from sdn_guard.core.network.hosts import Hosts
 
 # Seconds (lab): the longest that a rule waits for samples.
@@ -57,8 +58,8 @@ class Mitigator:
         self._blocks, self._enforcer, self._policy = blocks, enforcer, policy
         self._tracker, self._table, self._hosts = tracker, tracker.table, hosts
         self._answers, self._config = answers, config
-        self._samples = Samples(tracker.table)
-        self._leniency = Leniency(tracker, self._samples, answers)
+        self._samples = tracker.samples
+        self._leniency = Leniency(tracker, answers)
         self._allowed_share = tracker.table.flows.column(np.float32)  # of an aggregate's samples
 
     def sample(self, packet: Packet, row: int, now: float) -> None:
@@ -67,18 +68,16 @@ class Mitigator:
         if not (row and (self._samples or self._policy.allowed.networks)):
             return
         self._samples.add(flow := table.flows.key(row), packet, now)
-        if flow in self._samples and table.opposite[table.direction[row]]:
+        is_watched = self._samples.is_watched(flow)
+        if is_watched and table.opposite[table.direction[row]]:
             self._answers.see(packet, now)
         if table.is_untracked[row] and self._policy.allowed.networks:
             is_allowed = packet.flow.direction.source in self._policy.allowed
             self._allowed_share[row] += (is_allowed - self._allowed_share[row]) / SAMPLES_IN_A_SHARE
-        if flow in self._samples and self._config.settings.mode != "block":
+        if is_watched and self._config.settings.mode != "block":
             # Nothing is stopped, so a block's packets come to us as samples.
             for block in self._blocks_of(flow):
                 self._blocks.keep_headers(block, packet, now)
-
-    def watch(self, row: int, now: float, seconds: float) -> list[Command]:
-        return self._samples.watch(row, now, seconds)
 
     def spares(self, row: int) -> bool:
         """Whether a flow must be left alone."""
@@ -89,7 +88,9 @@ class Mitigator:
     def respond(self, verdict: Verdict, now: float) -> list[Command]:
         commands: list[Command] = []
         for row in verdict.flagged:
-            commands += self._samples.watch(row, now) + self._watch_answers(row, now)
+            commands += self._samples.watch(row, Purpose.SUSPICION, now) + self._watch_answers(
+                row, now
+            )
         for alert in verdict.alerts:
             commands += self._mitigate(alert, now)
         return commands
@@ -100,14 +101,13 @@ class Mitigator:
         for block in self._blocks.against_floods():
             if block.is_dropping and rules.may_stop_conversations(block.rule):
                 commands += self._watch_answers(self._table.flows.number(block.rule.flow), now)
-        return commands + self._samples.expire(now)
+        return commands
 
     def _watch_answers(self, row: int, now: float) -> list[Command]:
         table = self._table
-        reverse = int(table.opposite[table.direction[row]])
-        peer = int(table.busiest[reverse])
+        peer = int(table.peers_of(row))
         if peer and table.protocol[row] in (TCP, UDP):
-            return self._samples.watch(peer, now, is_of_answers=True)
+            return self._samples.watch(peer, Purpose.ANSWERS, now)
         return []
 
     def _mitigate(self, alert: Alert, now: float) -> list[Command]:
@@ -122,7 +122,7 @@ class Mitigator:
             # Two vectors may share one flow, and each has its own rule to renew.
             if block.refusal or self._is_still_shown(block, alert, len(its_blocks), now):
                 commands += self._enforcer.enforce(block.rule, alert, flow, now)
-        packets = self._unanswered(alert, sampled, now)
+        packets = self._of_the_flood(alert, sampled, now)
         packets = [p for p in packets if not any(b.stops(p.signature) for b in its_blocks)]
         if its_blocks and not _is_second_vector(alert, its_blocks, packets, sampled):
             return commands
@@ -159,8 +159,12 @@ class Mitigator:
         shown = sum(signature.covers(packet.signature) for packet in sampled)
         return shown >= ENOUGH or (siblings == 1 and len(sampled) < ENOUGH)
 
-    def _unanswered(self, alert: Alert, packets: list[Packet], now: float) -> list[Packet]:
-        """Those that belong to no TCP connection which is being answered."""
+    def _of_the_flood(self, alert: Alert, packets: list[Packet], now: float) -> list[Packet]:
+        """Leave out the streams and the answered connections that share a flood's flow."""
+        if alert.cause is Cause.REPEATED:
+            return repeats_among(packets)[0]
+        if alert.cause is Cause.VOID:
+            return [packet for packet in packets if packet.is_void] or packets
         if (alert.flow.direction.protocol, alert.counter) != (TCP, Counter.PLAIN):
             return packets
         answered = {
@@ -194,6 +198,8 @@ class Mitigator:
         """Whether these packets are the ones that the receiver's errors or resets are about."""
         if alert.cause is Cause.REFUSED:
             return self._tracker.icmp_errors.may_concern(row, signature.destination_port)
+        if alert.cause is Cause.REPEATED:
+            return len(packets) >= ENOUGH
         if alert.cause is Cause.STRAY and alert.counter is Counter.PLAIN:
             rate = alert.rate * len(packets) / max(len(sampled), 1)
             return len(packets) >= ENOUGH and rate <= MARGIN * alert.unwanted_rate

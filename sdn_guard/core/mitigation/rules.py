@@ -12,6 +12,7 @@ from sdn_guard.core.identities import (
     Signature,
     any_like,
     is_any,
+    is_mac,
 )
 from sdn_guard.core.mitigation.answers import Answers
 
@@ -22,7 +23,8 @@ VICTIMS_BEFORE_WIDENING, SOURCES_BEFORE_WIDENING = 8, 64
 def narrowest(flow: Flow, signature: Signature, is_whole: bool) -> Rule:
     """With `is_whole`, a rule for all that the source sends, if the flood is from one address."""
     source, destination, protocol = flow.direction
-    if is_whole and any(source) and not is_any(source) and protocol not in RESOLUTION:
+    is_of_a_host = any(source) and not is_any(source) and not is_mac(source)
+    if is_whole and is_of_a_host and protocol not in RESOLUTION:
         return Rule(flow.port, source, any_like(source), None)
     return Rule(flow.port, source, destination, protocol, signature)
 

@@ -3,10 +3,9 @@
 from collections import Counter as Tally
 from collections.abc import Sequence
 
+from sdn_guard.core.flows.samples import ENOUGH
 from sdn_guard.core.identities import Counter, Packet, Signature
 
-# Packets (lab): the fewest that can show a port.
-ENOUGH = 8
 # Packets (lab): among a few, two innocent ones hide the flood's port. So wait for this many.
 ENOUGH_TO_SHOW_NO_PORT = 24
 # Share of the samples (lab): a port that this many have is the flood's.

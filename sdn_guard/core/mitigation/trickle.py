@@ -79,10 +79,12 @@ class Trickle:
         trial = self._trials.get(block.serial) or self._begin(block)
         if not self._spend(trial, flow.direction.destination, now):
             return []
+        trial.releases.append(release := _Release(now, flow.direction.destination))
+        if not _may_become_welcome(block):
+            return [Release(flow.port, frame)]
         if packet.is_flooded or not trial.unopposed:
             trial.unopposed, trial.unopposed_since = 0, now
         trial.unopposed += 1
-        trial.releases.append(release := _Release(now, flow.direction.destination))
         self._refusable[flow.direction, ports[1]] = trial, release
         if flow.direction.protocol == UDP:
             self._awaited[flow.direction.reverse(), ports[1], ports[0]] = trial, release
@@ -188,6 +190,12 @@ class Trickle:
         budget.free_at = max(budget.free_at, now - (TRICKLE_BURST - 1) / TRICKLE_RATE)
         budget.free_at += 1 / TRICKLE_RATE
         return True
+
+
+def _may_become_welcome(block: Block) -> bool:
+    """Datagrams that show a flood by themselves are none the better for being taken or answered."""
+    shows_itself = block.alert is not None and block.alert.cause in (Cause.REPEATED, Cause.VOID)
+    return block.rule.protocol == TCP or not shows_itself
 
 
 def _recent[Key](

@@ -6,7 +6,7 @@ from ipaddress import IPv6Address
 
 from sdn_guard.core.commands import Command, Role, SendFrame
 from sdn_guard.core.configuration import Configuration
-from sdn_guard.core.identities import Port, any_like
+from sdn_guard.core.identities import Port, any_like, is_mac
 from sdn_guard.core.network.discovery import Discovery
 from sdn_guard.core.network.forwarding import Forwarding
 from sdn_guard.core.network.headers import Headers
@@ -115,19 +115,19 @@ class Hosts:
 
     def hear(self, port: Port, headers: Headers, now: float) -> list[Command]:
         residents = self._residents.get(port) or self._residents.setdefault(port, _Residents())
-        mac, commands = headers.source_mac, []
+        mac, address, commands = headers.source_mac, headers.direction.source, []
         known_at = self._forwarding.location(mac)
         if known_at == port:
             if challenge := self._challenges.get(mac):
                 challenge.is_answered = True
         elif known_at:
             if len(self._challenges) < MAX_CHALLENGES:
-                guess = (headers.direction.source, headers.vlan_tag) if headers.direction else None
+                guess = None if is_mac(address) else (address, headers.vlan_tag)
                 self._challenges.setdefault(mac, _Challenge(port, guess, next_step=now))
         elif headers.destination_mac == OUR_MAC or residents.learning.take(now):
             commands = self._forwarding.learn(mac, port)
-        if headers.direction:
-            self._note(port, residents, headers, headers.direction.source)
+        if not is_mac(address):
+            self._note(port, residents, headers, address)
         return commands
 
     def claim(self, port: Port, address: bytes) -> bool:

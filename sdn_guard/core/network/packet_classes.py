@@ -63,6 +63,7 @@ SPECIALS: dict[tuple[int, int], Requirements] = {
     **{(family, Special.FRAGMENT): {"is_later_fragment": Masked(1)} for family in FAMILIES},
     **{(family, Special.ODD_TCP): _ODD_TCP for family in FAMILIES},
     (IPV4, Special.UNREACHABLE): _icmp(ICMP, 3),
+    (IPV4, Special.TIMESTAMP): _icmp(ICMP, 13),
     (IPV6, Special.UNREACHABLE): _icmp(ICMPV6, 1),
     (IPV6, Special.BAD_HEADER): _icmp(ICMPV6, 4),
     (IPV6, Special.SOLICITATION): _icmp(ICMPV6, 135),

@@ -43,7 +43,8 @@ function droppedBy(block) {
 
 function buttonsOf(block, status) {
   const isOver = block.state === "expired";
-  const entry = block.source !== "any" && { subject: block.source };
+  const hasIpAddress = block.source !== "any" && block.attack !== "non-IP";
+  const entry = hasIpAddress && { subject: block.source };
   const mayBlockAll = entry && (isOver || !block.manual) && status.mode !== "observe";
   return [
     block.awaits_approval && commands.approveButton(status, block),

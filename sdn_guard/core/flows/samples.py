@@ -1,19 +1,35 @@
-"""Short, metered samples of flagged flows and of their answers."""
+"""Short, metered samples of flows: of flagged ones, of their answers, and for surveys."""
 
+import math
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import NamedTuple
 
 from sdn_guard.core.commands import Command, SampleFlow
 from sdn_guard.core.flows.table import FlowTable
-from sdn_guard.core.identities import Counter, Flow, Packet, Source
+from sdn_guard.core.identities import TCP, Counter, Flow, Packet, Source
 
-# Packets, of each Counter (lab): how many are kept.
-SAMPLE_SIZE = 48
+# Packets, of each Counter (lab): how many are kept; and the fewest that can show a pattern.
+SAMPLE_SIZE, ENOUGH = 48, 8
 # Seconds (lab): how long a sample is believed; and how long a flagged flow is sampled.
 FRESH_SECONDS, WATCH_SECONDS = 1.0, 2.0
 # Flows (lab): the most that are sampled at once.
 MAX_SAMPLED_FLOWS = 2048
+
+
+_ALL_COUNTERS = frozenset(Counter)
+
+
+class Purpose(Enum):
+    """Why a flow is sampled, with the kinds of TCP packet that this needs.
+
+    A flow's kinds of packet share one meter, where those not needed would crowd out the others.
+    """
+
+    SUSPICION = _ALL_COUNTERS
+    ANSWERS = frozenset({Counter.PLAIN})  # for what it says of its reverse flow
+    SURVEY = frozenset({Counter.REQUEST})
 
 
 class _Seen(NamedTuple):
@@ -28,9 +44,9 @@ def _ring() -> deque[_Seen]:
 @dataclass
 class _Sample:
     handle: int
-    began: float
-    wanted_until: float
-    is_of_answers: bool  # it is sampled only for what it says of its reverse flow
+    wanted_until: float = -math.inf
+    suspected_at: float = math.inf
+    purposes: set[Purpose] = field(default_factory=set)
     packets: dict[Counter, deque[_Seen]] = field(default_factory=lambda: defaultdict(_ring))
 
 
@@ -42,45 +58,62 @@ class Samples:
         self._samples: dict[Flow, _Sample] = {}
         self._by_source: dict[tuple[Source, int, Counter], deque[_Seen]] = defaultdict(_ring)
         self._least_travelled: dict[tuple[bytes, int], _Seen] = {}  # by destination and protocol
+        self._grown: set[Flow] = set()
 
     def __len__(self) -> int:
         return len(self._samples)
 
-    def __contains__(self, flow: Flow) -> bool:
-        return flow in self._samples
+    def is_watched(self, flow: Flow) -> bool:
+        """Whether it is sampled for more than a survey."""
+        return flow in self._samples and self._samples[flow].purposes != {Purpose.SURVEY}
 
     def watch(
-        self, row: int, now: float, seconds: float = WATCH_SECONDS, is_of_answers: bool = False
+        self, row: int, purpose: Purpose, now: float, seconds: float = WATCH_SECONDS
     ) -> list[Command]:
         flow, handle = self._table.flows.key(row), int(self._table.handle[row])
         sample = self._samples.get(flow)
-        if sample and sample.handle == handle and (is_of_answers or not sample.is_of_answers):
-            sample.wanted_until = max(sample.wanted_until, now + seconds)
-        elif sample or len(self) < MAX_SAMPLED_FLOWS:
-            self._samples[flow] = _Sample(handle, now, now + seconds, is_of_answers)
-            # A flood's SYN-ACKs and resets would crowd out the answers to real connections.
-            command = SampleFlow(flow, handle, is_on=True, is_plain_only=is_of_answers)
-            return [] if flow.is_aggregate else [command]
-        return []
+        if not sample and len(self) >= MAX_SAMPLED_FLOWS:
+            return []
+        if not sample or sample.handle != handle:
+            sample = self._samples[flow] = _Sample(handle)
+        sample.wanted_until = max(sample.wanted_until, now + seconds)
+        if purpose in sample.purposes:
+            return []
+        earlier = _counters(flow, sample)
+        sample.purposes.add(purpose)
+        if purpose is Purpose.SUSPICION:
+            sample.suspected_at = now
+        added = _counters(flow, sample) - earlier
+        return [SampleFlow(flow, handle, True, added)] if added else []
 
     def add(self, flow: Flow, packet: Packet, now: float) -> None:
         """`flow` is the packet's own, or the aggregate that counts it."""
         sample = self._samples.get(flow)
-        if not sample or sample.is_of_answers:
+        if not sample or sample.purposes == {Purpose.ANSWERS}:
             return
         if packet.signature.counter is Counter.CLOSE:  # no rule is for FINs alone
             packet = packet._replace(signature=packet.signature._replace(counter=Counter.PLAIN))
         seen, counter = _Seen(now, packet), packet.signature.counter
         _, destination, protocol = packet.flow.direction
         sample.packets[counter].append(seen)
+        self._grown.add(flow)
+        if Purpose.SUSPICION not in sample.purposes:
+            return
         self._by_source[flow.source, protocol, counter].append(seen)
         earlier = self.least_travelled(destination, protocol, now - FRESH_SECONDS)
         if not earlier or packet.ttl >= earlier.ttl:
             self._least_travelled[destination, protocol] = seen
 
+    def take_grown(self) -> set[Flow]:
+        """The flows that have gained samples since this was last asked."""
+        grown, self._grown = self._grown, set()
+        return grown
+
     def age(self, flow: Flow, now: float) -> float:
-        """For how long it has been sampled. If it cannot be, there is no point in waiting."""
-        return now - self._samples[flow].began if flow in self._samples else float("inf")
+        """For how long it has been suspected. If it cannot be sampled, waiting is pointless."""
+        sample = self._samples.get(flow)
+        is_suspected = sample is not None and Purpose.SUSPICION in sample.purposes
+        return now - sample.suspected_at if sample and is_suspected else math.inf
 
     def of_flow(self, flow: Flow, counter: Counter, now: float) -> list[Packet]:
         sample = self._samples.get(flow)
@@ -100,13 +133,22 @@ class Samples:
         for flow, sample in list(self._samples.items()):
             if now >= sample.wanted_until:
                 del self._samples[flow]
-                if not flow.is_aggregate:
-                    commands.append(SampleFlow(flow, sample.handle, is_on=False))
+                if counters := _counters(flow, sample):
+                    commands.append(SampleFlow(flow, sample.handle, False, counters))
         oldest = now - FRESH_SECONDS
         for key in [key for key, ring in self._by_source.items() if ring[-1].time < oldest]:
             del self._by_source[key]
         self._least_travelled = {k: s for k, s in self._least_travelled.items() if s.time > oldest}
         return commands
+
+
+def _counters(flow: Flow, sample: _Sample) -> frozenset[Counter]:
+    """Those whose entries we have turned on. An aggregate's always are."""
+    if flow.is_aggregate or not sample.purposes:
+        return frozenset()
+    if flow.direction.protocol != TCP:
+        return _ALL_COUNTERS
+    return frozenset[Counter]().union(*(purpose.value for purpose in sample.purposes))
 
 
 def _fresh(ring: deque[_Seen] | None, now: float) -> list[Packet]:
