@@ -28,6 +28,9 @@ WEIGHT_OF_A_DOUBT = 0.3
 # Packets/s, and packets (lab): so many unwanted ones burden nobody, and are no evidence. A window
 # with fewer than the second beyond those counts for less, so that a slow flood must last.
 HARMLESS_RATE, PACKETS_IN_A_FULL_WINDOW = 40.0, 15
+# Packets/s, and ratio (lab): so many bare SYNs, empty datagrams or ICMP packets, by the flow's
+# samples, count for more: a second window is then enough, though one alone never is.
+BLATANT_RATE, WEIGHT_OF_THE_BLATANT = 1500, 1.5
 # Share of the unwanted packets (lab): a SYN flood is half SYNs, and half its host's resets.
 SHARE_OF_THE_FLOOD = 0.45
 
@@ -70,6 +73,8 @@ class FloodDetector:
         at = at[~window.is_recounted[at]]
         is_doubtful = self._model.attack_scores(matrix[at] * self._slower) <= FLAGGED_SCORE
         scores[at[is_doubtful]] *= WEIGHT_OF_A_DOUBT
+        is_blatant = window.shares.void[at] * window.unwanted.greatest[at] > BLATANT_RATE
+        scores[at[is_blatant]] *= WEIGHT_OF_THE_BLATANT
         at = at[np.lexsort((-window.flows.rate[at], -scores[at]))]
         rows = window.rows[at]
 

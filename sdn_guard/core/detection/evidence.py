@@ -4,7 +4,7 @@ import numpy as np
 
 from sdn_guard.core.arrays import Floats, Ints
 
-# Share of a score (lab): one window weighs at most half, so an alert takes at least three.
+# Share of a score (lab): an ordinary window weighs half, so that an alert takes three.
 WINDOW_WEIGHT = 0.5
 # Level (lab): just under the 0.875 that three windows of a certain flood give.
 ALERT_LEVEL = 0.85

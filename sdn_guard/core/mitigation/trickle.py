@@ -12,7 +12,7 @@ from sdn_guard.core.commands import Command, Release, WatchHandshake
 from sdn_guard.core.detection.alerts import Cause
 from sdn_guard.core.features.icmp_errors import REFUSING_SECONDS
 from sdn_guard.core.identities import TCP, UDP, Counter, Direction, Flow, Packet, Rule
-from sdn_guard.core.mitigation.blocks import Block
+from sdn_guard.core.mitigation.blocks import NOTICING_SECONDS, Block
 from sdn_guard.core.network.packet_classes import ACK, RST, SYN
 
 # Packets/s, and packets at once (lab): for each victim. Together they stay within 20 a second.
@@ -77,7 +77,9 @@ class Trickle:
         """Release a packet that a block has stopped, if its victim's budget allows."""
         flow, (counter, *ports) = packet.flow, packet.signature
         trial = self._trials.get(block.serial) or self._begin(block)
-        if not self._spend(trial, flow.direction.destination, now):
+        # The victim's queues are still full of the flood, and would spoil the test.
+        is_too_soon = now - block.since < NOTICING_SECONDS
+        if is_too_soon or not self._spend(trial, flow.direction.destination, now):
             return []
         trial.releases.append(release := _Release(now, flow.direction.destination))
         if not _may_become_welcome(block):
