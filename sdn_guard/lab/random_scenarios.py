@@ -126,7 +126,7 @@ class _Run:
     def add_outage(self) -> None:
         draw, (server, client) = self._draw, self._cast.others[2:4]
         program, kind = draw.choice((("nginx", "http"), ("dnsmasq", "dns"), ("collector", "video")))
-        load = {"kind": kind, "from": client, "to": server, "port": program, "size": 200}
+        load: Entry = {"kind": kind, "from": client, "to": server, "port": program, "size": 200}
         (load,) = self._add([{**load, "rate": draw.between(100, 700)}], 0.4, 0.5)
         start, seconds = (
             load["start"] + load["seconds"] / 3,
