@@ -202,6 +202,31 @@ def test_a_refused_stream_that_crosses_a_router_is_stopped_where_it_enters(simul
     assert simulation.blocked() == {(AT_A, A)}
 
 
+def test_a_server_is_not_taken_for_a_spoofer_when_a_router_passes_on_its_errors(simulation):
+    inner, outer = Port(1, 4), Port(1, 5)
+    for address, leg in (("10.0.0.4", inner), ("10.0.0.5", outer)):
+        simulation.send(leg, arp(address))
+    near, far, server = mac_of("10.0.0.4"), mac_of("10.0.0.5"), "10.0.0.9"
+
+    def exchange(rate):
+        there, back = {"plain": rate, "size": 200}, {"plain": rate, "size": 200, "is_answer": True}
+        return [
+            Traffic(AT_A, A, server, UDP, **there, macs={"receiver": near}),
+            Traffic(outer, A, server, UDP, **there, macs={"sender": far, "ttl": 63}),
+            Traffic(Port(2, 2), server, A, UDP, **back, macs={"receiver": far}),
+            Traffic(inner, server, A, UDP, **back, macs={"sender": near, "ttl": 63}),
+        ]
+
+    for each in exchange(100):
+        simulation.send(each.port, each.frame())
+    simulation.run(1, *exchange(100))
+    for _ in range(6):
+        simulation.send(Port(2, 2), unreachable(A, server, UDP, receiver=far))
+        simulation.send(inner, unreachable(A, server, UDP, sender=near))
+    simulation.run(2, *exchange(2000))
+    assert not simulation.drops
+
+
 def test_a_switch_without_meters_is_not_asked_for_a_whole_stream():
     simulation = Simulation()
     simulation.obey(simulation.guard.meters_refused(1) or [])

@@ -109,7 +109,9 @@ class IcmpErrors:
         if not addressed:
             return
         row, is_spoofable = addressed[0], table.directions.holders[direction] > len(rows)
-        if spoofer := self._spoofer(direction, error):
+        # A router's copy of an error comes from a third port, just as a spoofer's victim's does.
+        is_direct = table.directions.holders[direction] == 1
+        if spoofer := self._spoofer(direction, error) if is_direct else NOBODY:
             row = spoofer
             self.is_disowned[row] = True
         elif is_spoofable or len(addressed) > 1:
