@@ -161,6 +161,9 @@ def parse_settings(section: Mapping[str, str]) -> Settings:
         ) from error
 
 
+_COMMENT = re.compile(r"\s+[#;].*")  # to the end of its line. In a URL, no space comes before #
+
+
 def read_sections(paths: Iterable[str | Path]) -> dict[str, dict[str, str]]:
     """The config files as written, later ones winning, so that unknown keys can be named."""
     from oslo_config import cfg
@@ -177,7 +180,12 @@ def read_sections(paths: Iterable[str | Path]) -> dict[str, dict[str, str]]:
             title = title.strip().lower()
             if title != SECTION and suggest(title, [SECTION]):
                 raise UserError(f"{path} has a section [{title}]; did you mean [{SECTION}]?")
-            merged.setdefault(title, {}).update({k.lower(): v[-1] for k, v in options.items()})
+            given = [key.lower() for key, values in options.items() for _ in values]
+            for key in given if title == SECTION else ():
+                if given.count(key) > 1:
+                    raise UserError(f"{path} gives {key} more than once: keep one line for it")
+            latest = {k.lower(): _COMMENT.sub("", values[-1]) for k, values in options.items()}
+            merged.setdefault(title, {}).update(latest)
     for key in merged["default"].keys() & Settings.model_fields.keys():
         raise UserError(f"the setting {key} belongs in [{SECTION}], not in [DEFAULT]")
     return merged

@@ -3,6 +3,8 @@ import json
 import pytest
 
 from sdn_guard.cli.main import main
+from sdn_guard.errors import UserError
+from sdn_guard.settings import SECTION, parse_settings, read_sections
 
 
 def check(tmp_path, text, *flags):
@@ -48,3 +50,20 @@ def test_settings_are_read_in_any_case_and_with_any_list_separator(tmp_path, cap
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, cause):
     with pytest.raises(SystemExit, match=cause):
         check(tmp_path, text)
+
+
+def test_a_comment_is_no_part_of_a_value(tmp_path):
+    (path := tmp_path / "a.conf").write_text(
+        "[sdn_guard]\nwebhook = http://127.0.0.1:9/a#b  # on call\n"
+        "allow = 192.0.2.1,  ; the resolver\n    192.0.2.2\n"
+    )
+    settings = parse_settings(read_sections([path])[SECTION])
+    assert str(settings.webhook) == "http://127.0.0.1:9/a#b"
+    assert list(map(str, settings.allow)) == ["192.0.2.1/32", "192.0.2.2/32"]
+
+
+@pytest.mark.parametrize("again", ["allow", "Allow"])
+def test_a_setting_that_is_given_twice_is_refused_by_name(tmp_path, again):
+    (path := tmp_path / "a.conf").write_text(f"[sdn_guard]\nallow = 192.0.2.1\n{again} = ::1\n")
+    with pytest.raises(UserError, match="gives allow more than once"):
+        read_sections([path])
