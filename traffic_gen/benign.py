@@ -22,6 +22,8 @@ from traffic_gen.stream import ATTACK_TTL, SEGMENT_BYTES, Outcome, Stream
 
 _PATIENCE_SECONDS = 1.0
 _SAMPLE_SECONDS = 0.02
+_SHARE_SPENT_WAITING = 0.9  # of the time between requests, so that the next is not late
+_LAST_ANSWER_SECONDS = 0.3
 _PARALLEL_CONNECTIONS = 6
 _MAX_POOL = 1000
 _VISITORS = 4
@@ -110,6 +112,9 @@ class Client:
         with self._counting:
             self._outcome.answered += count
             self._outcome.credit(count, source)
+        self._time_round_trip(asked_at)
+
+    def _time_round_trip(self, asked_at: float) -> None:
         samples = self._outcome.round_trips
         if not samples or asked_at - samples[-1][0] >= _SAMPLE_SECONDS:
             samples.append((asked_at, time.time() - asked_at))
@@ -239,14 +244,20 @@ class Client:
     def _ping(self) -> None:
         is_ipv6, size = self._stream.is_ipv6, self._size(56)
         identity = self._draw.randrange(65536)
+        asked_at: dict[int, float] = {}  # by sequence number: an answer may follow later requests
 
         def echo(number: int) -> bytes:
+            asked_at[number % 65536] = time.time()
             data = struct.pack("!HH", identity, number % 65536) + self._variety.payload(size)
             return bytes(icmp.ICMP(type=128 if is_ipv6 else 8, data=data))
 
         def is_ours(packet: bytes) -> bool:
             reply = packet if is_ipv6 else packet[20:]
-            return reply[0] in (0, 129) and reply[4:6] == identity.to_bytes(2, "big")
+            if reply[0] not in (0, 129) or reply[4:6] != identity.to_bytes(2):
+                return False
+            if then := asked_at.pop(int.from_bytes(reply[6:8]), None):
+                self._time_round_trip(then)
+            return True
 
         protocol = socket.IPPROTO_ICMPV6 if is_ipv6 else socket.IPPROTO_ICMP
         self._exchange(socket.SOCK_RAW, protocol, 0, echo, 1, is_ours)
@@ -260,7 +271,7 @@ class Client:
         replies: int,
         is_ours: Callable[[bytes], bool] = lambda _: True,
     ) -> None:
-        """Send on schedule whether or not answers come, and time those of lone requests."""
+        """Send on schedule whether or not answers come. At a slow pace, read each as it arrives."""
         with ExitStack() as stack:
             sockets = {
                 source: stack.enter_context(self._socket(kind, source, protocol))
@@ -269,9 +280,8 @@ class Client:
             sources = {made: source for source, made in sockets.items()}
             received = 0
 
-            def collect(wait: float) -> int:
+            def collect(wait: float) -> None:
                 nonlocal received
-                before = received
                 for ready in select.select(list(sources), [], [], wait)[0]:
                     answers = 0
                     with suppress(OSError):
@@ -279,7 +289,10 @@ class Client:
                             answers += is_ours(ready.recv(64, socket.MSG_DONTWAIT))
                     self._outcome.credit(answers, sources[ready])
                     received += answers
-                return received - before
+
+            def await_answers(until: float) -> None:
+                while received < replies * self._outcome.sent and (now := time.time()) < until:
+                    collect(until - now)
 
             spacing = 1 / self._stream.rate if self._stream.rate else 0.0
             for count in self._attempts(64):
@@ -290,12 +303,11 @@ class Client:
                     target, source = next(self._routes)
                     with suppress(OSError):
                         sockets[source].sendto(request(number), socket.MSG_DONTWAIT, (target, port))
-                if replies and spacing >= 0.002 and collect(min(spacing, _PATIENCE_SECONDS)):
-                    self._answered(asked_at, 0)
+                if spacing >= 0.002:
+                    await_answers(asked_at + min(_SHARE_SPENT_WAITING * spacing, _PATIENCE_SECONDS))
             if replies:
                 # Closing on answers still in flight would refuse them.
-                time.sleep(0.05)
-                collect(0)
+                await_answers(time.time() + _LAST_ANSWER_SECONDS)
                 self._outcome.answered = min(received // replies, self._outcome.sent)
 
 
