@@ -12,14 +12,14 @@ class TokenBucket:
         self._per_second, self._burst = per_second, burst
         self._tokens, self._counted_at = burst, float("-inf")
 
-    def has_token(self, now: float) -> bool:
-        return self._refilled(now) >= 1
+    def has_token(self, now: float, count: float = 1) -> bool:
+        return self._refilled(now) >= count
 
-    def take(self, now: float) -> bool:
-        """Take a token, and say whether there was one."""
+    def take(self, now: float, count: float = 1) -> bool:
+        """Take tokens, and say whether there were so many."""
         refilled = self._refilled(now)
-        self._tokens, self._counted_at = max(refilled - 1, -self._burst * DEEPEST_DEBT), now
-        return refilled >= 1
+        self._tokens, self._counted_at = max(refilled - count, -self._burst * DEEPEST_DEBT), now
+        return refilled >= count
 
     def _refilled(self, now: float) -> float:
         return min(self._tokens + (now - self._counted_at) * self._per_second, self._burst)

@@ -67,6 +67,10 @@ class Discovery:
         self._stretch, self._stretched_for = 1.0, 0  # of the times above; and for which version
         self.version = 0  # grows whenever roles or links change
 
+    @property
+    def port_count(self) -> int:
+        return len(self._ports)
+
     def role(self, port: Port) -> Role:
         state = self._ports.get(port)
         return state.role if state else Role.DOWN

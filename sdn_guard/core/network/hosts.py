@@ -21,8 +21,9 @@ SEARCH_SECONDS = 0.05
 EXPECTED_BACK_SECONDS = 30.0
 # Hosts, for each port (lab): the pace at which they are learnt.
 HOSTS_PER_SECOND, HOST_BURST = 50, 100
-# Searches/s (lab): for receivers that have never spoken, in the whole network.
-SEARCHES_PER_SECOND = 50
+# Searches/s, and ports (lab): for receivers that have never spoken, in the whole network. A search
+# of more ports counts as several.
+SEARCHES_PER_SECOND, PORTS_IN_A_SEARCH = 50, 200
 # Hosts (lab): the most that are being searched for.
 MAX_SEARCHES = 256
 # Addresses, for each port (lab): the first few are kept whatever follows.
@@ -65,7 +66,9 @@ class Hosts:
         self.settling_until = -math.inf  # till then, hosts that we know nothing of may be real
         self._expected_until: dict[bytes, float] = {}  # hosts whose ports went down, oldest first
         self._searches: dict[bytes, tuple[bytes, float]] = {}  # oldest first
-        self._searching = TokenBucket(SEARCHES_PER_SECOND, burst=SEARCHES_PER_SECOND)
+        self._routine_searches, self._urgent_searches = (
+            TokenBucket(SEARCHES_PER_SECOND, burst=SEARCHES_PER_SECOND) for _ in range(2)
+        )
 
     def is_shared(self, port: Port) -> bool:
         """Whether several hosts may be behind this port. Any sign of it is enough."""
@@ -166,10 +169,15 @@ class Hosts:
     ) -> list[Command]:
         """Ask everywhere for a receiver that has never spoken: it may be silent, not absent.
 
-        With no tag given, ask as last time.
+        With no tag given, ask again as last time. That is for a flow which may be blocked
+        otherwise, so new flows cannot use up these searches.
         """
         last_tag, asked_at = self._searches.get(mac, (b"", -math.inf))
-        if mac[0] & 1 or now - asked_at < SEARCH_SECONDS or not self._searching.take(now):
+        if mac[0] & 1 or now - asked_at < SEARCH_SECONDS:
+            return []
+        cost = min(max(self._discovery.port_count / PORTS_IN_A_SEARCH, 1), SEARCHES_PER_SECOND)
+        pace = self._urgent_searches if vlan_tag is None else self._routine_searches
+        if not (pace.has_token(now, cost) and pace.take(now, cost)):
             return []
         vlan_tag = last_tag if vlan_tag is None else vlan_tag
         self._searches.pop(mac, None)
