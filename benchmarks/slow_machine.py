@@ -19,7 +19,7 @@ from sdn_guard.lab.network import Network
 from sdn_guard.lab.runner import Defence
 from sdn_guard.lab.sandbox import Datapath, sealed
 
-ROUNDS, FLOOD_SECONDS, START_SECONDS = 2, 5, 300
+ROUNDS, FLOOD_SECONDS, START_SECONDS = 2, 10, 300
 
 
 def run() -> Iterator[Result]:

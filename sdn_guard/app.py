@@ -9,6 +9,8 @@ from collections import deque
 from functools import partial
 from typing import Any
 
+import numpy.ma  # noqa: F401  (or np.unique would import it in the middle of the first flood)
+
 from sdn_guard import __version__
 from sdn_guard.config_file import read_settings
 from sdn_guard.core.flows.polling import TICK_SECONDS

@@ -258,11 +258,15 @@ class RefreshCounters:
 
 @dataclass(frozen=True)
 class ReadCounters:
-    """Read the counters of the ports, and perhaps of the count entries and the meters."""
+    """Read the counters of the ports, and perhaps of the count entries and the meters.
+
+    It takes the place of an unanswered request in the same `lane`.
+    """
 
     switch: int
     with_flows: bool
     with_meters: bool = False
+    lane: int = 0
 
 
 Command = (

@@ -196,6 +196,10 @@ class Guard:
             )
         return commands
 
+    def packet_ins_shed(self, port: Port, now: float) -> None:
+        """More packet-ins came from this port than we had time to look at."""
+        self._tracker.admission.note_rush(port, now)
+
     def answer_seen(self, port: Port, frame: bytes, now: float) -> None:
         """One of the few SYN-ACKs that every port sends us, to show which services are up."""
         if headers := read_headers(frame):

@@ -80,7 +80,7 @@ class PacketInHandler:
             commands += self._samples.watch(counted_in, Purpose.SUSPICION, now, COUNTING_SECONDS)
             if pace is Pace.SLOW:
                 self._poller.read_meters(port.switch, now, until=now + COUNTING_SECONDS)
-        if self._meter_counts.needs_reading(port, now):  # its packet-ins come sooner than any tick
+        if self._meter_counts.take_reading_due(port, now):  # packet-ins come sooner than any tick
             commands += self._poller.read_meters_now(port.switch, now)
         self._mitigator.sample(packet, counted_in, now)
         if changes := self._admission.see(packet, row, is_uncounted, now):

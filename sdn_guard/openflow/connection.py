@@ -18,6 +18,7 @@ from sdn_guard.core.commands import (
     ShutOutput,
 )
 from sdn_guard.core.flows.readings import FlowReading, MeterReading, PortReading
+from sdn_guard.openflow.backlog import Backlog
 from sdn_guard.openflow.counters import MalformedReply, decode_flows, decode_meters, decode_ports
 from sdn_guard.openflow.encoding import encode
 from sdn_guard.openflow.framework import hang_up, ofp
@@ -106,6 +107,8 @@ class _Reading:
 
 def _kind_of(request: Command | None) -> object:
     """A reading supersedes an unfinished one of the same kind."""
+    if isinstance(request, ReadCounters):
+        return request.lane
     return request if isinstance(request, ReadDrops) else type(request)
 
 
@@ -113,7 +116,7 @@ class Connection:
     """Encodes commands for one switch, and turns its replies into Answers."""
 
     def __init__(self, datapath: Any, now: float = 0.0, election: Election | None = None) -> None:
-        self.datapath = datapath
+        self.datapath, self.backlog = datapath, Backlog()
         self.heard_at = self.inspected_at = now
         self.repaired_at = -math.inf
         self._is_in_repair = self._forwards_by_itself = False

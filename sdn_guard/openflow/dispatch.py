@@ -30,7 +30,8 @@ from sdn_guard.settings import OUR_TABLES
 
 log = logging.getLogger("sdn_guard")
 
-MESSAGES_PER_TURN = 64
+# A turn's commands are sent only when it ends.
+MESSAGES_PER_TURN, SECONDS_PER_TURN = 64, 0.002
 
 
 class Dispatcher:
@@ -74,12 +75,24 @@ class Dispatcher:
 
     def take(self, datapath: Any, messages: deque[bytes]) -> bytes | None:
         """Deal with the next few messages, and stop at any that the framework must see."""
-        connection, state = self._switches.of(datapath), datapath.state
-        has_said_hello = state != handler.HANDSHAKE_DISPATCHER
-        is_shared = state == handler.MAIN_DISPATCHER and framework.has_other_apps()
-        if connection:
-            connection.note_heard(self._clock())
-        for _ in range(min(len(messages), MESSAGES_PER_TURN)):
+        connection, began = self._switches.of(datapath), self._clock()
+        if not connection:
+            return self._take_turn(datapath, None, messages, began)
+        connection.note_heard(began)
+        for number in connection.backlog.shed(messages):
+            self._guard.packet_ins_shed(Port(datapath.id, number), began)
+        left = self._take_turn(datapath, connection, messages, began)
+        connection.backlog.note_turn(self._clock() - began, messages)
+        return left
+
+    def _take_turn(
+        self, datapath: Any, connection: Connection | None, messages: deque[bytes], began: float
+    ) -> bytes | None:
+        has_said_hello = datapath.state != handler.HANDSHAKE_DISPATCHER
+        is_shared = datapath.state == handler.MAIN_DISPATCHER and framework.has_other_apps()
+        for taken in range(min(len(messages), MESSAGES_PER_TURN)):
+            if taken and self._clock() > began + SECONDS_PER_TURN:
+                break
             data = messages.popleft()
             if fault := validation.find_fault(data, has_said_hello):
                 turn_away(datapath, fault)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sdn_guard.core.arrays import Floats, Ints
+from sdn_guard.core.arrays import Floats, Ints, untouched_zeros
 from sdn_guard.core.classifier import Condition, Deferred
 from sdn_guard.core.features.window import Window
 
@@ -33,10 +33,11 @@ class DeferredScores:
         self.interval, self.own_features = model.interval, model.own_features
         self._waiting: dict[int, _Question] = {}  # by switch
         self._asked: _Question | None = None
-        self._answers = np.zeros((limit + 1, len(self.features)), np.float32)
-        self._earlier_score = np.zeros(limit + 1, np.float32)
-        self._handle, self._answered_at = np.zeros(limit + 1, np.int64), np.zeros(limit + 1)
-        self._is_used = np.zeros(limit + 1, np.bool_)
+        self._answers = untouched_zeros(np.float32, limit + 1, len(self.features))
+        self._earlier_score = untouched_zeros(np.float32, limit + 1)
+        self._handle = untouched_zeros(np.int64, limit + 1)
+        self._answered_at = untouched_zeros(np.float64, limit + 1)
+        self._is_used = untouched_zeros(np.bool_, limit + 1)
 
     def exchange(self, window: Window, matrix: Floats, at: Ints) -> NDArray[np.float32]:
         """Ask about the flows at these places, and give what is known of all the window's."""

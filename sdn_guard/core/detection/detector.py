@@ -6,7 +6,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from sdn_guard.core.arrays import Floats, Ints
+from sdn_guard.core.arrays import Floats, Ints, untouched_zeros
 from sdn_guard.core.classifier import FLAGGED_SCORE, Classifier
 from sdn_guard.core.detection import suppression
 from sdn_guard.core.detection.alerts import Alert, Cause, Verdict
@@ -44,7 +44,7 @@ class FloodDetector:
     def __init__(self, model: Classifier, tracker: Tracker) -> None:
         self._tracker, self._table, limit = tracker, tracker.table, tracker.table.limit
         self._against_sources, self._against_flows = Evidence(limit), Evidence(limit)
-        self._alerted_at = np.zeros(limit + 1)
+        self._alerted_at = untouched_zeros(np.float64, limit + 1)
         # When the evidence against each flow was last enough, whether or not it is spared.
         self.flooded_at = tracker.table.flows.column(np.float64)
         self.scorer = Scorer(tracker.table)

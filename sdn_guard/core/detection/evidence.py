@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sdn_guard.core.arrays import Floats, Ints
+from sdn_guard.core.arrays import Floats, Ints, untouched_zeros
 
 # Share of a score (lab): an ordinary window weighs half, so that an alert takes three.
 WINDOW_WEIGHT = 0.5
@@ -19,9 +19,9 @@ class Evidence:
     """Keeps a level from 0 to 1 for each number up to `limit`: a source's, or a flow's."""
 
     def __init__(self, limit: int) -> None:
-        self._level = np.zeros(limit + 1)
-        self._updated_at = np.zeros(limit + 1)
-        self._generation = np.zeros(limit + 1, np.int64)
+        self._level = untouched_zeros(np.float64, limit + 1)
+        self._updated_at = untouched_zeros(np.float64, limit + 1)
+        self._generation = untouched_zeros(np.int64, limit + 1)
 
     def add(
         self, numbers: Ints, generations: Ints, scores: Floats, seconds: Floats, now: float

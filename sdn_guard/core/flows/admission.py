@@ -28,6 +28,8 @@ from sdn_guard.core.token_bucket import TokenBucket
 NEW_FLOWS_PER_SECOND, NEW_FLOW_BURST = 50, 100
 # Flows of unknown sources (lab): more than this at once, or than the ordinary pace, are a rush.
 STRANGER_BURST = 8
+# Seconds (lab): after packet-ins were shed, their port's new flows are beyond the ordinary pace.
+RUSH_SECONDS = 1.0
 # Entries (lab): past this many, only the any-to-any aggregate of each protocol is added.
 AGGREGATES_PER_PORT = 64
 # Flows left without an entry since the last sweep (lab): this many start an aggregate.
@@ -65,6 +67,7 @@ class _Arrivals:
     strangers: TokenBucket = field(
         default_factory=lambda: TokenBucket(NEW_FLOWS_PER_SECOND, STRANGER_BURST)
     )
+    rushed_at: float = -np.inf  # when some were last shed
     seen_once: dict[Flow, None] = field(default_factory=dict)  # oldest first
     waiting: dict[Flow, Packet] = field(default_factory=dict)  # the strangers of a rush, likewise
 
@@ -108,6 +111,11 @@ class Admission:
             # The sender has found its receiver at another MAC address.
             return self.evict(np.array([row])) + self._add(flow, packet, now)
         return self._reinstall(row, now) if is_uncounted else []
+
+    def note_rush(self, port: Port, now: float) -> None:
+        """A slow controller sees even a flood's new flows at no more than the ordinary pace."""
+        for arrivals in self._arrivals.get(port, {}).values():
+            arrivals.rushed_at = now
 
     def aggregate_of(self, flow: Flow) -> int:
         """The row that counts this flow's packets if it has none of its own."""
@@ -198,7 +206,8 @@ class Admission:
             crowd, arrivals.waiting = {flow: packet} | arrivals.waiting, {}
             if commands := [*self._admit(each, now) for each in crowd.values()]:
                 return commands
-        is_in_pace = arrivals.newcomers.take(now) or (
+        is_calm = now - arrivals.rushed_at > RUSH_SECONDS
+        is_in_pace = (is_calm and arrivals.newcomers.take(now)) or (
             flow in arrivals.seen_once and arrivals.returners.take(now)
         )
         is_stranger = flow not in arrivals.seen_once and not table.sources.number(flow.source)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from sdn_guard.core.arrays import Ints
+from sdn_guard.core.arrays import Ints, untouched_zeros
 
 NOBODY = 0  # never handed out: its state is all zeros, so lookups of it need no branch
 
@@ -33,24 +33,23 @@ class Index[Key: tuple[Any, ...]]:
     ) -> None:
         self._layout, self._rebuild, self._flatten = struct.Struct(f"={layout}"), rebuild, flatten
         self._width = self._layout.size
-        self.holders = np.zeros(limit + 1, np.int32)
+        self.holders = untouched_zeros(np.int32, limit + 1)
         # Memory views and a map, since NumPy is slow at one element at a time.
         self._holders = self.holders.data
         self._packed = mmap.mmap(-1, (limit + 1) * self._width, access=mmap.ACCESS_COPY)
         self._buckets = limit // 2 + 1
         self._first = np.zeros(self._buckets, np.int32).data  # by bucket
-        self._next = np.zeros(limit + 1, np.int32).data  # in the same bucket, or in the free list
+        self._next = untouched_zeros(np.int32, limit + 1).data  # in its bucket, or the free list
         self._free, self._count = NOBODY, 0
         self._columns: list[NDArray[Any]] = []
-        self.generation = np.zeros(limit + 1, np.int32)  # how often each number has been freed
+        self.generation = untouched_zeros(np.int32, limit + 1)  # how often each has been freed
 
     def __len__(self) -> int:
         return self._count
 
     def column(self, kind: DTypeLike, *width: int) -> NDArray[Any]:
         """A new array for the caller alone to write. Freeing a number zeroes its element."""
-        # Zeroed pages cost no memory until they are written, so the arrays never need to grow.
-        self._columns.append(np.zeros((len(self.holders), *width), kind))
+        self._columns.append(untouched_zeros(kind, len(self.holders), *width))
         return self._columns[-1]
 
     def number(self, key: Key) -> int:

@@ -40,6 +40,8 @@ SIZE_TOLERANCE = 0.1
 # Seconds (lab): a flat-out flow's first packet-ins come within one window of this length. It is
 # read at that pace for at most the second time.
 QUICK_WINDOW, QUICK_SECONDS = 0.008, 0.1
+# Seconds (lab): a flat-out flow causes a packet-in at least this often, for as long as it lasts.
+QUICK_GAP = 0.016
 # Packets/s (lab): no client opens connections so fast before its first has been answered.
 FLAT_OUT_RATE = 10_000
 _NOTHING = np.array([0.0, 0.0])
@@ -66,6 +68,8 @@ class _Candidate:
     packet_ins: int = 0
     packet_ins_read: int = 0  # by the last reading
     octets: int = 0
+    last_seen: float = -math.inf
+    asked_at: float = -math.inf  # for a quick reading
     # Whether it has had to itself the meter of uncounted packets (True), and that of samples.
     meters: set[bool] = field(default_factory=lambda: {True, False})
 
@@ -108,6 +112,7 @@ class MeterCounts:
             self._candidates[port] = candidate
         candidate.packet_ins += 1
         candidate.octets += packet.size
+        candidate.last_seen = now
         is_slow = (
             candidate.packet_ins <= PACKET_INS_TO_BEGIN and now > candidate.began + QUICK_WINDOW
         )
@@ -119,14 +124,15 @@ class MeterCounts:
         candidate.began = now
         return self._shares(candidate) is not None
 
-    def needs_reading(self, port: Port, now: float) -> bool:
-        """Whether a flat-out flow at this port has gone unread for a window."""
+    def take_reading_due(self, port: Port, now: float) -> bool:
+        """Whether a flat-out flow at this port has gone a window without a reading."""
         candidate = self._candidates.get(port)
         if not (candidate and candidate.is_flat_out and now < candidate.began + QUICK_SECONDS):
             return False
-        earlier = self._earlier.get(port.switch, _NEVER)
-        is_due = earlier.time < candidate.began or now >= earlier.time + QUICK_WINDOW
-        return is_due and self._shares(candidate) is not None
+        if now < candidate.asked_at + QUICK_WINDOW or self._shares(candidate) is None:
+            return False
+        candidate.asked_at = now
+        return True
 
     def see_another(self, port: Port, is_uncounted: bool) -> None:
         if candidate := self._candidates.get(port):
@@ -166,7 +172,7 @@ class MeterCounts:
                 # Honest pings come in bursts. SYNs without options are never honest.
                 is_tcp = self._table.protocol[candidate.row] == TCP
                 least = 0 if is_tcp else FLAT_OUT_RATE * max(seconds, QUICK_WINDOW)
-                is_believed = packet_ins > 0 and packets >= least
+                is_believed = packets >= least and now < candidate.last_seen + QUICK_GAP
             else:
                 is_old_enough = now >= candidate.first_seen + SHORTEST_WINDOW
                 is_believed = packet_ins >= PACKET_INS_IN_A_WINDOW and is_old_enough

@@ -48,6 +48,8 @@ SUSPECT, SURGE, NEW_FLOW, BUSY, IDLE = range(5)
 FLOW_READS_PER_SECOND = (400, 200, 160, 160, math.inf)
 # Reads/s, and reads (lab): all switches share these for their flat-out flows.
 QUICK_READS_PER_SECOND, QUICK_READ_BURST = 50, 25
+# Reads (lab): so many may be under way at once, which is enough for two windows.
+QUICK_LANES = 3
 # Reads/s (lab): all switches share these.
 PORT_READS_PER_SECOND = 1200
 # Switches (lab): routine reads go in groups, which are scored together.
@@ -78,9 +80,15 @@ class _Schedule:
     rests_until: float = -math.inf
     put_off_until: float = -math.inf  # the reading of flows
     awaiting_until: float = -math.inf
+    unanswered: int = 0  # requests
+    quick_reads: int = 0  # so far
     concerned_until: list[float] = field(default_factory=lambda: [-math.inf] * IDLE + [math.inf])
     changed_at: float = -math.inf  # a new entry starts a refresh too
     fresh_at: float = math.inf  # when the refresh under way should be complete
+
+    def note_asked(self, now: float) -> None:
+        self.unanswered = self.unanswered * (now < self.awaiting_until) + 1
+        self.awaiting_until = now + REPLY_TIMEOUT
 
     def is_ready(self, now: float) -> bool:
         """Whether its flows can be read now."""
@@ -154,11 +162,15 @@ class Poller:
         return Pace.QUICK if settings.fast_poll_seconds < settings.slowest_poll else Pace.FIXED
 
     def read_meters_now(self, switch: int, now: float) -> list[Command]:
+        """Without waiting for earlier replies, which may be queued behind many packet-ins."""
         schedule = self._switches[switch]
-        if now < schedule.awaiting_until or not self._quick_reads.take(now):
+        is_backed_up = now < schedule.awaiting_until and schedule.unanswered >= QUICK_LANES
+        if is_backed_up or not self._quick_reads.take(now):
             return []
-        schedule.awaiting_until = now + REPLY_TIMEOUT
-        return [ReadCounters(switch, with_flows=False, with_meters=True)]
+        schedule.note_asked(now)
+        schedule.quick_reads += 1
+        lane = 1 + schedule.quick_reads % QUICK_LANES
+        return [ReadCounters(switch, with_flows=False, with_meters=True, lane=lane)]
 
     def read_meters(self, switch: int, now: float, until: float) -> None:
         schedule = self._switches[switch]
@@ -196,7 +208,9 @@ class Poller:
 
     def replied(self, switch: int, ports: PortReading, now: float) -> None:
         schedule = self._switches[switch]
-        schedule.awaiting_until = -math.inf
+        schedule.unanswered = max(schedule.unanswered - 1, 0)
+        if not schedule.unanswered:
+            schedule.awaiting_until = -math.inf
         self._awaited.pop(switch, None)
         activity = schedule.ports.update(ports)
         self.packets_received += activity.packets_received
@@ -225,7 +239,8 @@ class Poller:
                 commands.append(
                     ReadCounters(switch, with_flows, now < schedule.meters_wanted_until)
                 )
-                schedule.ports_asked_at, schedule.awaiting_until = now, now + REPLY_TIMEOUT
+                schedule.ports_asked_at = now
+                schedule.note_asked(now)
             if schedule.fresh_at == math.inf and self._is_due(switch, place, concerns[place], now):
                 commands += self._refresh(switch, now)
         return commands

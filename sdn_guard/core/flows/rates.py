@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sdn_guard.core.arrays import Bools, Floats, Ints
+from sdn_guard.core.arrays import Bools, Floats, Ints, untouched_zeros
 from sdn_guard.core.flows.index import NOBODY
 from sdn_guard.core.flows.readings import (
     NO_PORTS,
@@ -71,7 +71,7 @@ class RateMeter:
         self.age = table.flows.column(np.float64)  # of its PLAIN entry
         self._sum_of_ages = table.flows.column(np.float64)
         self._was_counted_by_meters = table.flows.column(np.bool_)
-        self._places = np.zeros(table.limit + 1, np.int32)  # all zeros between uses
+        self._places = untouched_zeros(np.int32, table.limit + 1)  # all zeros between uses
 
     def note_counted_by_meters(self, rows: list[int]) -> None:
         """These flows' next windows will hold packets that have been weighed already."""

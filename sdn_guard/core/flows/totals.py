@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sdn_guard.core.arrays import Floats, Ints
+from sdn_guard.core.arrays import Floats, Ints, untouched_zeros
 
 
 class Totals:
@@ -11,8 +11,8 @@ class Totals:
     def __init__(self, group_of_row: Ints, width: int = 1) -> None:
         self._group_of_row = group_of_row
         # Adding and later subtracting the same float32 leaves no residue to speak of in float64.
-        self._parts = np.zeros((width, len(group_of_row)), np.float32)
-        self._sums = np.zeros((width, len(group_of_row)))
+        self._parts = untouched_zeros(np.float32, width, len(group_of_row))
+        self._sums = untouched_zeros(np.float64, width, len(group_of_row))
 
     def set(self, rows: Ints, *columns: Floats) -> None:
         groups = self._group_of_row[rows].astype(np.intp)
