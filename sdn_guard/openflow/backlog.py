@@ -34,6 +34,7 @@ class Backlog:
         elif self._time_left < 0:
             self._time_left = float("inf")
             lost = _thin(messages, lambda packet_in: (packet_in.port, packet_in.reasons), ENOUGH)
+            _put_replies_first(messages)
             return {each.port for each in lost}
         return set()
 
@@ -47,6 +48,12 @@ def _flow_awaiting_entries(packet_in: PacketIn) -> Hashable:
     if not (packet_in.reasons & Reason.UNCOUNTED and (at := _FLOW_AT.get(frame[12:14]))):
         return None
     return packet_in.port, len(frame), frame[:14], frame[at[0] : at[0] + 1], frame[at[1]]
+
+
+def _put_replies_first(messages: deque[bytes]) -> None:
+    ordered = sorted(messages, key=lambda data: data[1] != ofp.OFPT_MULTIPART_REPLY)
+    messages.clear()
+    messages.extend(ordered)
 
 
 def _thin(

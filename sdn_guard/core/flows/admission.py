@@ -29,7 +29,7 @@ NEW_FLOWS_PER_SECOND, NEW_FLOW_BURST = 50, 100
 # Flows of unknown sources (lab): more than this at once, or than the ordinary pace, are a rush.
 STRANGER_BURST = 8
 # Seconds (lab): after packet-ins were shed, their port's new flows are beyond the ordinary pace.
-RUSH_SECONDS = 1.0
+RUSH_SECONDS = 2.0
 # Entries (lab): past this many, only the any-to-any aggregate of each protocol is added.
 AGGREGATES_PER_PORT = 64
 # Flows left without an entry since the last sweep (lab): this many start an aggregate.
@@ -67,7 +67,6 @@ class _Arrivals:
     strangers: TokenBucket = field(
         default_factory=lambda: TokenBucket(NEW_FLOWS_PER_SECOND, STRANGER_BURST)
     )
-    rushed_at: float = -np.inf  # when some were last shed
     seen_once: dict[Flow, None] = field(default_factory=dict)  # oldest first
     waiting: dict[Flow, Packet] = field(default_factory=dict)  # the strangers of a rush, likewise
 
@@ -92,6 +91,7 @@ class Admission:
     def __init__(self, table: FlowTable, drops: Drops, config: Configuration) -> None:
         self._table, self._drops, self._config = table, drops, config
         self._arrivals: dict[Port, dict[int, _Arrivals]] = {}
+        self._rushed_at: dict[Port, float] = {}  # of those whose packet-ins were lately shed
         self._switch_budgets: dict[int, _Budget] = {}
         self._sightings: Tally[Flow] = Tally()  # by aggregate, since the last sweep
         self._new_flows_to: dict[bytes, int] = {}  # likewise, by destination
@@ -114,8 +114,7 @@ class Admission:
 
     def note_rush(self, port: Port, now: float) -> None:
         """A slow controller sees even a flood's new flows at no more than the ordinary pace."""
-        for arrivals in self._arrivals.get(port, {}).values():
-            arrivals.rushed_at = now
+        self._rushed_at[port] = now
 
     def aggregate_of(self, flow: Flow) -> int:
         """The row that counts this flow's packets if it has none of its own."""
@@ -172,6 +171,7 @@ class Admission:
             if now - budget.cut_at < FULL_TABLE_MEMORY_SECONDS
         }
         self._sightings.clear()
+        self._rushed_at = {p: t for p, t in self._rushed_at.items() if now - t < RUSH_SECONDS}
         self.besieged = {k: t for k, t in self.besieged.items() if now - t < BESIEGED_SECONDS}
         self.sent_uncounted, self.received_uncounted = (
             {key: time for key, time in times.items() if now - time < UNCOUNTED_MEMORY_SECONDS}
@@ -206,7 +206,7 @@ class Admission:
             crowd, arrivals.waiting = {flow: packet} | arrivals.waiting, {}
             if commands := [*self._admit(each, now) for each in crowd.values()]:
                 return commands
-        is_calm = now - arrivals.rushed_at > RUSH_SECONDS
+        is_calm = flow.port not in self._rushed_at
         is_in_pace = (is_calm and arrivals.newcomers.take(now)) or (
             flow in arrivals.seen_once and arrivals.returners.take(now)
         )
@@ -265,6 +265,8 @@ class Admission:
     def _reinstall(self, row: int, now: float) -> list[Command]:
         table = self._table
         if now - table.installed_at[row] < REINSTALL_AFTER_SECONDS:
+            return []
+        if table.flows.key(row).port in self._rushed_at:  # the packet-in may be that old
             return []
         table.note_reinstalled(row, now)
         return [CountFlow(table.flows.key(row), int(table.handle[row]))]
