@@ -11,10 +11,20 @@ from benchmarks.results import Result
 from sdn_guard.lab.emulator import emulate
 from sdn_guard.lab.sandbox import has_kernel_datapath
 
+SLOWDOWN = 2  # a block takes seconds there, and some floods would end before it
+
 
 def run() -> Iterator[Result]:
     if has_kernel_datapath():
         yield from scenarios.run("kernel")
     else:
-        failed = emulate([sys.executable, "-m", "benchmarks", "kernel_scenarios"])
+        failed = emulate([sys.executable, "-m", "benchmarks.kernel_scenarios"])
         yield Result("Scenarios in the emulator", "as above", "every target met", not failed)
+
+
+if __name__ == "__main__":
+    missed = 0
+    for result in scenarios.run("kernel", SLOWDOWN):
+        print(result, flush=True)
+        missed += not result.is_met
+    sys.exit(missed > 0)

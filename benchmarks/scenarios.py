@@ -6,12 +6,13 @@ SCENARIOS picks some by name, and IP_VERSIONS=4 or 6 only one of the two.
 import os
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from benchmarks.results import Result
 from sdn_guard.lab.innocence import attackers
 from sdn_guard.lab.runner import NO_DEFENCE, Defence, run_scenario
 from sdn_guard.lab.sandbox import Datapath
-from sdn_guard.lab.scenario import load_scenario, shipped_names
+from sdn_guard.lab.scenario import Scenario, load_scenario, shipped_names
 from sdn_guard.lab.scoring import Score, score
 from sdn_guard.output.text import quietly
 
@@ -32,15 +33,27 @@ MOSTLY_STOPPED = (
 )
 
 
-def run(datapath: Datapath = "user") -> Iterator[Result]:
+def run(datapath: Datapath = "user", slowdown: float = 1) -> Iterator[Result]:
+    """With a `slowdown`, each scenario lasts so many times as long, at the same rates."""
     for name in os.environ.get("SCENARIOS", "").split() or shipped_names():
         for version in os.environ.get("IP_VERSIONS", "4 6").split():
-            yield _play(name, version == "6", datapath)
+            scenario = _stretched(load_scenario(name), slowdown)
+            chosen = {"ipv6": version == "6", "datapath": datapath}
+            title = f"{name}, IPv{version}, {datapath} datapath"
+            yield _play(name, title, scenario.model_copy(update=chosen))
 
 
-def _play(name: str, ipv6: bool, datapath: Datapath) -> Result:
-    scenario = load_scenario(name).model_copy(update={"ipv6": ipv6, "datapath": datapath})
-    title = f"{name}, IPv{6 if ipv6 else 4}, {datapath} datapath"
+def _stretched(scenario: Scenario, slowdown: float) -> Scenario:
+    def stretch(part: dict[str, Any]) -> dict[str, Any]:
+        times = (key for key in ("start", "seconds", "every") if part.get(key))
+        return part | {key: part[key] * slowdown for key in times}
+
+    document = stretch(scenario.model_dump(by_alias=True))
+    parts = {key: [*map(stretch, document[key])] for key in ("traffic", "events")}
+    return scenario.changed(seconds=document["seconds"], **parts)
+
+
+def _play(name: str, title: str, scenario: Scenario) -> Result:
     defended = run_scenario(scenario, 0, Defence(), quietly)
     if name in HARMLESS + MOSTLY_STOPPED:
         return _judge_harm(title, score(defended, run_scenario(scenario, 0, NO_DEFENCE, quietly)))
@@ -49,7 +62,7 @@ def _play(name: str, ipv6: bool, datapath: Datapath) -> Result:
         said = f"reported: {', '.join(sorted(reported)) or 'nothing'}"
         return Result(title, said, "each port", len(reported) == len(attackers(defended)))
     result = score(defended)
-    if datapath == "kernel" and result.attacks and name not in RATE_LIMITED + NO_TARGET:
+    if scenario.datapath == "kernel" and result.attacks and name not in RATE_LIMITED + NO_TARGET:
         return _judge_outcome(title, result)
     return _judge(name, title, result)
 

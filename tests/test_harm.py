@@ -335,6 +335,47 @@ def test_a_flood_that_a_router_passes_on_is_stopped_only_where_it_enters():
     assert len(simulation.drops) == 1
 
 
+def through_router(simulation, **rates):
+    """From A to V, and for each `back_` rate the other way. Each enters at two ports."""
+    legs = {"10.0.0.4": Port(1, 4), "10.0.0.5": Port(1, 5)}
+    for address, leg in legs.items():
+        simulation.send(leg, arp(address))
+    back = {key[5:]: rates.pop(key) for key in [*rates] if key.startswith("back_")}
+    traffic = []
+    for port, ends, near, far, own in (
+        (AT_A, (A, V), *legs, rates),
+        (AT_V, (V, A), *reversed(legs), back | {"is_answer": True}),
+    ):
+        routed = {"sender": mac_of(far), "ttl": 63}
+        traffic.append(Traffic(port, *ends, TCP, macs={"receiver": mac_of(near)}, **own))
+        traffic.append(Traffic(legs[far], *ends, TCP, macs=routed, **own))
+    return traffic
+
+
+@pytest.mark.parametrize(
+    "rates", [{"plain": 700, "back_resets": 700}, {"resets": 170, "back_plain": 1}]
+)
+def test_acks_and_resets_outside_any_connection_are_stopped_before_a_router(rates):
+    simulation = Simulation()
+    simulation.packet_ins_per_tick = 4
+    traffic = through_router(simulation, **rates)
+    while not simulation.drops and simulation.now < 105:
+        simulation.run(0.025, *traffic)
+    assert simulation.blocked() == {(AT_A, A)}
+
+
+def test_a_client_that_resets_its_connections_past_a_router_is_left_alone():
+    simulation, each = Simulation(), 600
+    rates = {"requests": each, "plain": 2 * each, "resets": each}
+    simulation.run(
+        3,
+        *through_router(
+            simulation, **rates, back_accepts=each, back_plain=2 * each, back_closes=each
+        ),
+    )
+    assert not simulation.drops
+
+
 def test_an_arp_flood_for_one_busy_address_is_no_routers_search():
     simulation = Simulation(rate_model(500))
     simulation.run(1, Repeated(AT_N, arp(N, sought=V), 2000), Traffic(AT_A, A, V, UDP, plain=10))

@@ -12,6 +12,7 @@ from sdn_guard.lab.events import Outage
 from sdn_guard.lab.floods import score_attacks
 from sdn_guard.lab.generators import Sent
 from sdn_guard.lab.harm import measure_harm
+from sdn_guard.lab.innocence import innocents_blocked
 from sdn_guard.lab.runner import Run
 from sdn_guard.lab.scenario import Scenario
 from traffic_gen.services import COLLECTOR
@@ -140,6 +141,14 @@ def test_an_attackers_honest_stream_is_scored_but_makes_it_no_innocent():
     harm = measure_harm(*(made_up(traffic, [answers, []]) for answers in ([], paced(100))))
     assert harm.harmed_hosts == []
     assert [stream.sender for stream in harm.losses] == ["h4"]
+
+
+@pytest.mark.parametrize(("back_at", "blocked"), [(4.1, []), (6, ["h2"])])
+def test_a_link_that_fails_blocks_nobody_even_with_no_run_to_compare(back_at, blocked):
+    failure = {"kind": "link-down", "link": ["s1", "h1"], "start": 2, "seconds": 2}
+    arrivals = [datagrams(2, paced(50, (0, 2), (back_at, SECONDS)), ttl=64)]
+    run = made_up([{"kind": "voice", "from": "h2", "rate": 50}], (), arrivals, events=[failure])
+    assert innocents_blocked(run) == blocked
 
 
 def test_a_logged_block_may_name_untracked_sources():

@@ -1,5 +1,6 @@
 """Many flows, and many switches."""
 
+import itertools
 import random
 from collections import Counter as Tally
 from collections import defaultdict
@@ -7,7 +8,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from sdn_guard.core.commands import ReadCounters, RefreshCounters, SendFrame
+from sdn_guard.core.commands import ReadCounters, RefreshCounters, Role, SendFrame
 from sdn_guard.core.configuration import Configuration
 from sdn_guard.core.flows.polling import SECONDS_PER_CACHED_FLOW, TICK_SECONDS, Poller
 from sdn_guard.core.flows.rates import RateMeter
@@ -15,6 +16,8 @@ from sdn_guard.core.flows.readings import NO_PORTS, FlowReading, PortReading
 from sdn_guard.core.flows.table import FlowTable
 from sdn_guard.core.identities import ANY_V4, ICMP, UDP, Direction, Flow, Port
 from sdn_guard.core.network.discovery import MOST_PROBES_PER_SECOND, Discovery
+from sdn_guard.core.network.forwarding import Forwarding
+from sdn_guard.core.network.hosts import Hosts
 from sdn_guard.settings import Settings
 from tests.simulation import HOMES, A, Simulation, V
 from tests.traffic import Traffic
@@ -149,3 +152,18 @@ def test_a_large_network_is_probed_more_slowly_and_its_links_stay_in_use():
                 probes.append(now)
     assert sum(now > 2 for now in probes) < 10 * 1.2 * MOST_PROBES_PER_SECOND
     assert list(discovery.links().values()) == [False] * 1000
+
+
+def test_searches_in_a_large_network_are_few_and_a_suspects_is_not_crowded_out():
+    config = Configuration(Settings())
+    discovery = Discovery(config)
+    hosts = Hosts(discovery, Forwarding(discovery), config)
+    for switch, number in itertools.product(range(1, 501), range(1, 21)):
+        discovery.port_up(Port(switch, number), 0, Role.EDGE)
+
+    def frames(number, tag, now):
+        commands = hosts.search(number.to_bytes(6), bytes([10, 0, 0, 1]), tag, now)
+        return sum(len(command.ports) for command in commands)
+
+    assert 0 < sum(frames(n, b"", now=n / 100) for n in range(500)) <= 60_000
+    assert frames(999, None, now=5) == 10_000

@@ -6,11 +6,7 @@ import sys
 import time
 from dataclasses import asdict
 
-from traffic_gen.attacks import prepare_attack
-from traffic_gen.benign import Client
 from traffic_gen.containment import survey
-from traffic_gen.programs import prepare_program
-from traffic_gen.services import collect, serve, serve_slowly, serve_with_workers
 from traffic_gen.stream import (
     KINDS,
     MAX_SECONDS,
@@ -24,11 +20,17 @@ from traffic_gen.stream import (
     Stream,
 )
 
+# A run starts dozens of generators, and each needs only one of these.
+lazy from traffic_gen import servers
+lazy from traffic_gen.attacks import prepare_attack
+lazy from traffic_gen.benign import Client
+lazy from traffic_gen.programs import prepare_program
+
 _SERVERS = {
-    "serve": (serve, "answer the other kinds, for --seconds"),
-    "collector": (collect, "take UDP metrics, and answer nothing"),
-    "slow-web": (serve_slowly, "serve 100 pages a second, one at a time, with a backlog of 4"),
-    "workers": (serve_with_workers, "serve pages with 150 workers, one for each request"),
+    "serve": ("serve", "answer the other kinds, for --seconds"),
+    "collector": ("collect", "take UDP metrics, and answer nothing"),
+    "slow-web": ("serve_slowly", "serve 100 pages a second, one at a time, with a backlog of 4"),
+    "workers": ("serve_with_workers", "serve pages with 150 workers, one for each request"),
 }
 
 
@@ -76,7 +78,8 @@ def main() -> None:
     try:
         if options["kind"] in _SERVERS:
             survey()
-            _SERVERS[options["kind"]][0](min(options.get("seconds", MAX_SECONDS), MAX_SECONDS))
+            serve = getattr(servers, _SERVERS[options["kind"]][0])
+            serve(min(options.get("seconds", MAX_SECONDS), MAX_SECONDS))
             return
         options |= {name: tuple(value) for name, value in options.items() if type(value) is list}
         stream = Stream(**options)

@@ -1,9 +1,12 @@
 """Who attacked in a run, and which of the others were cut off."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sdn_guard.lab.controller import logged_blocks
 from sdn_guard.lab.generators import Sent
+from sdn_guard.lab.parts import Stop
 from sdn_guard.lab.runner import Run
 
 # An innocent is cut off if a stream that it keeps sending stops arriving for this long.
@@ -15,7 +18,9 @@ def innocents_blocked(run: Run, undefended: Run | None = None) -> list[str]:
     if not run.scenario.has_useless_traffic:
         return sorted(_cut_off(run) | _logged_as_blocked(run))
     # Here a rule may be harmless, and a host may be cut off by the scenario's own events.
-    return sorted(_cut_off(run) - (_cut_off(undefended) if undefended else set()))
+    if undefended:
+        return sorted(_cut_off(run) - _cut_off(undefended))
+    return sorted(_cut_off(run, excused=_while_unplugged(run)))
 
 
 def attackers(run: Run) -> set[str]:
@@ -48,7 +53,15 @@ def name_of(run: Run, host: str, address: str) -> str:
     return host if address == run.scenario.address_of(host) else address
 
 
-def _cut_off(run: Run) -> set[str]:
+def _while_unplugged(run: Run) -> list[float]:
+    """Frequent moments of each event that takes a link down."""
+    spans = [(o.began, o.back) for o in run.outages if not isinstance(o.event, Stop)]
+    steps = (np.arange(began, min(back, run.scenario.seconds), 0.1) for began, back in spans)
+    return [run.began + float(moment) for each in steps for moment in each]
+
+
+def _cut_off(run: Run, excused: Sequence[float] = ()) -> set[str]:
+    """No gap in a stream is counted across the `excused` moments."""
     owners, names = run.scenario.hosts_by_address(), set()
     for sent in run.sent + run.probes:
         stream = sent.stream
@@ -62,7 +75,7 @@ def _cut_off(run: Run) -> set[str]:
             for receiver in {owners[target] for target in stream.targets if target in owners}:
                 mine = run.arrived_from(sent.host, source, receiver)
                 span = sent.outcome.started, sent.outcome.ended
-                times = run.delivered[receiver].time[mine].clip(*span)
+                times = np.append(run.delivered[receiver].time[mine], excused).clip(*span)
                 longest = np.diff(np.sort(np.concatenate([span, times]))).max()
                 if longest >= CUT_OFF_SECONDS + 2 * spacing:
                     names.add(name_of(run, sent.host, source))

@@ -30,7 +30,8 @@ def refusal(place, *arguments):
 def test_every_kind_arrives_at_its_rate_and_stops_by_itself(lab, family):
     server, client, other = lab.network.hosts
     capture, sent = Capture(server, f"{family} or arp or ether proto 0x88b5"), {}
-    for kind in (*BENIGN, *ATTACKS):  # an ARP flood leaves wrong entries behind
+    # An ARP flood leaves wrong entries behind, and any later connection would repeat its SYN.
+    for kind in sorted((*BENIGN, *ATTACKS), key=lambda kind: kind == "discovery"):
         target = getattr(server, family)
         arguments = [target]
         if kind == "multicast":

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import pytest
 
 from sdn_guard.lab.controller import Controller, logged_blocks
+from sdn_guard.lab.generators import GENERATOR
 from sdn_guard.lab.network import Network
 from sdn_guard.lab.sandbox import child_of, sealed, wait_for
 from traffic_gen.stream import ATTACK_TTL
@@ -232,3 +233,15 @@ def test_a_flood_from_an_internal_port_at_a_silent_victim_is_stopped(lab, port, 
     finally:
         victim.set_sysctls("ipv4.icmp_echo_ignore_all=0")
         sandbox.run("ip", "address", "flush", "dev", port)
+
+
+def test_a_ping_is_timed_even_if_later_ones_are_sent_before_its_answer(lab):
+    """It is here because a kernel with this datapath has netem too."""
+    server, client, *_ = lab.hosts
+    queue = "tc", "qdisc", "replace", "dev", client.interface, "root"
+    client.run(*queue, "netem", "delay", "200ms")
+    try:
+        said = client.run(*GENERATOR, "ping", server.ip, "--rate", 20, "--seconds", 1)
+    finally:
+        client.run(*queue, "noqueue")
+    assert min(seconds for _, seconds in json.loads(said)["round_trips"]) >= 0.2

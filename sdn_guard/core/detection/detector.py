@@ -29,7 +29,8 @@ FLOWS_PER_SWITCH = 256
 # Share of its rates (lab): a window holds a few dozen packets, so a steady stream often reads a
 # third too fast. A row that would be benign at this share is doubtful.
 JITTER = 0.72
-# Share of its score (lab): what a doubtful row counts for.
+# Share of its score (lab): what a doubtful row counts for, or else its window's seconds up to 1.
+# A long window, as a slow controller has, holds too many packets to be that far off.
 WEIGHT_OF_A_DOUBT = 0.3
 # Packets/s, and packets (lab): so many unwanted ones burden nobody, and are no evidence. A window
 # with fewer than the second beyond those counts for less, so that a slow flood must last.
@@ -76,7 +77,7 @@ class FloodDetector:
         watch |= window.switches_of(tracker.unblocked(window, at[window.is_recounted[at]]))
         at = at[~window.is_recounted[at]]
         is_doubtful = self._model.attack_scores(matrix[at] * self._slower) <= FLAGGED_SCORE
-        scores[at[is_doubtful]] *= WEIGHT_OF_A_DOUBT
+        scores[at[is_doubtful]] *= np.clip(window.seconds[at[is_doubtful]], WEIGHT_OF_A_DOUBT, 1)
         is_blatant = window.share(Share.VOID, at) * window.unwanted.greatest[at] > BLATANT_RATE
         scores[at[is_blatant]] *= WEIGHT_OF_THE_BLATANT
         at = at[np.lexsort((-window.flows.rate[at], -scores[at]))]

@@ -186,12 +186,13 @@ class Conversations:
         """A spoofer provokes resets to and from the host that it imitates, which is innocent.
 
         Where an address enters at several ports, they count only against a flow whose answers
-        are addressed to some other machine.
+        are addressed to some other machine; or where a router is all that makes it enter twice.
         """
         table = self._table
         direction = table.direction[rows]
         opposite = table.opposite[direction]
         holders = table.directions.holders
         is_astray = table.sender_mac[rows] != table.receiver_mac[table.busiest[opposite]]
-        is_to_blame: Bools = (holders[opposite] <= 1) & ((holders[direction] == 1) | is_astray)
-        return is_to_blame
+        has_one_peer: Bools = holders[opposite] <= 1
+        is_routed = table.is_routed(direction) & (has_one_peer | table.is_routed(opposite))
+        return is_routed | (has_one_peer & ((holders[direction] == 1) | is_astray))

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from sdn_guard.core.arrays import Floats, Ints
+from sdn_guard.core.arrays import Bools, Floats, Ints
 from sdn_guard.core.flows.index import NOBODY, Index
 from sdn_guard.core.flows.tenants import CONFLICT, MAX_TENANTS, Framing
 from sdn_guard.core.flows.totals import Totals
@@ -109,6 +109,7 @@ class FlowTable:
         self.opposite = self.directions.column(np.int32)  # the reverse direction
         self.busiest = self.directions.column(np.int32)  # of its rows
         self.newest = self.directions.column(np.int32)
+        self._receivers_xor = self.directions.column(np.int32)  # 0 if two rows have the same
         self._last_tenant = self.pairs.column(np.uint8)
         self._has_tenants = False
         self.receiver_is_flooded = self.receivers.column(np.bool_)
@@ -207,6 +208,11 @@ class FlowTable:
         peers: Ints = self.busiest[reverse]
         return peers
 
+    def is_routed(self, directions: Ints) -> Bools:
+        """Whether each enters twice: once for a router's MAC address, and once for another."""
+        is_routed: Bools = self.directions.holders[directions] == 2
+        return is_routed & (self._receivers_xor[directions] != 0)
+
     def direction_of(self, direction: Direction, framing: Framing) -> int:
         """The number of this direction, among the flows of the tenant that such frames are of."""
         return self.directions.number((*direction, self._tenant_of(direction, framing)))
@@ -273,12 +279,14 @@ class FlowTable:
         else:
             self.opposite[forward], self.opposite[backward] = backward, forward
         self.newest[forward] = row
+        self._receivers_xor[forward] ^= self.receiver[row]
         if not self.busiest[forward]:
             self.busiest[forward] = row
 
     def _leave_direction(self, row: int) -> None:
         direction = int(self.direction[row])
         backward = self.opposite[direction]
+        self._receivers_xor[direction] ^= self.receiver[row]
         for pointer in (self.busiest, self.newest):
             if pointer[direction] == row:
                 pointer[direction] = NOBODY

@@ -1,0 +1,81 @@
+"""Packet-ins are shed only where they would hold up replies, and floods are stopped even so."""
+
+import random
+from collections import Counter as Tally
+from collections import deque
+
+import pytest
+
+from benchmarks.fake_switch import message, packet_in
+from sdn_guard.core.identities import TCP, UDP
+from sdn_guard.openflow.backlog import LONGEST_BATCH_SECONDS, REPEATS_IN_A_BATCH, Backlog
+from sdn_guard.openflow.framework import ofp
+from sdn_guard.openflow.packet_in import decode_packet_in
+from sdn_guard.openflow.pipeline import Reason
+from tests.frames import frame
+from tests.simulation import HOMES, A, Simulation, V
+from tests.traffic import Traffic
+
+REPLY = message(ofp.OFPT_MULTIPART_REPLY, 7, bytes(8))
+
+
+def from_source(number, port=1, reason=Reason.UNCOUNTED):
+    return packet_in(port, frame(f"10.1.{number // 256}.{number % 256}", V, UDP), reason)
+
+
+def handled(batch, seconds_each):
+    messages, backlog, taken, rushed = deque(batch), Backlog(), [], set()
+    while messages:
+        rushed |= backlog.shed(messages)
+        taken.append(messages.popleft())
+        backlog.note_turn(seconds_each, messages)
+    return taken, rushed
+
+
+def test_a_controller_that_keeps_up_sheds_only_the_repeats_of_a_new_flow():
+    crowd, samples = [*map(from_source, range(1, 101))], [from_source(0, 1, Reason.SAMPLE)] * 100
+    repeats = [from_source(0)] * 100
+    taken, rushed = handled([*repeats, *crowd, *samples, REPLY], seconds_each=1e-4)
+    assert taken == [*repeats[:REPEATS_IN_A_BATCH], *crowd, *samples, REPLY]
+    assert not rushed
+
+
+def test_a_slow_one_soon_takes_the_reply_and_still_hears_the_quiet_port():
+    quiet = from_source(0, port=2)
+    taken, rushed = handled([*map(from_source, range(400)), quiet, REPLY], seconds_each=0.01)
+    assert taken.index(REPLY) <= LONGEST_BATCH_SECONDS / 0.01 + 1
+    assert quiet in taken
+    assert len(taken) < 20
+    assert rushed == {1}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_nothing_is_invented_and_no_signal_or_reply_is_lost(seed):
+    draw, reasons = random.Random(seed), (Reason.UNCOUNTED, Reason.SAMPLE, Reason.SIGNAL)
+    replies = [message(ofp.OFPT_MULTIPART_REPLY, xid, bytes(8)) for xid in range(5)]
+    batch = [
+        from_source(draw.randrange(4), draw.randint(1, 3), draw.choice(reasons))
+        for _ in range(draw.randrange(400))
+    ] + [message(ofp.OFPT_PACKET_IN, 0, draw.randbytes(size)) for size in range(0, 60, 7)]
+    for each in replies:
+        batch.insert(draw.randint(0, len(batch)), each)
+    taken, _ = handled(batch, draw.choice((0, 0.001, 0.1)))
+    assert not Tally(taken) - Tally(batch)
+    for lost in Tally(batch) - Tally(taken):
+        assert decode_packet_in(lost).reasons in reasons[:2]
+    assert [m for m in taken if m in replies] == [m for m in batch if m in replies]
+
+
+def test_a_controller_too_slow_to_see_a_rush_of_sources_still_aggregates_them():
+    simulation = Simulation()
+
+    def clock():  # each message takes 30 ms: new flows then seem to come at the ordinary pace
+        simulation.now += 0.01
+        return simulation.now
+
+    simulation.dispatcher._clock = clock
+    syns = (Traffic(HOMES[A], f"10.1.0.{n}", V, TCP, requests=1).frame() for n in range(1, 100))
+    simulation.burst(HOMES[A], syns)
+    flows = [flow for flow in simulation.counted() if flow.direction.protocol == TCP]
+    assert any(flow.is_aggregate for flow in flows)
+    assert len(flows) < 10
