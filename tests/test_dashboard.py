@@ -327,20 +327,22 @@ def test_27_hosts_can_be_read_and_acted_on_from_a_phone(watching):
         open_tab(page, "Map")
         labels = page.locator("#map text")
         expect(labels).to_have_count(27 + 13)
-        boxes = boxes_of(labels)
+        boxes = boxes_of(page, "#map text")
         assert all(box["height"] >= 12 and box["right"] <= PHONE["width"] for box in boxes)
         assert not any(itertools.starmap(overlap, itertools.combinations(boxes, 2)))
 
         open_tab(page, "Blocks")
         expect(row_of(page, "10.0.0.20")).to_contain_text("port's own address is 10.0.0.7")
-        assert max(box["right"] for box in boxes_of(page.locator("button"))) <= PHONE["width"]
+        assert max(box["right"] for box in boxes_of(page, "button")) <= PHONE["width"]
         button(row_of(page, "10.0.0.20"), "Block address").click()
         expect(page.locator("#details")).to_contain_text("cuts off the host at switch 11 port 2")
         expect(page.locator("#confirm")).to_be_in_viewport(ratio=1)
 
 
-def boxes_of(elements):
-    return elements.evaluate_all("all => all.map(each => each.getBoundingClientRect())")
+def boxes_of(page, selector):
+    """In one step, since the page may replace the elements between finding and measuring them."""
+    script = "css => [...document.querySelectorAll(css)].map(e => e.getBoundingClientRect())"
+    return page.evaluate(script, selector)
 
 
 def overlap(one, other):

@@ -222,8 +222,8 @@ class Guard:
         now: float,
         meters: MeterReading | None = None,
     ) -> list[Command]:
-        self._poller.replied(switch, ports, now)
-        commands = self._stats.handle_meters(switch, ports, meters, now) if meters else []
+        commands = self._poller.replied(switch, ports, now)
+        commands += self._stats.handle_meters(switch, ports, meters, now) if meters else []
         commands += self._audit_links(switch, ports, now)
         if flows is not None:
             self._poller.flows_replied(switch, now)

@@ -27,7 +27,7 @@ from sdn_guard.core.flows.readings import (
     PortReading,
 )
 from sdn_guard.core.flows.table import FlowTable
-from sdn_guard.core.identities import TCP, Counter, Packet, Port, Special
+from sdn_guard.core.identities import TCP, UDP, Counter, Packet, Port, Special
 
 # Packet-ins (lab): a flow that causes this many, after the one that gave it entries, is fast.
 PACKET_INS_TO_BEGIN = 7
@@ -169,9 +169,9 @@ class MeterCounts:
             elif not candidate.is_flat_out:  # its packet-ins so far are the least that it has sent
                 packets, seconds = float(packet_ins), max(now - candidate.first_seen, shortest)
             if candidate.is_flat_out:
-                # Honest pings come in bursts. SYNs without options are never honest.
-                is_tcp = self._table.protocol[candidate.row] == TCP
-                least = 0 if is_tcp else FLAT_OUT_RATE * max(seconds, QUICK_WINDOW)
+                # Honest pings come in bursts. Bare SYNs and empty datagrams do not.
+                is_icmp = self._table.protocol[candidate.row] not in (TCP, UDP)
+                least = FLAT_OUT_RATE * max(seconds, QUICK_WINDOW) * is_icmp
                 is_believed = packets >= least and now < candidate.last_seen + QUICK_GAP
             else:
                 is_old_enough = now >= candidate.first_seen + SHORTEST_WINDOW

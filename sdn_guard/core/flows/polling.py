@@ -206,7 +206,8 @@ class Poller:
     def awaits_flows(self) -> bool:
         return bool(self._awaited)
 
-    def replied(self, switch: int, ports: PortReading, now: float) -> None:
+    def replied(self, switch: int, ports: PortReading, now: float) -> list[Command]:
+        """A surge begins a refresh at once, so that the next tick can read the flows."""
         schedule = self._switches[switch]
         schedule.unanswered = max(schedule.unanswered - 1, 0)
         if not schedule.unanswered:
@@ -216,8 +217,11 @@ class Poller:
         self.packets_received += activity.packets_received
         if activity.is_busy:
             schedule.concerned_until[BUSY] = now + BUSY_SECONDS
-        if activity.has_surged:
-            schedule.concerned_until[SURGE] = now + HURRY_SECONDS
+        if not activity.has_surged:
+            return []
+        schedule.concerned_until[SURGE] = now + HURRY_SECONDS
+        is_due = schedule.fresh_at == math.inf and self._is_due(switch, 0, SURGE, now)
+        return self._refresh(switch, now) if is_due else []
 
     def tick(self, now: float) -> list[Command]:
         commands: list[Command] = []

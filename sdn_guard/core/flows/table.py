@@ -35,6 +35,8 @@ from sdn_guard.core.network.headers import ETHERNET_BYTES, IPV4_BYTES, IPV6_BYTE
 ROW_BITS, GENERATION_BITS = 24, 13
 # Flows (lab): a million, and room for aggregates.
 MAX_FLOWS = 1_100_000
+# Ports (protocol): a routed flow enters at its sender's, and again at the router's.
+ENTRIES_PAST_A_ROUTER = 2
 UNKNOWN_MAC = bytes.fromhex("000000000000")
 _PORT, _ADDRESS = "QI", "17p"  # struct formats
 _DIRECTION = f"{_ADDRESS}{_ADDRESS}H"
@@ -210,7 +212,7 @@ class FlowTable:
 
     def is_routed(self, directions: Ints) -> Bools:
         """Whether each enters twice: once for a router's MAC address, and once for another."""
-        is_routed: Bools = self.directions.holders[directions] == 2
+        is_routed: Bools = self.directions.holders[directions] == ENTRIES_PAST_A_ROUTER
         return is_routed & (self._receivers_xor[directions] != 0)
 
     def direction_of(self, direction: Direction, framing: Framing) -> int:
