@@ -5,8 +5,7 @@ SCENARIOS picks some by name, and IP_VERSIONS=4 or 6 only one of the two.
 
 import os
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 from benchmarks.results import Result
 from sdn_guard.lab.innocence import attackers
@@ -33,24 +32,15 @@ MOSTLY_STOPPED = (
 )
 
 
-def run(datapath: Datapath = "user", slowdown: float = 1) -> Iterator[Result]:
-    """With a `slowdown`, each scenario lasts so many times as long, at the same rates."""
+def run(
+    datapath: Datapath = "user", adapt: Callable[[Scenario], Scenario] = lambda same: same
+) -> Iterator[Result]:
     for name in os.environ.get("SCENARIOS", "").split() or shipped_names():
         for version in os.environ.get("IP_VERSIONS", "4 6").split():
-            scenario = _stretched(load_scenario(name), slowdown)
+            scenario = adapt(load_scenario(name))
             chosen = {"ipv6": version == "6", "datapath": datapath}
             title = f"{name}, IPv{version}, {datapath} datapath"
             yield _play(name, title, scenario.model_copy(update=chosen))
-
-
-def _stretched(scenario: Scenario, slowdown: float) -> Scenario:
-    def stretch(part: dict[str, Any]) -> dict[str, Any]:
-        times = (key for key in ("start", "seconds", "every") if part.get(key))
-        return part | {key: part[key] * slowdown for key in times}
-
-    document = stretch(scenario.model_dump(by_alias=True))
-    parts = {key: [*map(stretch, document[key])] for key in ("traffic", "events")}
-    return scenario.changed(seconds=document["seconds"], **parts)
 
 
 def _play(name: str, title: str, scenario: Scenario) -> Result:
