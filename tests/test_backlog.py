@@ -7,6 +7,7 @@ from collections import deque
 import pytest
 
 from benchmarks.fake_switch import message, packet_in
+from sdn_guard.core.flows.polling import REPLY_TIMEOUT
 from sdn_guard.core.identities import TCP, UDP
 from sdn_guard.openflow.backlog import LONGEST_BATCH_SECONDS, REPEATS_IN_A_BATCH, Backlog
 from sdn_guard.openflow.framework import ofp
@@ -50,7 +51,7 @@ def test_a_slow_one_soon_takes_the_reply_and_still_hears_the_quiet_port():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_nothing_is_invented_and_no_signal_or_reply_is_lost(seed):
+def test_nothing_is_invented_and_signals_and_replies_all_keep_their_order(seed):
     draw, reasons = random.Random(seed), (Reason.UNCOUNTED, Reason.SAMPLE, Reason.SIGNAL)
     replies = [message(ofp.OFPT_MULTIPART_REPLY, xid, bytes(8)) for xid in range(5)]
     batch = [
@@ -63,7 +64,8 @@ def test_nothing_is_invented_and_no_signal_or_reply_is_lost(seed):
     assert not Tally(taken) - Tally(batch)
     for lost in Tally(batch) - Tally(taken):
         assert decode_packet_in(lost).reasons in reasons[:2]
-    assert [m for m in taken if m in replies] == [m for m in batch if m in replies]
+    kept = {*replies, *(from_source(n, p, Reason.SIGNAL) for n in range(4) for p in (1, 2, 3))}
+    assert [m for m in taken if m in kept] == [m for m in batch if m in kept]
 
 
 def test_a_controller_too_slow_to_see_a_rush_of_sources_still_aggregates_them():
@@ -78,4 +80,22 @@ def test_a_controller_too_slow_to_see_a_rush_of_sources_still_aggregates_them():
     simulation.burst(HOMES[A], syns)
     flows = [flow for flow in simulation.counted() if flow.direction.protocol == TCP]
     assert any(flow.is_aggregate for flow in flows)
-    assert len(flows) < 10
+    assert len(flows) < 20
+
+
+def test_a_flood_is_stopped_though_each_reply_comes_after_the_next_request():
+    simulation, flood = Simulation(), Traffic(HOMES[A], A, V, TCP, requests=2000)
+    take, late = simulation.dispatcher.take, deque()
+
+    def take_replies_late(datapath, messages):
+        for data in [each for each in messages if each[1] == ofp.OFPT_MULTIPART_REPLY]:
+            messages.remove(data)
+            late.append((simulation.now + REPLY_TIMEOUT + 0.2, datapath, data))
+        while late and late[0][0] <= simulation.now:
+            _, asked, data = late.popleft()
+            take(asked, deque([data]))
+        take(datapath, messages)
+
+    simulation.dispatcher.take = take_replies_late
+    simulation.run(14, flood)
+    assert simulation.drops

@@ -80,5 +80,5 @@ def test_floods_in_many_switches_share_a_few_readings():
         for switch in random.Random(0).choices(switches, k=2000)
         for command in poller.read_meters_now(switch, now=100.0)
     ]
-    assert len(set(asked)) == len(asked) == QUICK_READ_BURST
+    assert len({(each.switch, each.lane) for each in asked}) == len(asked) == QUICK_READ_BURST
     assert all(isinstance(each, ReadCounters) and not each.with_flows for each in asked)

@@ -266,7 +266,7 @@ class ReadCounters:
     switch: int
     with_flows: bool
     with_meters: bool = False
-    lane: int = 0
+    lane: int = field(default=0, compare=False)
 
 
 Command = (

@@ -34,7 +34,7 @@ class Backlog:
         elif self._time_left < 0:
             self._time_left = float("inf")
             lost = _thin(messages, lambda packet_in: (packet_in.port, packet_in.reasons), ENOUGH)
-            _put_replies_first(messages)
+            _put_sheddable_last(messages)
             return {each.port for each in lost}
         return set()
 
@@ -50,8 +50,14 @@ def _flow_awaiting_entries(packet_in: PacketIn) -> Hashable:
     return packet_in.port, len(frame), frame[:14], frame[at[0] : at[0] + 1], frame[at[1]]
 
 
-def _put_replies_first(messages: deque[bytes]) -> None:
-    ordered = sorted(messages, key=lambda data: data[1] != ofp.OFPT_MULTIPART_REPLY)
+def _sheddable(data: bytes) -> PacketIn | None:
+    packet_in = decode_packet_in(data) if data[1] == ofp.OFPT_PACKET_IN else None
+    return packet_in if packet_in and not packet_in.reasons & Reason.SIGNAL else None
+
+
+def _put_sheddable_last(messages: deque[bytes]) -> None:
+    """A reply must not pass an ICMP error, or the refused flow would seem to have been accepted."""
+    ordered = sorted(messages, key=lambda data: bool(_sheddable(data)))
     messages.clear()
     messages.extend(ordered)
 
@@ -64,8 +70,7 @@ def _thin(
     lost = []
     for _ in range(len(messages) if len(messages) > most else 0):
         data = messages.popleft()
-        packet_in = decode_packet_in(data) if data[1] == ofp.OFPT_PACKET_IN else None
-        if packet_in and not packet_in.reasons & Reason.SIGNAL and (kind := kind_of(packet_in)):
+        if (packet_in := _sheddable(data)) and (kind := kind_of(packet_in)):
             seen[kind] += 1
             if seen[kind] > most:
                 lost.append(packet_in)

@@ -30,8 +30,9 @@ from sdn_guard.settings import OUR_TABLES
 
 log = logging.getLogger("sdn_guard")
 
-# A turn's commands are sent only when it ends.
-MESSAGES_PER_TURN, SECONDS_PER_TURN = 64, 0.002
+# A turn's commands are sent only when it ends. On a slow machine a tick follows every turn, so
+# even there a turn takes a few messages.
+MESSAGES_PER_TURN, FEWEST_MESSAGES, SECONDS_PER_TURN = 64, 8, 0.002
 
 
 class Dispatcher:
@@ -91,7 +92,7 @@ class Dispatcher:
         has_said_hello = datapath.state != handler.HANDSHAKE_DISPATCHER
         is_shared = datapath.state == handler.MAIN_DISPATCHER and framework.has_other_apps()
         for taken in range(min(len(messages), MESSAGES_PER_TURN)):
-            if taken and self._clock() > began + SECONDS_PER_TURN:
+            if taken >= FEWEST_MESSAGES and self._clock() > began + SECONDS_PER_TURN:
                 break
             data = messages.popleft()
             if fault := validation.find_fault(data, has_said_hello):

@@ -203,6 +203,13 @@ def test_a_flood_is_stopped_and_its_neighbour_is_not(lab, options, spoofed):
     assert (1, 1) not in {rule.port for rule in lab.rules_made()}
 
 
+def test_a_flood_that_only_its_icmp_errors_give_away_is_stopped(lab):
+    victim, attacker, *_ = lab.hosts
+    options = f"{DATAGRAMS} --keep --data 200"
+    with stopped_flood(end_of(attacker), end_of(victim), victim.ip, options):
+        lab.controller.wait_for(f"LIMITED {attacker.ip} .*refused with ICMP errors", PATIENCE)
+
+
 def test_a_flood_in_a_vlan_is_stopped_and_a_transfer_there_is_not(lab):
     server, client, *_, attacker = lab.hosts
     for number, host in enumerate((server, client, attacker), 1):

@@ -33,7 +33,9 @@ class DeferredScores:
         self.interval, self.own_features = model.interval, model.own_features
         self._waiting: dict[int, _Question] = {}  # by switch
         self._asked: _Question | None = None
-        self._answers = untouched_zeros(np.float32, limit + 1, len(self.features))
+        self._answers: NDArray[np.float32] = untouched_zeros(
+            np.float32, limit + 1, len(self.features)
+        )
         self._earlier_score = untouched_zeros(np.float32, limit + 1)
         self._handle = untouched_zeros(np.int64, limit + 1)
         self._answered_at = untouched_zeros(np.float64, limit + 1)

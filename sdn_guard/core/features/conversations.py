@@ -195,4 +195,5 @@ class Conversations:
         is_astray = table.sender_mac[rows] != table.receiver_mac[table.busiest[opposite]]
         has_one_peer: Bools = holders[opposite] <= 1
         is_routed = table.is_routed(direction) & (has_one_peer | table.is_routed(opposite))
-        return is_routed | (has_one_peer & ((holders[direction] == 1) | is_astray))
+        is_to_blame: Bools = is_routed | (has_one_peer & ((holders[direction] == 1) | is_astray))
+        return is_to_blame

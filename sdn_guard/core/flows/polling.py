@@ -48,8 +48,9 @@ SUSPECT, SURGE, NEW_FLOW, BUSY, IDLE = range(5)
 FLOW_READS_PER_SECOND = (400, 200, 160, 160, math.inf)
 # Reads/s, and reads (lab): all switches share these for their flat-out flows.
 QUICK_READS_PER_SECOND, QUICK_READ_BURST = 50, 25
-# Reads (lab): so many may be under way at once, which is enough for two windows.
-QUICK_LANES = 3
+# Reads (lab): so many may be under way at once, which is enough for two windows. An overloaded
+# controller can thus still use a reply that it reaches after it has asked again.
+LANES = 3
 # Reads/s (lab): all switches share these.
 PORT_READS_PER_SECOND = 1200
 # Switches (lab): routine reads go in groups, which are scored together.
@@ -81,14 +82,17 @@ class _Schedule:
     put_off_until: float = -math.inf  # the reading of flows
     awaiting_until: float = -math.inf
     unanswered: int = 0  # requests
-    quick_reads: int = 0  # so far
+    lane: int = 0  # of the latest
     concerned_until: list[float] = field(default_factory=lambda: [-math.inf] * IDLE + [math.inf])
     changed_at: float = -math.inf  # a new entry starts a refresh too
     fresh_at: float = math.inf  # when the refresh under way should be complete
 
-    def note_asked(self, now: float) -> None:
+    def note_asked(self, now: float) -> int:
+        """Gives the request's lane."""
+        self.lane = (self.lane + 1) % LANES
         self.unanswered = self.unanswered * (now < self.awaiting_until) + 1
         self.awaiting_until = now + REPLY_TIMEOUT
+        return self.lane
 
     def is_ready(self, now: float) -> bool:
         """Whether its flows can be read now."""
@@ -164,12 +168,10 @@ class Poller:
     def read_meters_now(self, switch: int, now: float) -> list[Command]:
         """Without waiting for earlier replies, which may be queued behind many packet-ins."""
         schedule = self._switches[switch]
-        is_backed_up = now < schedule.awaiting_until and schedule.unanswered >= QUICK_LANES
+        is_backed_up = now < schedule.awaiting_until and schedule.unanswered >= LANES
         if is_backed_up or not self._quick_reads.take(now):
             return []
-        schedule.note_asked(now)
-        schedule.quick_reads += 1
-        lane = 1 + schedule.quick_reads % QUICK_LANES
+        lane = schedule.note_asked(now)
         return [ReadCounters(switch, with_flows=False, with_meters=True, lane=lane)]
 
     def read_meters(self, switch: int, now: float, until: float) -> None:
@@ -194,6 +196,7 @@ class Poller:
         if schedule := self._switches.get(switch):
             schedule.has_meters = False
             schedule.meters_wanted_until = schedule.awaiting_until = -math.inf
+            schedule.unanswered = 0
 
     def delivered_to(self, port: Port) -> float:
         """The bytes that this port has ever sent to its hosts; NaN if unknown."""
@@ -240,11 +243,9 @@ class Poller:
                 schedule.flows_asked_at, schedule.fresh_at = now, math.inf
                 self._awaited[switch] = now
             if with_flows or soon >= schedule.ports_asked_at + port_interval:
-                commands.append(
-                    ReadCounters(switch, with_flows, now < schedule.meters_wanted_until)
-                )
+                with_meters, lane = now < schedule.meters_wanted_until, schedule.note_asked(now)
+                commands.append(ReadCounters(switch, with_flows, with_meters, lane))
                 schedule.ports_asked_at = now
-                schedule.note_asked(now)
             if schedule.fresh_at == math.inf and self._is_due(switch, place, concerns[place], now):
                 commands += self._refresh(switch, now)
         return commands

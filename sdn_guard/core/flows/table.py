@@ -212,8 +212,9 @@ class FlowTable:
 
     def is_routed(self, directions: Ints) -> Bools:
         """Whether each enters twice: once for a router's MAC address, and once for another."""
-        is_routed: Bools = self.directions.holders[directions] == ENTRIES_PAST_A_ROUTER
-        return is_routed & (self._receivers_xor[directions] != 0)
+        enters_twice = self.directions.holders[directions] == ENTRIES_PAST_A_ROUTER
+        is_routed: Bools = enters_twice & (self._receivers_xor[directions] != 0)
+        return is_routed
 
     def direction_of(self, direction: Direction, framing: Framing) -> int:
         """The number of this direction, among the flows of the tenant that such frames are of."""

@@ -11,8 +11,8 @@ class Totals:
     def __init__(self, group_of_row: Ints, width: int = 1) -> None:
         self._group_of_row = group_of_row
         # Adding and later subtracting the same float32 leaves no residue to speak of in float64.
-        self._parts = untouched_zeros(np.float32, width, len(group_of_row))
-        self._sums = untouched_zeros(np.float64, width, len(group_of_row))
+        self._parts: Floats = untouched_zeros(np.float32, width, len(group_of_row))
+        self._sums: Floats = untouched_zeros(np.float64, width, len(group_of_row))
 
     def set(self, rows: Ints, *columns: Floats) -> None:
         groups = self._group_of_row[rows].astype(np.intp)
