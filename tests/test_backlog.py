@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.fake_switch import message, packet_in
 from sdn_guard.core.flows.polling import REPLY_TIMEOUT
-from sdn_guard.core.identities import TCP, UDP
+from sdn_guard.core.identities import ICMP, TCP, UDP
 from sdn_guard.openflow.backlog import LONGEST_BATCH_SECONDS, REPEATS_IN_A_BATCH, Backlog
 from sdn_guard.openflow.framework import ofp
 from sdn_guard.openflow.packet_in import decode_packet_in
@@ -81,6 +81,18 @@ def test_a_controller_too_slow_to_see_a_rush_of_sources_still_aggregates_them():
     flows = [flow for flow in simulation.counted() if flow.direction.protocol == TCP]
     assert any(flow.is_aggregate for flow in flows)
     assert len(flows) < 20
+
+
+def test_evidence_does_not_fade_while_a_reply_waits():
+    simulation, flood = Simulation(), Traffic(HOMES[A], A, V, ICMP, requests=1000)
+    stall = 0.0
+    simulation.dispatcher._clock = lambda: simulation.now + stall
+    tick = simulation.dispatcher.tick
+    simulation.dispatcher.tick = lambda now: tick(now + stall)
+    for _ in range(20):  # the controller's clock gains half a second on the switch's at every tick
+        simulation.run(0.025, flood)
+        stall += 0.5
+    assert simulation.drops
 
 
 def test_a_flood_is_stopped_though_each_reply_comes_after_the_next_request():

@@ -85,7 +85,7 @@ class FloodDetector:
 
         levels, kinds = self._weigh_sources(window, at, scores, matrix)
         own_levels = self._against_flows.add(
-            rows, table.handle[rows], scores[at], window.seconds[at], now
+            rows, table.handle[rows], scores[at], _covered(window, at), now
         )
         urgent = np.lexsort((self._alerted_at[rows], tracker.drops.blocked_until(rows)))
 
@@ -121,7 +121,7 @@ class FloodDetector:
         worst, generations = at[first], self._table.sources.generation[sources]
 
         def weigh(evidence: Evidence, weights: Floats) -> Floats:
-            return evidence.add(sources, generations, weights, window.seconds[worst], window.now)
+            return evidence.add(sources, generations, weights, _covered(window, worst), window.now)
 
         levels = weigh(self._against_sources, scores[worst])[owner]
         if not (self._by_kind and len(sources)):
@@ -157,6 +157,13 @@ class FloodDetector:
             is_proven_alone=bool(own_level >= ALERT_LEVEL),
             kind=kind,
         )
+
+
+def _covered(window: Window, at: Ints) -> Floats:
+    """The seconds that each window speaks for. One that we reach late still follows the last."""
+    last = window.last_read_at[at]
+    seconds: Floats = np.maximum(window.seconds[at], (window.now - last) * (last > 0))
+    return seconds
 
 
 def _fullness(window: Window, at: Ints) -> Floats:

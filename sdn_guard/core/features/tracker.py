@@ -118,6 +118,7 @@ class Tracker:
         self.icmp_errors.attribute(now)
         dropped = self.drops.is_dropped(rows, now)
         flows = self.conversations.exchange(measured, dropped)
+        last_read_at = self.table.read_at[rows]
         self.table.note_rates(rows, flows.rate, now)
         self.icmp_errors.advance(rows, flows.rate, seconds, dropped, now)
         self.offered_bytes.set(
@@ -150,6 +151,7 @@ class Tracker:
             switch_place=measured.switch_place[active],
             port_slot=measured.port_slot[active],
             seconds=seconds[active],
+            last_read_at=last_read_at[active],
             flows=Exchange._make(column[active] for column in flows),
             unwanted=Unwanted._make(column[active] for column in unwanted),
             is_recounted=measured.is_recounted[active],

@@ -44,6 +44,7 @@ class Window:
     switch_place: Ints  # in `switches`
     port_slot: Ints  # in `port_totals` and `port_gains`
     seconds: Floats
+    last_read_at: Floats  # by our clock, which a backlog sets apart from the switch's; else 0
     flows: Exchange
     unwanted: Unwanted
     is_recounted: Bools  # some of its packets are evidence already, by way of the meters
