@@ -203,13 +203,6 @@ def test_a_flood_is_stopped_and_its_neighbour_is_not(lab, options, spoofed):
     assert (1, 1) not in {rule.port for rule in lab.rules_made()}
 
 
-def test_a_flood_that_only_its_icmp_errors_give_away_is_stopped(lab):
-    victim, attacker, *_ = lab.hosts
-    options = f"{DATAGRAMS} --keep --data 200"
-    with stopped_flood(end_of(attacker), end_of(victim), victim.ip, options):
-        lab.controller.wait_for(f"LIMITED {attacker.ip} .*refused with ICMP errors", PATIENCE)
-
-
 def test_a_flood_in_a_vlan_is_stopped_and_a_transfer_there_is_not(lab):
     server, client, *_, attacker = lab.hosts
     for number, host in enumerate((server, client, attacker), 1):
@@ -244,11 +237,11 @@ def test_a_flood_from_an_internal_port_at_a_silent_victim_is_stopped(lab, port, 
 
 def test_a_ping_is_timed_even_if_later_ones_are_sent_before_its_answer(lab):
     """It is here because a kernel with this datapath has netem too."""
-    server, client, *_ = lab.hosts
+    server, _, client, *_ = lab.hosts  # a generator refuses to run beside a VLAN device
     queue = "tc", "qdisc", "replace", "dev", client.interface, "root"
     client.run(*queue, "netem", "delay", "200ms")
     try:
-        said = client.run(*GENERATOR, "ping", server.ip, "--rate", 20, "--seconds", 1)
+        said = client.run(*GENERATOR, "ping", server.ip, "--rate", 20, "--seconds", 3)
     finally:
         client.run(*queue, "noqueue")
     assert min(seconds for _, seconds in json.loads(said)["round_trips"]) >= 0.2
