@@ -14,8 +14,8 @@ from sdn_guard.lab.parts import Traffic, expand
 from sdn_guard.lab.sandbox import has_kernel_datapath
 from sdn_guard.lab.scenario import Scenario
 
-# The emulator forwards some 3,000 packets a second. Offered more, it loses innocents' packets
-# with no defence at all, and leaves the controller seconds between its polls.
+# The emulator forwards some 3,000 packets a second. Offered more, it leaves the controller
+# seconds between its polls.
 FASTEST_FLOOD, FASTEST_STREAM, SLOWDOWN = 1000, 200, 3
 
 

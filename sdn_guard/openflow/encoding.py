@@ -169,7 +169,7 @@ def _messages(command: commands.Command) -> Iterable[Any]:
         case commands.ReadDrops(_, precedes_counting):
             table = Table.ADMIT if precedes_counting else Table.GUARD
             return [_flow_request(table, cookie(Kind.BLOCK), pipeline.KIND_MASK)]
-        case commands.ReadCounters(_, with_flows, with_meters, _):
+        case commands.ReadCounters(_, with_flows, with_meters):
             flows = _flow_request(Table.COUNT, cookie(Kind.COUNT), pipeline.KIND_MASK)
             meters = parser.OFPMeterStatsRequest(PROTOCOL, 0, ofp.OFPM_ALL)
             ports = parser.OFPPortStatsRequest(PROTOCOL, 0, ofp.OFPP_ANY)

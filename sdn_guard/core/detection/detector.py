@@ -119,9 +119,10 @@ class FloodDetector:
             self._table.source[window.rows[at]], return_index=True, return_inverse=True
         )
         worst, generations = at[first], self._table.sources.generation[sources]
+        seconds = _covered(window, worst)
 
         def weigh(evidence: Evidence, weights: Floats) -> Floats:
-            return evidence.add(sources, generations, weights, _covered(window, worst), window.now)
+            return evidence.add(sources, generations, weights, seconds, window.now)
 
         levels = weigh(self._against_sources, scores[worst])[owner]
         if not (self._by_kind and len(sources)):

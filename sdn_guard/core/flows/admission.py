@@ -266,10 +266,11 @@ class Admission:
         table = self._table
         if now - table.installed_at[row] < REINSTALL_AFTER_SECONDS:
             return []
-        if table.flows.key(row).port in self._rushed_at:  # the packet-in may be that old
+        flow = table.flows.key(row)
+        if flow.port in self._rushed_at:  # the packet-in may be that old
             return []
         table.note_reinstalled(row, now)
-        return [CountFlow(table.flows.key(row), int(table.handle[row]))]
+        return [CountFlow(flow, int(table.handle[row]))]
 
     def _has_room(self, port: Port) -> bool:
         table, budget = self._table, self._switch_budgets.get(port.switch, _UNCUT).flows

@@ -196,7 +196,6 @@ class Poller:
         if schedule := self._switches.get(switch):
             schedule.has_meters = False
             schedule.meters_wanted_until = schedule.awaiting_until = -math.inf
-            schedule.unanswered = 0
 
     def delivered_to(self, port: Port) -> float:
         """The bytes that this port has ever sent to its hosts; NaN if unknown."""
