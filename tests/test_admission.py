@@ -3,9 +3,9 @@
 import pytest
 
 from sdn_guard.core.flows.admission import NEW_FLOW_BURST, STRANGER_BURST
-from sdn_guard.core.identities import ICMP, TCP, Port
+from sdn_guard.core.identities import ICMP, TCP, UDP, Port
 from tests.frames import mac_of
-from tests.simulation import HOMES, Simulation, V
+from tests.simulation import HOMES, A, Simulation, V
 from tests.traffic import Traffic
 
 UPLINK, ROUTER = Port(1, 5), mac_of("10.0.0.5")
@@ -58,3 +58,22 @@ def test_answered_pings_from_ever_new_sources_are_stopped_all_the_same():
         if number % 25 == 0:
             simulation.tick()
     assert simulation.blocked() == {(UPLINK, "any")}
+
+
+def test_packet_ins_that_come_seconds_late_do_not_restart_a_flows_entry():
+    simulation, stream = Simulation(), Traffic(HOMES[A], A, V, UDP, plain=200, size=200)
+    simulation.run(0.1, stream)
+    added_at = simulation.counted()[stream.flow].added_at
+    for _ in range(10):
+        simulation.run(0.5, stream)
+        simulation.obey(simulation.guard.packet_in(HOMES[A], stream.frame(), True, simulation.now))
+    assert simulation.counted()[stream.flow].added_at == added_at
+
+
+def test_an_entry_that_has_gone_unreported_is_put_back():
+    simulation, stream = Simulation(), Traffic(HOMES[A], A, V, UDP, plain=200, size=200)
+    simulation.run(1, stream)
+    entry = simulation.counted()[stream.flow]
+    simulation.switches[1].tables.remove(entry)
+    simulation.run(2, stream)
+    assert stream.flow in simulation.counted()

@@ -279,3 +279,31 @@ def test_errors_block_only_the_stream_that_drew_them(port, is_blocked):
         simulation.send(HOMES[V], unreachable(A, V, UDP, dpkt.udp.UDP(dport=9)))
     simulation.run(1, Traffic(HOMES[A], A, V, UDP, plain=3000, size=1300, service=port))
     assert bool(simulation.drops) == is_blocked
+
+
+@pytest.mark.parametrize(("stall", "speed"), [(0.3, 4), (0.5, 2), (1, 2), (0.4, 1.5)])
+def test_a_backlog_that_a_stalled_switch_passes_on_is_no_flood(stall, speed):
+    simulation = Simulation()
+    simulation.run(2, Traffic(AT_A, A, V, ICMP, requests=280))
+    simulation.run(stall)
+    simulation.run(stall / (speed - 1), Traffic(AT_A, A, V, ICMP, requests=280 * speed))
+    assert not simulation.drops
+    simulation.run(2, Traffic(AT_A, A, V, ICMP, requests=900))
+    assert simulation.drops
+
+
+def test_a_health_check_may_reset_its_connections_late_but_not_go_on_resetting():
+    simulation, resets = Simulation(), Traffic(AT_A, A, V, TCP, resets=280)
+    simulation.run(2, Traffic(AT_A, A, V, TCP, requests=280), Traffic(AT_V, V, A, TCP, accepts=280))
+    simulation.run(2, resets)
+    assert not simulation.drops
+    simulation.run(3, resets)
+    assert simulation.drops
+
+
+def test_a_victim_is_not_blamed_for_resets_that_are_held_up():
+    simulation = Simulation()
+    simulation.run(0.025, Traffic(AT_V, V, A, TCP, resets=40))
+    simulation.run(4, Traffic(AT_A, A, V, TCP, plain=200))
+    simulation.run(0.5, Traffic(AT_V, V, A, TCP, resets=1600))
+    assert not simulation.drops

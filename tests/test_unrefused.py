@@ -247,3 +247,15 @@ def test_ever_new_sources_are_reported_unless_they_go_on_talking(caplog, rate, r
         simulation.tick()
     assert caplog.text.count("CHURN at switch 1 port 1: ") == (not returns)
     assert simulation.guard.overview(simulation.now)["churning_ports"] == (not returns)
+
+
+def test_a_router_is_spared_while_a_neighbour_floods_the_same_victim(simulation):
+    leg, far = Port(1, 5), mac_of("10.0.0.5")
+    entering = Traffic(AT_A, A, V, TCP, requests=2000, macs={"receiver": mac_of("10.0.0.4")})
+    passed_on = Traffic(leg, A, V, TCP, requests=2000, macs={"sender": far, "ttl": 63}, is_raw=True)
+    direct = Traffic(AT_N, N, V, TCP, requests=2000)
+    simulation.send(Port(1, 4), arp("10.0.0.4"))
+    while (AT_A, A) not in simulation.blocked() and simulation.now < 105:
+        simulation.run(0.025, entering, passed_on, direct)
+    simulation.run(1, entering, direct)
+    assert simulation.blocked() == {(AT_A, A), (AT_N, N)}

@@ -6,13 +6,14 @@ from operator import itemgetter
 
 import numpy as np
 
-from sdn_guard.core.arrays import Floats, Ints, untouched_zeros
+from sdn_guard.core.arrays import Bools, Floats, Ints, untouched_zeros
 from sdn_guard.core.classifier import FLAGGED_SCORE, Classifier
 from sdn_guard.core.detection import suppression
 from sdn_guard.core.detection.alerts import Alert, Cause, Verdict
 from sdn_guard.core.detection.evidence import (
     ALERT_LEVEL,
     BLATANT_RATE,
+    HALF_LIFE_SECONDS,
     WEIGHT_OF_THE_BLATANT,
     Evidence,
 )
@@ -26,9 +27,11 @@ from sdn_guard.core.identities import Counter
 
 # Flows, in one verdict (lab): the rest keep their evidence, and come up in the next polls.
 FLOWS_PER_SWITCH = 256
-# Share of its rates (lab): a window holds a few dozen packets, so a steady stream often reads a
-# third too fast. A row that would be benign at this share is doubtful.
-JITTER = 0.72
+# Ratio (lab): a switch that has stalled passes a steady stream on at up to so many times its rate.
+CATCHING_UP = 6
+# Share of its rates (lab): a short window, or a new flow's first ones, can read twice too fast.
+# A row that would be benign at this share is doubtful.
+JITTER = 0.5
 # Share of its score (lab): what a doubtful row counts for, or else its window's seconds up to 1.
 # A long window, as a slow controller has, holds too many packets to be that far off.
 WEIGHT_OF_A_DOUBT = 0.3
@@ -56,7 +59,7 @@ class FloodDetector:
         self.reads_headers = is_sampled or bool(model.own_features)
         self._model = model = self.scorer.use(model)
         is_rate = np.isin(model.features, [*UNWANTED_RATES, "repeat_rate", "pktrate"])
-        self._slower = np.where(is_rate & (not model.interval), JITTER, 1).astype(np.float32)
+        self._is_rate = is_rate & (not model.interval)
         self._apart_from_unwanted = ~np.isin(model.features, UNWANTED_RATES)
         self._by_kind = {kind: Evidence(self._table.limit) for kind in model.kinds}
 
@@ -76,7 +79,10 @@ class FloodDetector:
         at = at[~suppression.is_suppressed(window, at, tracker)]
         watch |= window.switches_of(tracker.unblocked(window, at[window.is_recounted[at]]))
         at = at[~window.is_recounted[at]]
-        is_doubtful = self._model.attack_scores(matrix[at] * self._slower) <= FLAGGED_SCORE
+        is_burst = self._is_catching_up(window, at, matrix[at])
+        watch |= window.switches_of(tracker.unblocked(window, at[is_burst]))
+        at = at[~is_burst]
+        is_doubtful = self._is_benign_at(np.full(len(at), JITTER), matrix[at])
         scores[at[is_doubtful]] *= np.clip(window.seconds[at[is_doubtful]], WEIGHT_OF_A_DOUBT, 1)
         is_blatant = window.share(Share.VOID, at) * window.unwanted.greatest[at] > BLATANT_RATE
         scores[at[is_blatant]] *= WEIGHT_OF_THE_BLATANT
@@ -109,6 +115,22 @@ class FloodDetector:
             self._alert(window, int(at[i]), matrix, own_levels[i], kinds[i]) for i in flooding
         ]
         return Verdict(rows[flagged].tolist(), alerts, watch)
+
+    def _is_catching_up(self, window: Window, at: Ints, matrix: Floats) -> Bools:
+        """Whether each flow may be passing on a backlog, and is benign at its average rate."""
+        rows = window.rows[at]
+        share = self._tracker.average_rate[rows] / window.flows.rate[at]
+        is_catching_up: Bools = self._is_benign_at(np.minimum(share, 1), matrix)
+        # A flood raises its own average, and must not come to look like a backlog by that.
+        is_unproven = window.now - self.flooded_at[rows] > HALF_LIFE_SECONDS
+        is_catching_up &= is_unproven & (share * CATCHING_UP > 1)
+        return is_catching_up
+
+    def _is_benign_at(self, shares: Floats, matrix: Floats) -> Bools:
+        """Whether the model would pass each row at this share of its rates."""
+        slower = matrix * np.where(self._is_rate, shares[:, None], 1).astype(np.float32)
+        is_benign: Bools = self._model.attack_scores(slower) <= FLAGGED_SCORE
+        return is_benign
 
     def _weigh_sources(
         self, window: Window, at: Ints, scores: Floats, matrix: Floats

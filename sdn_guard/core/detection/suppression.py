@@ -4,7 +4,11 @@ import numpy as np
 
 from sdn_guard.core.arrays import Bools, Ints
 from sdn_guard.core.detection.evidence import BLATANT_RATE
-from sdn_guard.core.features.formulas import MARGIN, REPLIES_PER_REQUEST
+from sdn_guard.core.features.formulas import (
+    MARGIN,
+    PACKETS_PER_ACKNOWLEDGEMENT,
+    REPLIES_PER_REQUEST,
+)
 from sdn_guard.core.features.surveys import Share
 from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.features.window import Window
@@ -43,6 +47,7 @@ def is_suppressed(window: Window, at: Ints, tracker: Tracker) -> Bools:
     suppressed |= _is_everyday(window, at) | _is_stream_to_everyone(window, at)
     suppressed |= peer_is_unread(window, at, peers) & ~only_asks
     suppressed |= _accepts_what_was_asked(window, at, peers)
+    suppressed |= _resets_with_cause(window, at, peers)
 
     is_resolution = np.isin(table.protocol[rows], RESOLUTION)
     may_miss_answers = (peers == NOBODY) & ~only_asks & ~table.is_untracked[rows]
@@ -71,6 +76,19 @@ def _accepts_what_was_asked(window: Window, at: Ints, peers: Ints) -> Bools:
     is_asked = totals[window.rows[at], Counter.ACCEPT] < MARGIN * asked
     is_answer: Bools = is_asked & is_accepting
     return is_answer
+
+
+def _resets_with_cause(window: Window, at: Ints, peers: Ints) -> Bools:
+    """Whether it resets connections that it opened, or packets that it does not acknowledge.
+
+    By the totals too: where packets are held up, the resets come after their cause has ended.
+    """
+    totals, resets = window.counters.packets, window.flows.own[at, Counter.RESET]
+    sent, got = totals[window.rows[at]], totals[peers] * (peers != NOBODY)[:, None]
+    opened = sent[:, Counter.REQUEST] - sent[:, Counter.CLOSE]
+    strays = got[:, Counter.PLAIN] - PACKETS_PER_ACKNOWLEDGEMENT * sent[:, Counter.PLAIN]
+    has_cause: Bools = sent[:, Counter.RESET] < MARGIN * np.maximum(opened, strays)
+    return has_cause & (resets > MARGIN * (window.flows.rate[at] - resets))
 
 
 def _answers_a_group_ping(window: Window, at: int) -> bool:

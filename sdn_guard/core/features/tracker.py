@@ -4,7 +4,7 @@ from collections import Counter as Tally
 
 import numpy as np
 
-from sdn_guard.core.arrays import Ints
+from sdn_guard.core.arrays import Floats, Ints
 from sdn_guard.core.commands import Command
 from sdn_guard.core.configuration import Configuration
 from sdn_guard.core.features.conversations import Conversations, Unwanted
@@ -34,6 +34,8 @@ CACHED_SECONDS = 10.0
 EVICTIONS_PER_SWEEP = 1000
 # Share of a fast poll (lab): replies do not come in step, so a window of meters may be this short.
 SHORTEST_METER_WINDOW = 0.75
+# Seconds (lab): a flow's average rate covers this long, which is longer than a switch's stalls.
+AVERAGING_SECONDS = 2.0
 # Bytes (protocol): a frame may shed its tag on the way, so they do not count as offered.
 VLAN_TAG_BYTES = 4
 
@@ -67,6 +69,7 @@ class Tracker:
         self.victims = Victims(
             table, self.conversations.is_established, self.offered_bytes, delivery
         )
+        self.average_rate = table.flows.column(np.float32)
         self.cached_at_switch: dict[int, int] = {}
         self._packet_ins: Tally[int] = Tally()
 
@@ -77,6 +80,7 @@ class Tracker:
         """The window that ends with these readings of flow entries."""
         table, measured = self.table, self.counters.measure(readings)
         window, switches = self._make_window(measured, now), measured.switches
+        self.admission.note_read(switches, now)
         is_idle = table.active_at[measured.rows] < now - CACHED_SECONDS
         idle = np.bincount(measured.switch_place[is_idle], minlength=len(switches)).tolist()
         for switch, count in zip(switches, idle, strict=True):
@@ -113,6 +117,12 @@ class Tracker:
         self.counters.forget_switch(switch)
         self._packet_ins.pop(switch, None)
 
+    def _average(self, rows: Ints, rate: Floats, seconds: Floats) -> None:
+        """A younger flow's average is over its whole life."""
+        span = np.maximum(np.minimum(self.counters.age[rows], AVERAGING_SECONDS), seconds)
+        earlier = self.average_rate[rows]
+        self.average_rate[rows] = earlier + (rate - earlier) * (seconds / span)
+
     def _make_window(self, measured: Measured, now: float) -> Window:
         rows, seconds = measured.rows, measured.seconds
         self.icmp_errors.attribute(now)
@@ -120,6 +130,7 @@ class Tracker:
         flows = self.conversations.exchange(measured, dropped)
         last_read_at = self.table.read_at[rows]
         self.table.note_rates(rows, flows.rate, now)
+        self._average(rows, flows.rate, seconds)
         self.icmp_errors.advance(rows, flows.rate, seconds, dropped, now)
         self.offered_bytes.set(
             rows, np.nan_to_num(flows.byte_rate - VLAN_TAG_BYTES * flows.rate) * ~dropped

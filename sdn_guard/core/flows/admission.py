@@ -9,6 +9,7 @@ a real crowd. Entries for spoofed ones would hold up a slow switch while their f
 """
 
 from collections import Counter as Tally
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -38,7 +39,7 @@ SIGHTINGS_FOR_AN_AGGREGATE, SIGHTINGS_FOR_THE_WIDEST = 8, 40
 REMEMBERED_SIGHTINGS = 128
 # Samples (lab): a share of an aggregate's samples is a moving average over about this many.
 SAMPLES_IN_A_SHARE = 8
-# Seconds (lab): packets that match no entry so long after it was sent mean that it has gone.
+# Seconds (lab): an entry has gone if packets miss it, and the readings have for this long.
 REINSTALL_AFTER_SECONDS = 1.0
 # Seconds (lab): a flow that has been idle for this long may give way to a new one.
 EVICTABLE_AFTER_SECONDS = 2.0
@@ -83,6 +84,7 @@ class _Budget(NamedTuple):
 
 
 _UNCUT = _Budget()
+_UNREAD = -np.inf, -np.inf
 
 
 class Admission:
@@ -93,6 +95,7 @@ class Admission:
         self._arrivals: dict[Port, dict[int, _Arrivals]] = {}
         self._rushed_at: dict[Port, float] = {}  # of those whose packet-ins were lately shed
         self._switch_budgets: dict[int, _Budget] = {}
+        self._read_at: dict[int, tuple[float, float]] = {}  # each switch's last two readings
         self._sightings: Tally[Flow] = Tally()  # by aggregate, since the last sweep
         self._new_flows_to: dict[bytes, int] = {}  # likewise, by destination
         # For an aggregate: the share of its samples whose reverse flow is being counted.
@@ -115,6 +118,10 @@ class Admission:
     def note_rush(self, port: Port, now: float) -> None:
         """A slow controller sees even a flood's new flows at no more than the ordinary pace."""
         self._rushed_at[port] = now
+
+    def note_read(self, switches: Iterable[int], now: float) -> None:
+        for switch in switches:
+            self._read_at[switch] = self._read_at.get(switch, _UNREAD)[1], now
 
     def aggregate_of(self, flow: Flow) -> int:
         """The row that counts this flow's packets if it has none of its own."""
@@ -184,6 +191,7 @@ class Admission:
 
     def forget_switch(self, switch: int) -> None:
         self._switch_budgets.pop(switch, None)
+        self._read_at.pop(switch, None)
 
     def _see_new_flow(self, packet: Packet, is_uncounted: bool, now: float) -> list[Command]:
         table, flow = self._table, packet.flow
@@ -263,11 +271,11 @@ class Admission:
         return [CountFlow(flow, table.handle.item(row))]
 
     def _reinstall(self, row: int, now: float) -> list[Command]:
-        table = self._table
-        if now - table.installed_at[row] < REINSTALL_AFTER_SECONDS:
-            return []
-        flow = table.flows.key(row)
-        if flow.port in self._rushed_at:  # the packet-in may be that old
+        """A packet-in may be seconds old, and each needless reinstallation spoils a window."""
+        table, flow = self._table, self._table.flows.key(row)
+        # The last reading was asked for after the one before it had come.
+        asked_at, _ = self._read_at.get(flow.port.switch, _UNREAD)
+        if asked_at - max(table.installed_at[row], table.read_at[row]) < REINSTALL_AFTER_SECONDS:
             return []
         table.note_reinstalled(row, now)
         return [CountFlow(flow, int(table.handle[row]))]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sdn_guard.core.commands import Command, SampleFlow
 from sdn_guard.core.flows.table import FlowTable
-from sdn_guard.core.identities import TCP, Counter, Flow, Packet, Source
+from sdn_guard.core.identities import TCP, Counter, Flow, Packet, Port, Source
 
 # Packets, of each Counter (lab): how many are kept; and the fewest that can show a pattern.
 SAMPLE_SIZE, ENOUGH = 48, 8
@@ -58,7 +58,8 @@ class Samples:
         self._table = table
         self._samples: dict[Flow, _Sample] = {}
         self._by_source: dict[tuple[Source, int, Counter], deque[_Seen]] = defaultdict(_ring)
-        self._least_travelled: dict[tuple[bytes, int], _Seen] = {}  # by destination and protocol
+        # By destination and protocol, and then by the port and the MAC address of the next hop.
+        self._hops: dict[tuple[bytes, int], dict[tuple[Port, bytes], _Seen]] = {}
         self._grown: set[Flow] = set()
 
     def __len__(self) -> int:
@@ -102,9 +103,7 @@ class Samples:
         if Purpose.SUSPICION not in sample.purposes:
             return
         self._by_source[flow.source, protocol, counter].append(seen)
-        earlier = self.least_travelled(destination, protocol, now - FRESH_SECONDS)
-        if not earlier or packet.ttl >= earlier.ttl:
-            self._least_travelled[destination, protocol] = seen
+        self._hops.setdefault((destination, protocol), {})[flow.port, packet.receiver_mac] = seen
 
     def take_grown(self) -> set[Flow]:
         """The flows that have gained samples since this was last asked."""
@@ -125,10 +124,10 @@ class Samples:
         """Those of all its source's sampled flows of the same protocol."""
         return _fresh(self._by_source.get((flow.source, flow.direction.protocol, counter)), now)
 
-    def least_travelled(self, destination: bytes, protocol: int, since: float) -> Packet | None:
-        """Of the samples for this destination at any port, the one with the highest TTL."""
-        seen = self._least_travelled.get((destination, protocol))
-        return seen.packet if seen and seen.time > since else None
+    def bound_for(self, destination: bytes, protocol: int, since: float) -> list[Packet]:
+        """The latest suspect packet for this destination, from each port to each MAC address."""
+        hops = self._hops.get((destination, protocol), {})
+        return [packet for time, packet in hops.values() if time > since]
 
     def expire(self, now: float) -> list[Command]:
         commands: list[Command] = []
@@ -140,7 +139,11 @@ class Samples:
         oldest = now - FRESH_SECONDS
         for key in [key for key, ring in self._by_source.items() if ring[-1].time < oldest]:
             del self._by_source[key]
-        self._least_travelled = {k: s for k, s in self._least_travelled.items() if s.time > oldest}
+        self._hops = {
+            target: fresh
+            for target, hops in self._hops.items()
+            if (fresh := {hop: seen for hop, seen in hops.items() if seen.time > oldest})
+        }
         return commands
 
 

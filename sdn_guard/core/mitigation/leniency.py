@@ -154,14 +154,16 @@ class Leniency:
 
     def _is_passed_on(self, packets: Sequence[Packet], now: float) -> bool:
         """Whether a flagged flow at another port sends the like to a router, which sends these."""
-        for packet in packets[-1:]:
-            _, destination, protocol = packet.flow.direction
-            first = self._samples.least_travelled(
-                destination, protocol, now - SEEN_UPSTREAM_SECONDS
-            )
-            if first and first.flow.port != packet.flow.port:
-                return first.ttl > packet.ttl and first.receiver_mac != packet.receiver_mac
-        return False
+        if not packets:
+            return False
+        last = packets[-1]
+        _, destination, protocol = last.flow.direction
+        return any(
+            first.flow.port != last.flow.port
+            and first.ttl > last.ttl
+            and first.receiver_mac != last.receiver_mac
+            for first in self._samples.bound_for(destination, protocol, now - SEEN_UPSTREAM_SECONDS)
+        )
 
     def _is_routers_search(self, alert: Alert, packets: Sequence[Packet]) -> bool:
         """Whether it asks once each for many addresses, all of which somebody is sending to."""
