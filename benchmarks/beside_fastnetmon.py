@@ -14,7 +14,7 @@ from benchmarks.stock_tools import FLAT_OUT, start_hping, stock_lab
 from benchmarks.time_to_block import time_floods
 from sdn_guard.lab.network import Host
 from sdn_guard.lab.runner import Lab
-from sdn_guard.lab.sandbox import FAVOURED, SCRATCH, child_of, wait_for
+from sdn_guard.lab.sandbox import SCRATCH, child_of, wait_for
 from traffic_gen.stream import ATTACK_TTL
 
 COUNT = 30
@@ -77,7 +77,7 @@ def _time_fastnetmon(lab: Lab, victim: Host, attackers: Sequence[Host]) -> list[
         lab.sandbox.outside_path(SCRATCH / name).write_text(text)
     lab.sandbox.outside_path(SCRATCH / "ban").chmod(0o755)
     flags = "--configuration_file", SCRATCH / "fastnetmon.conf", "--log_file", SCRATCH / "peer.log"
-    lab.sandbox.start([*FAVOURED, "fastnetmon", *flags, "--disable_pid_logic"])
+    lab.sandbox.start(["fastnetmon", *flags, "--disable_pid_logic"])
     time.sleep(3)
     times = []
     for number, (attacker, options) in enumerate(zip(attackers, cycle(FLAT_OUT)), 1):

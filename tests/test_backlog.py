@@ -1,6 +1,8 @@
 """Packet-ins are shed only where they would hold up replies, and floods are stopped even so."""
 
 import random
+import socket
+import time
 from collections import Counter as Tally
 from collections import deque
 
@@ -11,9 +13,11 @@ from sdn_guard.core.flows.polling import REPLY_TIMEOUT
 from sdn_guard.core.identities import ICMP, TCP, UDP
 from sdn_guard.openflow.backlog import LONGEST_BATCH_SECONDS, REPEATS_IN_A_BATCH, Backlog
 from sdn_guard.openflow.framework import ofp
+from sdn_guard.openflow.message_filter import MessageFilter
 from sdn_guard.openflow.packet_in import decode_packet_in
 from sdn_guard.openflow.pipeline import Reason
 from tests.frames import frame
+from tests.hosts import Server
 from tests.simulation import HOMES, A, Simulation, V
 from tests.traffic import Traffic
 
@@ -110,4 +114,30 @@ def test_a_flood_is_stopped_though_each_reply_comes_after_the_next_request():
 
     simulation.dispatcher.take = take_replies_late
     simulation.run(14, flood)
+    assert simulation.drops
+
+
+def test_a_controller_that_has_fallen_behind_reads_its_whole_backlog_at_once():
+    ours, theirs = socket.socketpair()
+    batches = []
+
+    def take_slowly(messages):
+        batches.append(len(messages))
+        messages.clear()
+        time.sleep(0.15)
+
+    with ours, theirs:
+        theirs.sendall(message(ofp.OFPT_PACKET_IN, 0, bytes(992)) * 180)
+        theirs.shutdown(socket.SHUT_WR)
+        assert MessageFilter(ours, take_slowly, lambda: None).recv(0) == b""
+    assert len(batches) == 2
+    assert sum(batches) == 180
+
+
+def test_a_refused_flood_is_stopped_though_its_readings_are_ten_seconds_apart():
+    simulation = Simulation(
+        **dict.fromkeys(("fast_poll_seconds", "busy_poll_seconds", "idle_poll_seconds"), 10)
+    )
+    simulation.hosts.append(Server(HOMES[V], V))
+    simulation.run(42, Traffic(HOMES[A], A, V, UDP, plain=1000, size=200))
     assert simulation.drops

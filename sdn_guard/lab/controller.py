@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sdn_guard.errors import UserError
-from sdn_guard.lab.sandbox import FAVOURED, SCRATCH, Arguments, Sandbox, child_of, wait_for
+from sdn_guard.lab.sandbox import SCRATCH, Arguments, Sandbox, child_of, wait_for
 from sdn_guard.lab.usage import cpu_seconds
 
 OUR_COMMAND = (sys.executable, "-m", "sdn_guard.openflow.launcher", "sdn_guard.app")
@@ -46,9 +46,7 @@ class Controller:
             command = [*command, "--config-file", stem]
         self._log = sandbox.outside_path(stem.with_suffix(".log"))
         with self._log.open("w") as output:
-            self.process = sandbox.start(
-                [*FAVOURED, *command], env, stdout=output, cwd=cwd.resolve()
-            )
+            self.process = sandbox.start(command, env, stdout=output, cwd=cwd.resolve())
 
     def _configure(self, settings: Mapping[str, object]) -> None:
         lines = ["[sdn_guard]", *(f"{key} = {value}" for key, value in settings.items())]

@@ -25,18 +25,10 @@ SEARCH_PATH = f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin:{Path(sys.executabl
 _NEEDED = ("unshare", "nsenter", "ip", "ethtool", "ovs-vswitchd", "mn")
 SCRATCH = Path("/run/lab")
 
-# Open vSwitch's start script gives the switch this niceness, and our systemd unit the controller.
-# Linux may first share the cores among sessions, each of which has a niceness of its own.
-_FAVOUR = """
-favour() { { renice -n -10 $(ls /proc/$1/task); echo -10 >/proc/$1/autogroup; } &>/dev/null || :; }
-"""
-FAVOURED = ("bash", "-c", _FAVOUR + 'favour $$; exec "$@"', "favoured")
-
 # When mn fails it tidies up after "every Mininet on the machine". The sandbox ends its own
 # processes, so the programs that mn would use for that are replaced by ones that do nothing.
 _SETUP = f"""
 set -e
-{_FAVOUR}
 mount -t tmpfs tmpfs /run
 mount -t sysfs sysfs /sys
 mkdir -p {SCRATCH}/mn-bin /run/openvswitch
@@ -46,7 +38,6 @@ ovsdb-tool create /run/openvswitch/conf.db
 ovsdb-server /run/openvswitch/conf.db --remote=punix:/run/openvswitch/db.sock --detach --pidfile
 ovs-vsctl --no-wait init
 ovs-vswitchd "$@" --detach --pidfile --log-file -vconsole:off
-favour "$(cat /run/openvswitch/ovs-vswitchd.pid)"
 echo ready
 cat >/dev/null
 """

@@ -4,6 +4,7 @@ The framework makes two system calls, an object and an event for each message. T
 messages at once, and hands them over as bytes.
 """
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -11,6 +12,9 @@ from typing import Any
 
 HEADER_BYTES = 8
 _READ_BYTES = 1 << 16
+# After a read that took us this long to deal with, the next takes in all that has piled up. Only
+# packet-ins that have been read can be shed, and the replies wait behind them.
+_BEHIND_SECONDS, _BACKLOG_BYTES = 0.1, 1 << 22
 _TURN_SECONDS = 0.002
 
 # Takes some messages from the left. It stops at one for the framework, and returns that.
@@ -25,6 +29,7 @@ class MessageFilter:
         self._messages: deque[bytes] = deque()
         self._partial = b""
         self._worked = 0.0  # seconds, since it last gave way
+        self._read_at = math.inf
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._socket, name)
@@ -40,10 +45,16 @@ class MessageFilter:
                 self._worked += time.monotonic() - began
                 if left:
                     return left
-            elif chunk := self._socket.recv(_READ_BYTES):
+            elif chunk := self._read():
                 self._split(self._partial + chunk)
             else:
                 return b""
+
+    def _read(self) -> bytes:
+        is_behind = time.monotonic() - self._read_at > _BEHIND_SECONDS
+        chunk: bytes = self._socket.recv(_BACKLOG_BYTES if is_behind else _READ_BYTES)
+        self._read_at = time.monotonic()
+        return chunk
 
     def _split(self, data: bytes) -> None:
         start, size = 0, len(data)

@@ -72,3 +72,4 @@ class Verdict:
     flagged: list[int] = field(default_factory=list)  # rows
     alerts: list[Alert] = field(default_factory=list)
     watch: set[int] = field(default_factory=set)  # switches to read again soon
+    seconds: float = 0.0  # the longest of the flagged flows' windows

@@ -114,7 +114,8 @@ class FloodDetector:
         alerts = [
             self._alert(window, int(at[i]), matrix, own_levels[i], kinds[i]) for i in flooding
         ]
-        return Verdict(rows[flagged].tolist(), alerts, watch)
+        seconds = float(_covered(window, at[flagged]).max(initial=0))
+        return Verdict(rows[flagged].tolist(), alerts, watch, seconds)
 
     def _is_catching_up(self, window: Window, at: Ints, matrix: Floats) -> Bools:
         """Whether each flow may be passing on a backlog, and is benign at its average rate."""

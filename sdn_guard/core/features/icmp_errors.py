@@ -91,10 +91,12 @@ class IcmpErrors:
         # A receiver can neither refuse nor accept what we drop, so its last word stands.
         unheard = dropped & (rate > 0)
         seconds = seconds * ~unheard
-        at = np.flatnonzero(self.errors[rows])  # a page that is never written takes no memory
-        self.errors[rows[at]] *= np.exp2(-seconds[at] / ERROR_HALF_LIFE)
         refused_at = self._refused_at[rows]
         refusing = (refused_at > 0) & (now - refused_at < REFUSING_SECONDS)
+        at = np.flatnonzero(self.errors[rows])  # a page that is never written takes no memory
+        # In a long window of refusals, most errors came well after its beginning.
+        age = np.minimum(seconds[at], np.where(refusing[at], REFUSING_SECONDS, np.inf))
+        self.errors[rows[at]] *= np.exp2(-age / ERROR_HALF_LIFE)
         self._refused_at[rows[refusing & unheard]] = now
         self.accepted_rate[rows] = np.maximum(
             self.accepted_rate[rows] * np.exp2(-seconds / ACCEPTED_HALF_LIFE),

@@ -9,7 +9,7 @@ from sdn_guard.core.features.formulas import MARGIN
 from sdn_guard.core.features.surveys import repeats_among
 from sdn_guard.core.features.tracker import Tracker
 from sdn_guard.core.flows.admission import SAMPLES_IN_A_SHARE
-from sdn_guard.core.flows.samples import ENOUGH, Purpose
+from sdn_guard.core.flows.samples import ENOUGH, WATCH_SECONDS, Purpose
 from sdn_guard.core.identities import (
     HAVE_PORTS,
     TCP,
@@ -87,10 +87,11 @@ class Mitigator:
 
     def respond(self, verdict: Verdict, now: float) -> list[Command]:
         commands: list[Command] = []
+        # However far apart the readings are, the next must find fresh samples.
+        seconds = max(WATCH_SECONDS, MARGIN * verdict.seconds)
         for row in verdict.flagged:
-            commands += self._samples.watch(row, Purpose.SUSPICION, now) + self._watch_answers(
-                row, now
-            )
+            commands += self._samples.watch(row, Purpose.SUSPICION, now, seconds)
+            commands += self._watch_answers(row, now, seconds)
         for alert in verdict.alerts:
             commands += self._mitigate(alert, now)
         return commands
@@ -103,11 +104,11 @@ class Mitigator:
                 commands += self._watch_answers(self._table.flows.number(block.rule.flow), now)
         return commands
 
-    def _watch_answers(self, row: int, now: float) -> list[Command]:
+    def _watch_answers(self, row: int, now: float, seconds: float = WATCH_SECONDS) -> list[Command]:
         table = self._table
         peer = int(table.peers_of(row))
         if peer and table.protocol[row] in (TCP, UDP):
-            return self._samples.watch(peer, Purpose.ANSWERS, now)
+            return self._samples.watch(peer, Purpose.ANSWERS, now, seconds)
         return []
 
     def _mitigate(self, alert: Alert, now: float) -> list[Command]:
