@@ -52,7 +52,7 @@ def test_a_port_that_was_reset_has_delivered_nothing_meanwhile():
     ports.set_edge(1, is_edge=True)
     for octets in (1000, 3000, 50, 550):
         ports.update(PortReading(np.array([1]), np.array([[0, 0, 0, octets, 1.0]])))
-        delivered.append(ports.bytes_sent(1))
+        delivered.append(ports.delivered(1).octets)
     assert np.diff(delivered).clip(0).tolist() == [2000, 0, 500]
 
 

@@ -251,11 +251,25 @@ def test_ever_new_sources_are_reported_unless_they_go_on_talking(caplog, rate, r
 
 def test_a_router_is_spared_while_a_neighbour_floods_the_same_victim(simulation):
     leg, far = Port(1, 5), mac_of("10.0.0.5")
-    entering = Traffic(AT_A, A, V, TCP, requests=2000, macs={"receiver": mac_of("10.0.0.4")})
+    near = {"receiver": mac_of("10.0.0.4")}
+    entering = Traffic(AT_A, A, V, TCP, requests=2000, macs=near)
+    its_resets = Traffic(AT_A, A, V, TCP, resets=100, macs={**near, "ttl": 30})
     passed_on = Traffic(leg, A, V, TCP, requests=2000, macs={"sender": far, "ttl": 63}, is_raw=True)
     direct = Traffic(AT_N, N, V, TCP, requests=2000)
     simulation.send(Port(1, 4), arp("10.0.0.4"))
     while (AT_A, A) not in simulation.blocked() and simulation.now < 105:
-        simulation.run(0.025, entering, passed_on, direct)
+        simulation.run(0.025, entering, its_resets, passed_on, direct)
     simulation.run(1, entering, direct)
     assert simulation.blocked() == {(AT_A, A), (AT_N, N)}
+
+
+def test_a_flood_that_shows_first_in_a_routers_copy_is_stopped_where_it_enters(simulation):
+    simulation.guard._stats._rota.begin = lambda *_: []  # the surveys are all taken
+    near, far = mac_of("10.0.0.4"), mac_of("10.0.0.5")
+    empty = dpkt.udp.UDP(sport=5000, dport=7000)
+    padded = Made(AT_A, lambda _: frame(A, V, UDP, empty, receiver=near).ljust(60, b"\0"), 400)
+    passed_on = Made(Port(1, 5), lambda _: frame(A, V, UDP, empty, sender=far, ttl=63), 400)
+    simulation.send(Port(1, 4), arp("10.0.0.4"))
+    while not simulation.drops and simulation.now < 105:
+        simulation.run(0.025, padded, passed_on)
+    assert simulation.blocked() == {(AT_A, A)}

@@ -115,6 +115,7 @@ class IcmpErrors:
         table = self._table
         # Past a router, a direction enters twice, and each of its rows has its own receiver.
         rows = {int(table.busiest[direction]), int(table.newest[direction])} - {NOBODY}
+        rows = (rows | set(map(table.other_leg, rows))) - {NOBODY}
         addressed = [row for row in rows if self._is_from_receiver(row, error)]
         if not addressed:
             return

@@ -14,7 +14,7 @@ import numpy as np
 from sdn_guard.core.arrays import Bools
 from sdn_guard.core.commands import Command, ReadCounters, RefreshCounters
 from sdn_guard.core.configuration import Configuration
-from sdn_guard.core.flows.port_traffic import PortTraffic
+from sdn_guard.core.flows.port_traffic import Delivered, PortTraffic
 from sdn_guard.core.flows.readings import PortReading
 from sdn_guard.core.identities import Port
 from sdn_guard.core.token_bucket import TokenBucket
@@ -197,10 +197,9 @@ class Poller:
             schedule.has_meters = False
             schedule.meters_wanted_until = schedule.awaiting_until = -math.inf
 
-    def delivered_to(self, port: Port) -> float:
-        """The bytes that this port has ever sent to its hosts; NaN if unknown."""
+    def delivered_to(self, port: Port) -> Delivered:
         schedule = self._switches.get(port.switch)
-        return schedule.ports.bytes_sent(port.number) if schedule else math.nan
+        return schedule.ports.delivered(port.number) if schedule else Delivered()
 
     def sending_rates(self, switch: int) -> dict[int, float]:
         return self._switches[switch].ports.sending_rates() if switch in self._switches else {}

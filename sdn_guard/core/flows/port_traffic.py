@@ -34,6 +34,13 @@ class Activity(NamedTuple):
     has_surged: bool
 
 
+class Delivered(NamedTuple):
+    """A port's running total of bytes, and the switch's time when it was read. NaN if unknown."""
+
+    octets: float = math.nan
+    seconds: float = math.nan
+
+
 class PortTraffic:
     """Keeps each edge port's usual rate, and says when one is busy or surges.
 
@@ -54,13 +61,14 @@ class PortTraffic:
         else:
             self.edge_ports.discard(number)
 
-    def bytes_sent(self, number: int) -> float:
-        """A running total of the edge port's busier direction, in each reading; NaN if unknown.
+    def delivered(self, number: int) -> Delivered:
+        """What an edge port has carried in the direction that was the busier in each reading.
 
         An internal port may count the other way round, and must not seem to be losing packets.
         On a link that is full, the way to the host is the busier one in any case.
         """
-        return self._delivered.get(number, math.nan)
+        seconds = self._totals.get(number, _UNKNOWN)[SECONDS]
+        return Delivered(self._delivered.get(number, math.nan), seconds)
 
     def sending_rates(self) -> dict[int, float]:
         """The bytes a second that each edge port has lately sent to its hosts."""

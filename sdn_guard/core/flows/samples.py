@@ -58,8 +58,8 @@ class Samples:
         self._table = table
         self._samples: dict[Flow, _Sample] = {}
         self._by_source: dict[tuple[Source, int, Counter], deque[_Seen]] = defaultdict(_ring)
-        # By destination and protocol, and then by the port and the MAC address of the next hop.
-        self._hops: dict[tuple[bytes, int], dict[tuple[Port, bytes], _Seen]] = {}
+        # By destination and protocol, and then by port, the next hop's MAC address and TTL.
+        self._hops: dict[tuple[bytes, int], dict[tuple[Port, bytes, int], _Seen]] = {}
         self._grown: set[Flow] = set()
 
     def __len__(self) -> int:
@@ -103,7 +103,8 @@ class Samples:
         if Purpose.SUSPICION not in sample.purposes:
             return
         self._by_source[flow.source, protocol, counter].append(seen)
-        self._hops.setdefault((destination, protocol), {})[flow.port, packet.receiver_mac] = seen
+        hop = flow.port, packet.receiver_mac, packet.ttl
+        self._hops.setdefault((destination, protocol), {})[hop] = seen
 
     def take_grown(self) -> set[Flow]:
         """The flows that have gained samples since this was last asked."""
@@ -125,7 +126,7 @@ class Samples:
         return _fresh(self._by_source.get((flow.source, flow.direction.protocol, counter)), now)
 
     def bound_for(self, destination: bytes, protocol: int, since: float) -> list[Packet]:
-        """The latest suspect packet for this destination, from each port to each MAC address."""
+        """Suspect packets for this destination: the latest for each port, next hop and TTL."""
         hops = self._hops.get((destination, protocol), {})
         return [packet for time, packet in hops.values() if time > since]
 

@@ -112,6 +112,7 @@ class FlowTable:
         self.busiest = self.directions.column(np.int32)  # of its rows
         self.newest = self.directions.column(np.int32)
         self._receivers_xor = self.directions.column(np.int32)  # 0 if two rows have the same
+        self._rows_xor = self.directions.column(np.int32)  # with one of two rows, gives the other
         self._last_tenant = self.pairs.column(np.uint8)
         self._has_tenants = False
         self.receiver_is_flooded = self.receivers.column(np.bool_)
@@ -216,6 +217,11 @@ class FlowTable:
         is_routed: Bools = enters_twice & (self._receivers_xor[directions] != 0)
         return is_routed
 
+    def other_leg(self, row: int) -> int:
+        """The row that counts the same packets on the other side of a router, or NOBODY."""
+        direction = self.direction[row]
+        return self._rows_xor.item(direction) ^ row if self.is_routed(direction) else NOBODY
+
     def direction_of(self, direction: Direction, framing: Framing) -> int:
         """The number of this direction, among the flows of the tenant that such frames are of."""
         return self.directions.number((*direction, self._tenant_of(direction, framing)))
@@ -283,6 +289,7 @@ class FlowTable:
             self.opposite[forward], self.opposite[backward] = backward, forward
         self.newest[forward] = row
         self._receivers_xor[forward] ^= self.receiver[row]
+        self._rows_xor[forward] ^= row
         if not self.busiest[forward]:
             self.busiest[forward] = row
 
@@ -290,6 +297,7 @@ class FlowTable:
         direction = int(self.direction[row])
         backward = self.opposite[direction]
         self._receivers_xor[direction] ^= self.receiver[row]
+        self._rows_xor[direction] ^= row
         for pointer in (self.busiest, self.newest):
             if pointer[direction] == row:
                 pointer[direction] = NOBODY

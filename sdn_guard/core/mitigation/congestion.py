@@ -1,66 +1,62 @@
-"""Notice that a receiver is offered more than its port delivers."""
+"""Notice that a receiver's link is full: it is offered more, and delivers at one steady rate.
 
-import math
+An overloaded switch loses packets too, but unevenly, and a rate limit would not mend that.
+"""
+
 from collections import deque
-from dataclasses import dataclass, field
+from statistics import fmean
 
-# Share (lab): TCP gives way to a stream that fills a link, so the loss is small, and is summed.
-TOLERATED_LOSS = 0.002
-# Seconds of traffic (lab): a proof is a shortfall of the first, and a second adds at most the
-# other. It takes two, so that neither jitter nor a passing outage is taken for congestion.
-BACKLOG_SECONDS, MOST_PER_SECOND = 0.07, 0.15
-# Seconds (lab): the longest gap between those two proofs.
-PROOF_LASTS_SECONDS = 6.0
-# Seconds (lab): how long rates take to settle; and how long an idle account is kept.
-SETTLING_SECONDS, FORGOTTEN_AFTER_SECONDS = 0.3, 1.5
-# Seconds, and readings (lab): a quicker proof is a port that delivers at one rate for this long,
-PINNED_SECONDS, PINNED_READINGS = 0.6, 3
-# Shares (lab): even to within the first, while offered the second for the third of the time.
-EVENNESS, STEADY_EXCESS, TIME_IN_EXCESS = 0.03, 1.035, 0.6
+from sdn_guard.core.flows.port_traffic import Delivered
+
+# Seconds, and spans (lab): delivery is measured in spans of at least the first. It must be steady
+# for so many.
+SPAN_SECONDS, STEADY_SPANS = 0.25, 4
+# Share (lab): a full link's rate varies by less than this from span to span.
+EVENNESS = 0.03
+# Share (lab): counters that are read at different moments may seem to show this much loss.
+TOLERATED_LOSS = 0.005
+# Seconds of traffic (lab): TCP gives way to a stream that fills a link, so the loss is small, and
+# is summed until it comes to the first. A span counts as losing at most the second share, so that
+# a stale reading is no proof.
+SHORTFALL_SECONDS, MOST_LOST = 0.05, 0.1
+# Seconds (lab): how long an idle account is kept.
+FORGOTTEN_AFTER_SECONDS = 1.5
 
 
-@dataclass
 class Congestion:
-    """One receiver's accounts, in bytes."""
+    """One receiver's accounts, for as long as its port has delivered at one rate."""
 
-    began: float
-    updated_at: float
-    delivered: float
-    missing: float = 0.0
-    proofs: tuple[float, float] = (-math.inf, -math.inf)  # the times of the last two
-    capacity: float = 0.0  # per second: what it has lately been getting
-    recent: deque[tuple[float, float, float]] = field(default_factory=deque)  # time, offered, got
+    def __init__(self, delivered: Delivered, now: float) -> None:
+        self.updated_at, self._span_began = now, delivered
+        self._offers: list[float] = []  # bytes/s, in the span under way
+        self._rates: deque[float] = deque(maxlen=STEADY_SPANS)  # bytes/s
+        self._shortfall = 0.0
 
-    def update(self, offered_rate: float, delivered: float, now: float) -> None:
-        seconds, gained = now - self.updated_at, delivered - self.delivered
-        self.updated_at, self.delivered = now, delivered
-        if not (seconds > 0 and gained >= 0):  # also where the port has no counters
+    @property
+    def capacity(self) -> float:
+        """In bytes a second."""
+        return max(self._rates, default=0.0)
+
+    @property
+    def is_proven(self) -> bool:
+        return len(self._rates) == STEADY_SPANS and self._shortfall > SHORTFALL_SECONDS
+
+    def update(self, offered: float, delivered: Delivered, now: float) -> None:
+        """`offered` is in bytes a second."""
+        began, self.updated_at = self._span_began, now
+        seconds, octets = delivered.seconds - began.seconds, delivered.octets - began.octets
+        self._offers.append(offered)
+        if 0 <= seconds < SPAN_SECONDS:
             return
-        self.capacity += (gained / seconds - self.capacity) * min(seconds / SETTLING_SECONDS, 1)
-        self.recent.append((now - seconds, offered_rate, gained / seconds))
-        while len(self.recent) > 1 and now - self.recent[1][0] >= PINNED_SECONDS:
-            self.recent.popleft()
-        if now - self.began > SETTLING_SECONDS:
-            lost = offered_rate * seconds * (1 - TOLERATED_LOSS) - gained
-            most = MOST_PER_SECOND * offered_rate * seconds
-            self.missing = max(self.missing + min(max(lost, -most), most), 0)
-        if self.missing > BACKLOG_SECONDS * offered_rate:
-            self.missing, self.proofs = 0, (self.proofs[1], now)
+        if seconds > 0 and octets >= 0:  # or else the port was reset, or has no counters
+            self._add_span(seconds, max(fmean(self._offers), 1), octets / seconds)
+        self._span_began, self._offers = delivered, []
 
-    def is_proven(self, now: float) -> bool:
-        earlier, latest = self.proofs
-        has_backlog = now - latest < SETTLING_SECONDS and latest - earlier < PROOF_LASTS_SECONDS
-        return has_backlog or self._is_pinned(now)
-
-    def _is_pinned(self, now: float) -> bool:
-        if len(self.recent) < PINNED_READINGS or now - self.recent[0][0] < PINNED_SECONDS:
-            return False
-        starts, offered, got = zip(*self.recent, strict=True)
-        ends = (*starts[1:], now)
-        in_excess = sum(
-            end - start
-            for start, end, more in zip(starts, ends, offered, strict=True)
-            if more > STEADY_EXCESS * max(got)
-        )
-        is_even = min(got) > (1 - EVENNESS) * max(got)
-        return bool(is_even and in_excess > TIME_IN_EXCESS * (now - starts[0]))
+    def _add_span(self, seconds: float, offered: float, rate: float) -> None:
+        self._rates.append(rate)
+        if min(self._rates) < (1 - EVENNESS) * self.capacity:
+            self._shortfall = 0.0
+            self._rates.clear()
+            self._rates.append(rate)
+        loss = max(-MOST_LOST, min(1 - TOLERATED_LOSS - rate / offered, MOST_LOST))
+        self._shortfall = max(self._shortfall + seconds * loss, 0)

@@ -92,6 +92,9 @@ class Mitigator:
         for row in verdict.flagged:
             commands += self._samples.watch(row, Purpose.SUSPICION, now, seconds)
             commands += self._watch_answers(row, now, seconds)
+            # The router's copy of a flood may be the first to be flagged.
+            if other_leg := self._table.other_leg(row):
+                commands += self._samples.watch(other_leg, Purpose.SUSPICION, now, seconds)
         for alert in verdict.alerts:
             commands += self._mitigate(alert, now)
         return commands

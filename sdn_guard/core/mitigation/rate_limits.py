@@ -111,12 +111,12 @@ class RateLimiter:
         if not (home := self._forwarding.location(mac)):
             return []
         delivered = self._poller.delivered_to(home)
-        congestion = self._receivers.setdefault(mac, Congestion(now, now, delivered))
+        congestion = self._receivers.setdefault(mac, Congestion(delivered, now))
         congestion.update(offered, delivered, now)
         taken = {each.rate_limit.slot for each in at_port.values() if each.rate_limit}
         slots = set(range(RATE_LIMITS_PER_PORT)) - taken
         # A port that delivers next to nothing is broken, not full.
-        if not (slots and congestion.is_proven(now) and congestion.capacity > LEAST_BYTE_RATE):
+        if not (slots and congestion.is_proven and congestion.capacity > LEAST_BYTE_RATE):
             return []
         others, capacity = self._others(row, now), congestion.capacity
         is_tcp = table.protocol[others] == TCP
