@@ -33,5 +33,9 @@ def test_the_uneven_losses_of_an_overloaded_switch_are_no_proof(seed):
     assert not first_proof((1.3, draw.uniform(0.6, 1.4)) for _ in range(80))
 
 
+def test_a_port_that_has_just_carried_more_is_not_full_but_may_have_been_slowed():
+    assert 10 < first_proof([(9, 9)] * 16 + [(9, 5)] * 400) < 30
+
+
 def test_a_stale_rate_of_a_finished_transfer_is_no_proof():
     assert not first_proof([(50, 50)] * 10 + [(50, 40)] * 3 + [(40, 40)] * 20)

@@ -273,3 +273,18 @@ def test_a_flood_that_shows_first_in_a_routers_copy_is_stopped_where_it_enters(s
     while not simulation.drops and simulation.now < 105:
         simulation.run(0.025, padded, passed_on)
     assert simulation.blocked() == {(AT_A, A)}
+
+
+def test_a_router_is_spared_while_a_slow_flood_is_stopped_and_its_queue_drains(simulation):
+    slow = {"requests": 80, "is_raw": True}
+    entering = Traffic(AT_A, A, V, TCP, **slow, macs={"receiver": mac_of("10.0.0.4")})
+    passed_on = Traffic(
+        Port(1, 5), A, V, TCP, **slow, macs={"sender": mac_of("10.0.0.5"), "ttl": 63}
+    )
+    simulation.send(Port(1, 4), arp("10.0.0.4"))
+    while not simulation.drops and simulation.now < 110:
+        simulation.run(0.025, entering, passed_on)
+    simulation.run(0.8, entering, passed_on)
+    assert simulation.blocked() == {(AT_A, A)}
+    simulation.run(3, entering, passed_on)  # it was no copy after all
+    assert len(simulation.blocked()) == 2

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict, deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
@@ -125,10 +126,9 @@ class Samples:
         """Those of all its source's sampled flows of the same protocol."""
         return _fresh(self._by_source.get((flow.source, flow.direction.protocol, counter)), now)
 
-    def bound_for(self, destination: bytes, protocol: int, since: float) -> list[Packet]:
+    def bound_for(self, destination: bytes, protocol: int, now: float) -> list[Packet]:
         """Suspect packets for this destination: the latest for each port, next hop and TTL."""
-        hops = self._hops.get((destination, protocol), {})
-        return [packet for time, packet in hops.values() if time > since]
+        return _fresh(self._hops.get((destination, protocol), {}).values(), now)
 
     def expire(self, now: float) -> list[Command]:
         commands: list[Command] = []
@@ -157,5 +157,5 @@ def _counters(flow: Flow, sample: _Sample) -> frozenset[Counter]:
     return frozenset[Counter]().union(*(purpose.value for purpose in sample.purposes))
 
 
-def _fresh(ring: deque[_Seen] | None, now: float) -> list[Packet]:
+def _fresh(ring: Iterable[_Seen] | None, now: float) -> list[Packet]:
     return [packet for time, packet in ring or () if now - time < FRESH_SECONDS]

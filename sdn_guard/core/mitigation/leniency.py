@@ -45,9 +45,8 @@ ROUND_TRIP_SECONDS = 0.35
 FOLLOWING = 0.5
 # Bytes (Linux): its largest TCP buffer, and so the furthest that a connection moves unanswered.
 LARGEST_WINDOW = 6 << 20
-# Seconds (lab): how long a flood waits for its rule at the port where it first enters; and how
-# lately it must have been seen there.
-UPSTREAM_SECONDS, SEEN_UPSTREAM_SECONDS = 1.5, 0.5
+# Seconds (lab): how long an alert at a router's port waits for a rule where the flood first enters.
+UPSTREAM_SECONDS = 1.5
 # Seconds (lab): by then, most real hosts in an aggregate have returned and got their own entries.
 CROWD_SECONDS = 4.0
 # Share of its requests (protocol): a router asks for an address only once a second, so this many
@@ -72,6 +71,7 @@ class Leniency:
     def __init__(self, tracker: Tracker, answers: Answers) -> None:
         self._tracker, self._samples, self._answers = tracker, tracker.samples, answers
         self._excuses: dict[Flow, _Excuse] = {}
+        self._passed_on_at: dict[Flow, float] = {}  # when each was first seen to be
 
     def pardon(
         self, alert: Alert, signature: Signature, packets: Sequence[Packet], now: float
@@ -96,12 +96,17 @@ class Leniency:
             (now - excuse.time < LINGER_SECONDS and alert.rate <= MARGIN * excuse.rate)
             or (age < ROUND_TRIP_SECONDS and may_wait)
             or self._may_be_a_crowd(alert, row, age)
-            or (age < UPSTREAM_SECONDS and self._is_passed_on(packets, now))
+            or self._awaits_upstream(flow, packets, now)
         )
 
     def sweep(self, now: float) -> None:
         oldest = now - OUTAGE_SECONDS
         self._excuses = {flow: each for flow, each in self._excuses.items() if each.time > oldest}
+        self._passed_on_at = {
+            flow: time
+            for flow, time in self._passed_on_at.items()
+            if self._samples.is_watched(flow)
+        }
 
     def _bear(self, excuse: _Excuse, alert: Alert, signature: Signature, now: float) -> bool:
         """Add a window to an outage, and say whether that can still be believed."""
@@ -152,6 +157,11 @@ class Leniency:
             table.packet_rate[rows[have_returned]].sum() > alert.rate
         )
 
+    def _awaits_upstream(self, flow: Flow, packets: Sequence[Packet], now: float) -> bool:
+        if self._is_passed_on(packets, now):
+            self._passed_on_at.setdefault(flow, now)
+        return now - self._passed_on_at.get(flow, -math.inf) < UPSTREAM_SECONDS
+
     def _is_passed_on(self, packets: Sequence[Packet], now: float) -> bool:
         """Whether a flagged flow at another port sends the like to a router, which sends these."""
         if not packets:
@@ -162,7 +172,7 @@ class Leniency:
             first.flow.port != last.flow.port
             and first.ttl > last.ttl
             and first.receiver_mac != last.receiver_mac
-            for first in self._samples.bound_for(destination, protocol, now - SEEN_UPSTREAM_SECONDS)
+            for first in self._samples.bound_for(destination, protocol, now)
         )
 
     def _is_routers_search(self, alert: Alert, packets: Sequence[Packet]) -> bool:
