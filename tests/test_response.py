@@ -307,3 +307,11 @@ def test_a_victim_is_not_blamed_for_resets_that_are_held_up():
     simulation.run(4, Traffic(AT_A, A, V, TCP, plain=200))
     simulation.run(0.5, Traffic(AT_V, V, A, TCP, resets=1600))
     assert not simulation.drops
+
+
+def test_a_flood_within_a_slow_stream_is_not_taken_for_its_backlog():
+    simulation, flood = Simulation(), Traffic(AT_A, A, V, UDP, plain=1000, size=200)
+    simulation.run(3, Traffic(AT_A, A, V, UDP, plain=50, size=200))
+    refuse(simulation)
+    simulation.run(0.6, flood)
+    assert simulation.drops

@@ -13,7 +13,6 @@ from sdn_guard.core.detection.alerts import Alert, Cause, Verdict
 from sdn_guard.core.detection.evidence import (
     ALERT_LEVEL,
     BLATANT_RATE,
-    HALF_LIFE_SECONDS,
     WEIGHT_OF_THE_BLATANT,
     Evidence,
 )
@@ -27,8 +26,6 @@ from sdn_guard.core.identities import Counter
 
 # Flows, in one verdict (lab): the rest keep their evidence, and come up in the next polls.
 FLOWS_PER_SWITCH = 256
-# Ratio (lab): a switch that has stalled passes a steady stream on at up to so many times its rate.
-CATCHING_UP = 6
 # Share of its rates (lab): a short window, or a new flow's first ones, can read twice too fast.
 # A row that would be benign at this share is doubtful.
 JITTER = 0.5
@@ -79,7 +76,9 @@ class FloodDetector:
         at = at[~suppression.is_suppressed(window, at, tracker)]
         watch |= window.switches_of(tracker.unblocked(window, at[window.is_recounted[at]]))
         at = at[~window.is_recounted[at]]
-        is_burst = self._is_catching_up(window, at, matrix[at])
+        # A switch that has stalled passes on its backlog, and a steady stream then looks fast.
+        of_average = tracker.average_rate[window.rows[at]] / window.flows.rate[at]
+        is_burst = self._is_benign_at(np.minimum(of_average, 1), matrix[at])
         watch |= window.switches_of(tracker.unblocked(window, at[is_burst]))
         at = at[~is_burst]
         is_doubtful = self._is_benign_at(np.full(len(at), JITTER), matrix[at])
@@ -116,16 +115,6 @@ class FloodDetector:
         ]
         seconds = float(_covered(window, at[flagged]).max(initial=0))
         return Verdict(rows[flagged].tolist(), alerts, watch, seconds)
-
-    def _is_catching_up(self, window: Window, at: Ints, matrix: Floats) -> Bools:
-        """Whether each flow may be passing on a backlog, and is benign at its average rate."""
-        rows = window.rows[at]
-        share = self._tracker.average_rate[rows] / window.flows.rate[at]
-        is_catching_up: Bools = self._is_benign_at(np.minimum(share, 1), matrix)
-        # A flood raises its own average, and must not come to look like a backlog by that.
-        is_unproven = window.now - self.flooded_at[rows] > HALF_LIFE_SECONDS
-        is_catching_up &= is_unproven & (share * CATCHING_UP > 1)
-        return is_catching_up
 
     def _is_benign_at(self, shares: Floats, matrix: Floats) -> Bools:
         """Whether the model would pass each row at this share of its rates."""

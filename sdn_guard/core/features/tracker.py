@@ -36,6 +36,8 @@ EVICTIONS_PER_SWEEP = 1000
 SHORTEST_METER_WINDOW = 0.75
 # Seconds (lab): a flow's average rate covers this long, which is longer than a switch's stalls.
 AVERAGING_SECONDS = 2.0
+# Ratio (lab): after a stall, a switch passes a steady stream on at up to so many times its rate.
+CATCHING_UP = 6
 # Bytes (protocol): a frame may shed its tag on the way, so they do not count as offered.
 VLAN_TAG_BYTES = 4
 
@@ -118,10 +120,11 @@ class Tracker:
         self._packet_ins.pop(switch, None)
 
     def _average(self, rows: Ints, rate: Floats, seconds: Floats) -> None:
-        """A younger flow's average is over its whole life."""
+        """The average begins with the flow, and again at any leap that no backlog explains."""
         span = np.maximum(np.minimum(self.counters.age[rows], AVERAGING_SECONDS), seconds)
         earlier = self.average_rate[rows]
-        self.average_rate[rows] = earlier + (rate - earlier) * (seconds / span)
+        weight = np.where(rate > CATCHING_UP * earlier, 1, seconds / span)
+        self.average_rate[rows] = earlier + (rate - earlier) * weight
 
     def _make_window(self, measured: Measured, now: float) -> Window:
         rows, seconds = measured.rows, measured.seconds

@@ -90,13 +90,15 @@ class Leniency:
             or self._is_routers_search(alert, packets)
         ):
             excuse.time, excuse.rate, self._excuses[flow] = now, alert.rate, excuse
+        if self._is_passed_on(packets, now):
+            self._passed_on_at.setdefault(flow, now)
         is_unsampled = flow.direction.protocol in RESOLUTION and len(packets) < ENOUGH
         may_wait = is_unsampled or (may_be_a_client and self._may_await_answers(alert, now))
         return (
             (now - excuse.time < LINGER_SECONDS and alert.rate <= MARGIN * excuse.rate)
             or (age < ROUND_TRIP_SECONDS and may_wait)
             or self._may_be_a_crowd(alert, row, age)
-            or self._awaits_upstream(flow, packets, now)
+            or now - self._passed_on_at.get(flow, -math.inf) < UPSTREAM_SECONDS
         )
 
     def sweep(self, now: float) -> None:
@@ -156,11 +158,6 @@ class Leniency:
         return age < CROWD_SECONDS or bool(
             table.packet_rate[rows[have_returned]].sum() > alert.rate
         )
-
-    def _awaits_upstream(self, flow: Flow, packets: Sequence[Packet], now: float) -> bool:
-        if self._is_passed_on(packets, now):
-            self._passed_on_at.setdefault(flow, now)
-        return now - self._passed_on_at.get(flow, -math.inf) < UPSTREAM_SECONDS
 
     def _is_passed_on(self, packets: Sequence[Packet], now: float) -> bool:
         """Whether a flagged flow at another port sends the like to a router, which sends these."""
