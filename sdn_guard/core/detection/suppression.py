@@ -88,7 +88,8 @@ def _resets_with_cause(window: Window, at: Ints, peers: Ints) -> Bools:
     opened = sent[:, Counter.REQUEST] - sent[:, Counter.CLOSE]
     strays = got[:, Counter.PLAIN] - PACKETS_PER_ACKNOWLEDGEMENT * sent[:, Counter.PLAIN]
     has_cause: Bools = sent[:, Counter.RESET] < MARGIN * np.maximum(opened, strays)
-    return has_cause & (resets > MARGIN * (window.flows.rate[at] - resets))
+    is_resetting: Bools = resets > MARGIN * (window.flows.rate[at] - resets)
+    return has_cause & is_resetting
 
 
 def _answers_a_group_ping(window: Window, at: int) -> bool:
