@@ -272,13 +272,13 @@ class Admission:
 
     def _reinstall(self, row: int, now: float) -> list[Command]:
         """A packet-in may be seconds old, and each needless reinstallation spoils a window."""
-        table, flow = self._table, self._table.flows.key(row)
+        table = self._table
         # The last reading was asked for after the one before it had come.
-        asked_at, _ = self._read_at.get(flow.port.switch, _UNREAD)
+        asked_at, _ = self._read_at.get(table.switch.item(row), _UNREAD)
         if asked_at - max(table.installed_at[row], table.read_at[row]) < REINSTALL_AFTER_SECONDS:
             return []
         table.note_reinstalled(row, now)
-        return [CountFlow(flow, int(table.handle[row]))]
+        return [CountFlow(table.flows.key(row), int(table.handle[row]))]
 
     def _has_room(self, port: Port) -> bool:
         table, budget = self._table, self._switch_budgets.get(port.switch, _UNCUT).flows
